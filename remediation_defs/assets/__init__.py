@@ -1,0 +1,1 @@
+"""Dagster assets, ops and jobs: thin wiring over the kinds."""

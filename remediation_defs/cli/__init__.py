@@ -1,0 +1,1 @@
+"""The `remediate` command. Heavy imports stay inside the commands that need them."""

@@ -1,0 +1,1 @@
+"""Plans, their authorisation, and the outbox that performs their effects."""

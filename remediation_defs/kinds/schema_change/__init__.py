@@ -1,0 +1,1 @@
+"""Schema changes: renames, retypes and drops."""

@@ -1,0 +1,59 @@
+"""Consumers of changed data, and what was decided about each."""
+
+from enum import StrEnum
+
+from remediation_defs.model.values import Value
+
+
+class Verdict(StrEnum):
+    REPAIRED = "repaired"
+    UNAFFECTED = "unaffected"
+    HELD = "held"
+
+
+class Proof(StrEnum):
+    EQUIVALENT = "equivalent"  # the same bindings, as rendered
+    BUILDS = "builds"
+    SAME_ROWS = "same_rows"
+    SAME_HISTORY = "same_history"
+
+
+class Decision(StrEnum):
+    """An approver's answer to one held consumer."""
+
+    APPLY = "apply"
+    NOT_AFFECTED = "not_affected"
+    HANDLED = "handled"
+
+
+class Consumer(Value):
+    """Something downstream, known from the catalog, from code, or from both."""
+
+    id: str  # unique in a plan: a dbt unique ID, a URN, or `repository:path#name`
+    name: str
+    kind: str  # a dbt resource type, a catalog entity type, `airflow`, `lookml` or `sql`
+    unique_id: str = ""  # dbt's
+    urns: tuple[str, ...] = ()  # siblings included
+    hops: int = 1
+    evidence: str = "table"  # or `column`
+    owners: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # URNs of its tags, glossary terms and domain
+    upstreams: tuple[str, ...] = ()  # IDs of the consumers it reads; none if it reads the root
+    repository: str = ""
+    path: str = ""  # from the repository's root
+
+
+class Finding(Value):
+    """The verdict on one consumer, with its evidence."""
+
+    consumer: Consumer
+    verdict: Verdict
+    reason: str  # a stable code
+    detail: str = ""  # for people; may hold row counts, so the digest leaves it out
+    next_step: str = ""
+    proofs: tuple[Proof, ...] = ()
+    file: str = ""  # where the reason lies, from the repository's root
+    line: int | None = None
+    notes: tuple[str, ...] = ()  # limits of the evidence; left out of the digest
+    # Output columns that change: the new name, or None for one that goes.
+    outputs: dict[str, str | None] = {}

@@ -1,0 +1,44 @@
+"""A plan, the approvals of it, and how far it has come."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from remediation_defs.model.consumer import Decision
+from remediation_defs.model.effect import Effect, Receipt
+from remediation_defs.model.migration import Migration, Request
+from remediation_defs.model.stages import Impact, Verification
+from remediation_defs.model.values import Value
+
+
+class Plan(Value):
+    migration_id: str
+    request: Request
+    impact: Impact
+    verification: Verification
+    effects: tuple[Effect, ...]  # in the order they are performed
+    digest: str
+
+
+class Approval(Value):
+    approver: str
+    plan_digest: str
+    decisions: dict[str, Decision] = {}  # by consumer ID
+
+
+class Gate(Value):
+    """Whether the migration is proven finished."""
+
+    open: bool
+    summary: str
+    waiting: tuple[str, ...] = ()  # what keeps it shut, a sentence each
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """An approved plan under way: all that a performer may know."""
+
+    migration: Migration
+    plan: Plan
+    approvals: tuple[Approval, ...]  # oldest first
+    decisions: Mapping[str, Decision]  # in force, by consumer ID
+    receipts: tuple[Receipt, ...]  # the latest for each effect so far

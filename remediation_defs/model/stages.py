@@ -1,0 +1,61 @@
+"""What each planning asset produces. `data` is the kind's own; nothing else reads it."""
+
+from enum import StrEnum
+
+from pydantic import JsonValue
+
+from remediation_defs.model.consumer import Consumer, Finding
+from remediation_defs.model.patch import FilePatch
+from remediation_defs.model.values import Value
+
+
+class Impact(Value):
+    """The world as `impact_graph` read it. Later assets work from these pins."""
+
+    roots: tuple[str, ...] = ()  # URNs of what changed
+    consumers: tuple[Consumer, ...] = ()
+    commits: dict[str, str] = {}  # by repository name
+    fingerprint: str = ""  # of the catalog facts, without our own write-backs
+    blind_spots: tuple[str, ...] = ()  # what could not be seen
+    notes: tuple[str, ...] = ()
+    data: dict[str, JsonValue] = {}
+
+
+class Preparation(Value):
+    """Candidates, not yet proved."""
+
+    findings: tuple[Finding, ...] = ()
+    patches: tuple[FilePatch, ...] = ()
+    data: dict[str, JsonValue] = {}
+
+
+class RolloutName(StrEnum):
+    STAGED = "staged"
+    TOGETHER = "together"
+    ALREADY_APPLIED = "already_applied"
+
+
+class Step(Value):
+    """One step for an operator. The product never runs its SQL on a source warehouse."""
+
+    name: str
+    description: str
+    sql: tuple[str, ...] = ()
+    rollback: tuple[str, ...] = ()
+    consumers: tuple[str, ...] = ()  # IDs, upstreams first
+    notes: tuple[str, ...] = ()  # what the rehearsal showed; left out of the digest
+
+
+class Verification(Value):
+    """Final verdicts, and only the patches that were proved."""
+
+    findings: tuple[Finding, ...] = ()  # upstreams first
+    # A held consumer has splices here only if they are verified and wait for an `apply` decision.
+    patches: tuple[FilePatch, ...] = ()
+    files_read: dict[str, dict[str, str]] = {}  # repository -> path -> SHA-256
+    rollout: RolloutName | None = None
+    steps: tuple[Step, ...] = ()
+    blockers: tuple[str, ...] = ()  # why verification failed; with any, approval is refused
+    blind_spots: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    data: dict[str, JsonValue] = {}

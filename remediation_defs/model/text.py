@@ -1,0 +1,41 @@
+"""Reading the files that people write, however their editor saved them."""
+
+import codecs
+from pathlib import Path
+
+from remediation_defs.model.errors import BadInput
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with no byte-order mark and with LF line endings."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(
+            "unreadable_file", f"Cannot read {path}: {error.strerror}.", "Check the path."
+        ) from error
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            "unreadable_file", f"{path}, line {line}, is not UTF-8 text.", "Save it as UTF-8."
+        ) from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytes) -> str:
+    for mark, name in _MARKS:
+        if data.startswith(mark):
+            return name
+    if b"\0" in data[:2]:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8-sig"

@@ -1,0 +1,1 @@
+"""Plans and receipts, written for people."""

@@ -1,0 +1,1 @@
+"""Outside systems, as plain classes."""

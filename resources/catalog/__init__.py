@@ -1,0 +1,1 @@
+"""The metadata catalog: DataHub, or an embedded store of the same aspects."""

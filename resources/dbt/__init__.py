@@ -1,0 +1,1 @@
+"""dbt projects, read and run by a worker process."""

@@ -1,0 +1,99 @@
+"""A parsed dbt project as plain values. Importing this does not import dbt."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from remediation_defs.model.relation import Relation
+from resources.sandbox.interface import Target
+
+
+@dataclass(frozen=True)
+class Node:
+    """An enabled node, source, unit test, exposure, semantic model or metric."""
+
+    unique_id: str
+    name: str
+    resource_type: str
+    package: str
+    path: str  # of its file, from its package's root
+    yaml_path: str = ""  # of the YAML file that describes it, from that file's package's root
+    yaml_package: str = ""
+    relation: Relation | None = None  # an ephemeral model has one too, though nothing is built
+    code: str = ""  # dbt's `raw_code`
+    language: str = "sql"
+    parents: tuple[str, ...] = ()
+    macros: tuple[str, ...] = ()  # unique IDs of those it calls itself
+    config: Mapping[str, Any] = field(default_factory=dict)  # as in manifest.json
+    columns: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # likewise
+    # Other manifest.json fields that are set: source_name, version, description, meta, tags,
+    # owner, constraints, test_metadata, column_name, attached_node, file_key_name, given, expect,
+    # model, loaded_at_field, freshness, and the exposure's type and url.
+    details: Mapping[str, Any] = field(default_factory=dict)
+    external: str = ""  # for a source that is a file: the FROM expression that reads it
+
+    @property
+    def materialized(self) -> str:
+        return str(self.config.get("materialized", ""))
+
+
+@dataclass(frozen=True)
+class Macro:
+    unique_id: str
+    name: str
+    package: str
+    path: str  # from its package's root
+    code: str  # dbt's `macro_sql`: the whole block, as it stands in the file
+    macros: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    repository: str
+    commit: str
+    folder: str  # from the repository's root; empty for the root itself
+    target: Target
+    nodes: Mapping[str, Node]
+    macros: Mapping[str, Macro]
+    vars: Mapping[str, Any]  # the root package's view of dbt_project.yml's vars, unrendered
+    pinned_vars: frozenset[str] = frozenset()  # set in remediation.yml, so no patch can move them
+    hashes: Mapping[str, str] = field(default_factory=dict)  # of its own files, by repository path
+
+    def in_repository(self, path: str) -> str:
+        return f"{self.folder}/{path}" if self.folder else path
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """One template to render in a node's context, as `dbt run` would, with parts swapped."""
+
+    node: str
+    code: str | None = None  # instead of the node's own: an edited copy, or one of its hooks
+    macros: Mapping[str, str] = field(default_factory=dict)  # other code, by unique ID
+    vars: Mapping[str, Any] = field(default_factory=dict)  # other values
+    kwargs: Mapping[str, Any] | None = None  # a generic test's arguments, unrendered
+    where: str | None = None  # a generic test's filter
+    identifiers: Mapping[str, str] = field(default_factory=dict)  # other table names, by node
+    incremental: bool = False  # what `is_incremental()` answers
+    execute: bool = True  # False renders as parsing does, without touching the database
+
+
+@dataclass(frozen=True)
+class Rendered:
+    sql: str = ""
+    error: str = ""
+    queried: bool = False  # it asked the database something while rendering
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What dbt reported for one node. The status is `not run` if it reported nothing."""
+
+    status: str
+    message: str = ""
+    failures: int | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("success", "pass")

@@ -1,0 +1,44 @@
+"""Running git with hooks and prompts off."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from remediation_defs.model.errors import BadInput, Failure
+
+_TIMEOUT_SECONDS = 600
+_OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+# Set when we are started from a git hook; they would point git at another repository.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+class GitError(Failure):
+    """git exited with an error."""
+
+
+def git(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes:
+    """Run git in a folder and return its output."""
+    environment = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    # Without optional locks, `git status` does not rewrite the user's index.
+    environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    environment.setdefault("GIT_SSH_COMMAND", "ssh -o BatchMode=yes")
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *_OPTIONS, *arguments],
+            input=stdin,
+            env=environment | dict(env or {}),
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+            check=False,
+        )
+    except FileNotFoundError as error:
+        raise BadInput("git_missing", "git is not installed.", "Install git.") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError("git_timeout", f"git {arguments[0]} did not finish.", "Retry.") from error
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip()
+        raise GitError("git_failed", f"git {arguments[0]} failed: {cause}")
+    return done.stdout

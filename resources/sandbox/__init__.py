@@ -1,0 +1,1 @@
+"""Read-only access to warehouses, and disposable copies to work in."""

@@ -1,0 +1,125 @@
+"""What every engine offers: a read-only warehouse, and a disposable sandbox."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from remediation_defs.model.errors import Failure
+from remediation_defs.model.relation import Column, Relation
+
+Row = tuple[Any, ...]
+Tables = dict[Relation, tuple[Column, ...]]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One output of a dbt profile, rendered. It may hold a password: never store or log it."""
+
+    name: str
+    adapter: str
+    database: str
+    schema: str
+    folder: Path  # the user's project folder, which relative paths start from
+    output: Mapping[str, Any] = field(repr=False)
+
+
+class SqlError(Failure):
+    """The engine rejected a statement."""
+
+
+@dataclass(frozen=True)
+class Capture:
+    """The result of a query, kept aside so that it can be compared across worlds."""
+
+    id: str
+    columns: tuple[Column, ...]
+    rows: int
+    all_null: frozenset[int]  # positions of the columns with no value in any row
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two captures as multisets of rows."""
+
+    lost: int  # rows only in the first
+    gained: int  # rows only in the second
+    columns: tuple[str, ...] = ()  # names, in the first, of the columns whose values differ
+    largest: float | None = None  # the widest gap between numbers, where rows can be paired
+
+    @property
+    def same(self) -> bool:
+        return not (self.lost or self.gained)
+
+
+class Warehouse(Protocol):
+    """The user's data. Each call is one short read-only visit."""
+
+    def tables(self) -> Tables:
+        """Every table and view, in attached databases too."""
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        """Placeholders are `$1`, `$2` and so on, on every engine."""
+
+    def stamp(self) -> str | None:
+        """Changes whenever the data may have, and opens nothing. None if it cannot be known."""
+
+
+class Sandbox(Protocol):
+    """Named copies of the data, called worlds. One is live: queries and dbt reach only that one.
+
+    Databases, schemas and tables have the warehouse's names in every world. The first world is
+    `main`. No connection stays open between calls, so dbt can take its turn.
+    """
+
+    @property
+    def dialect(self) -> str:
+        """sqlglot's name for the engine."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What ran, and what limits its evidence, such as sampling."""
+
+    def load(
+        self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
+    ) -> None:
+        """Copy these from the warehouse into the live world as tables, in one visit.
+
+        `files` gives, for sources that are files, the FROM expression that reads them.
+        """
+
+    def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
+        """A dbt output that reaches the live world, files in `workspace` and `readable` paths.
+
+        Our own queries then find the same files, by the same relative paths.
+        """
+
+    def fork(self, world: str) -> None:
+        """Copy the live world under this name, replacing any so named, and make the copy live."""
+
+    def use(self, world: str) -> None: ...
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        """Run one statement, or several without parameters. Raises SqlError."""
+
+    def describe(self, query: str) -> tuple[Column, ...]:
+        """A query's output columns, without running it. Raises SqlError."""
+
+    def tables(self) -> Tables: ...
+
+    def capture(self, query: str) -> Capture:
+        """Run a query and keep its rows. Raises SqlError."""
+
+    def compare(
+        self,
+        first: Capture,
+        second: Capture,
+        pairs: Sequence[tuple[int, int]] | None = None,
+        tolerance: float = 0.0,
+    ) -> Comparison:
+        """Compare columns by position, or only these pairs of positions.
+
+        Numbers compare by value whatever their type, floats to 12 digits; '1' is not 1.
+        """
+
+    def close(self) -> None: ...

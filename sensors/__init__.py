@@ -1,0 +1,1 @@
+"""Sensors: poll the catalog, open migrations, request runs."""
