@@ -1,0 +1,68 @@
+"""Why a dbt consumer got its verdict, and what to do about a hold."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    # Unaffected.
+    NOT_USED = "not_used"
+    INPUTS_UNCHANGED = "inputs_unchanged"
+    PASSES_THROUGH = "passes_through"
+    VALUES_UNCHANGED = "values_unchanged"
+    ALREADY_MIGRATED = "already_migrated"
+    # Repaired.
+    EDITED = "edited"
+    READ_ALIASED = "read_aliased"
+    OUTPUT_ALIASED = "output_aliased"
+    COMPATIBILITY_MODEL = "compatibility_model"
+    CAST_ADDED = "cast_added"
+    COLUMN_REMOVED = "column_removed"
+    YAML_UPDATED = "yaml_updated"
+    PRODUCER_CHANGED = "producer_changed"
+    # Held.
+    UPSTREAM_HELD = "upstream_held"
+    USED_IN_LOGIC = "used_in_logic"
+    VALUES_CHANGE = "values_change"
+    CAST_FAILS = "cast_fails"
+    STORED_HISTORY = "stored_history"
+    INSTALLED_PACKAGE = "installed_package"
+    PYTHON_MODEL = "python_model"
+    UNRENDERED_BRANCH = "unrendered_branch"
+    UNCALLED_MACRO = "uncalled_macro"
+    UNREADABLE_SQL = "unreadable_sql"
+    NO_SAFE_EDIT = "no_safe_edit"
+    SHARED_DEFINITION = "shared_definition"
+    OUTSIDE_READER = "outside_reader"
+    AMBIGUOUS_RENAME = "ambiguous_rename"
+    BASELINE_FAILS = "baseline_fails"
+    BUILD_FAILS = "build_fails"
+    TEST_FAILS = "test_fails"
+    ROWS_DIFFER = "rows_differ"
+    COLUMNS_DIFFER = "columns_differ"
+    HISTORY_DIFFERS = "history_differs"
+    NO_SANDBOX = "no_sandbox"
+
+
+NEXT_STEPS = {
+    Reason.UPSTREAM_HELD: "Settle the held consumer that it reads, then plan again.",
+    Reason.USED_IN_LOGIC: "Decide what replaces the column here, commit that, then plan again.",
+    Reason.VALUES_CHANGE: "Accept the difference, state a tolerance, or choose a wider type.",
+    Reason.CAST_FAILS: "Clean the values that do not convert, or choose a wider type.",
+    Reason.STORED_HISTORY: "Migrate the stored table yourself, or rebuild it and lose history.",
+    Reason.INSTALLED_PACKAGE: "Upgrade or override the package, or keep the column for it.",
+    Reason.PYTHON_MODEL: "Check the model's code for the column, and edit it yourself.",
+    Reason.UNRENDERED_BRANCH: "Edit that branch yourself, or plan with vars that render it.",
+    Reason.UNCALLED_MACRO: "Edit the macro yourself if an operation still runs it.",
+    Reason.UNREADABLE_SQL: "Edit it yourself, or simplify the SQL and plan again.",
+    Reason.NO_SAFE_EDIT: "Edit it yourself, commit, then plan again to have the edit proved.",
+    Reason.SHARED_DEFINITION: "Give it a definition of its own, then plan again.",
+    Reason.OUTSIDE_READER: "Ask its owner to check it, or plan with the contain strategy.",
+    Reason.AMBIGUOUS_RENAME: "Say which column it became, with `remediate plan rename`.",
+    Reason.BASELINE_FAILS: "Make it build without the change, then plan again.",
+    Reason.BUILD_FAILS: "Read dbt's message, and edit it yourself.",
+    Reason.TEST_FAILS: "Read dbt's message, and update the test or its subject yourself.",
+    Reason.ROWS_DIFFER: "Find where its result depends on the column's name, and edit that.",
+    Reason.COLUMNS_DIFFER: "List its output columns explicitly, then plan again.",
+    Reason.HISTORY_DIFFERS: "Migrate the stored table yourself before the change ships.",
+    Reason.NO_SANDBOX: "Review the suggested edit, and test it on your own warehouse.",
+}

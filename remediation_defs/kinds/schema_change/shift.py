@@ -1,0 +1,47 @@
+"""How one relation looks to its readers after the change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from remediation_defs.model.relation import Column, Relation
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Every mapping is keyed by today's column name, spelled as in `columns`."""
+
+    relation: Relation
+    columns: tuple[Column, ...]  # today's
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    retyped: Mapping[str, str] = field(default_factory=dict)  # the new type
+    dropped: frozenset[str] = frozenset()
+    moved_to: str = ""  # the table's new name
+    using: Mapping[str, str] = field(default_factory=dict)  # a retype's own conversion
+
+    def __bool__(self) -> bool:
+        return bool(self.renamed or self.retyped or self.dropped or self.moved_to)
+
+    @property
+    def relation_after(self) -> Relation:
+        old = self.relation
+        return Relation(old.database, old.schema, self.moved_to or old.name)
+
+    @property
+    def columns_after(self) -> tuple[Column, ...]:
+        return tuple(
+            Column(self.renamed.get(c.name, c.name), self.retyped.get(c.name, c.type))
+            for c in self.columns
+            if c.name not in self.dropped
+        )
+
+    @property
+    def outputs(self) -> dict[str, str | None]:
+        """Columns whose name changes: the new one, or None for a column that goes."""
+        return {**self.renamed, **dict.fromkeys(sorted(self.dropped))}
+
+    def column(self, name: str) -> str | None:
+        """Today's spelling of a column: an exact match first, then one in any letter case."""
+        names = [column.name for column in self.columns]
+        if name in names:
+            return name
+        return next((known for known in names if known.lower() == name.lower()), None)
