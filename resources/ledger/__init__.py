@@ -1,0 +1,1 @@
+"""The record of migrations, plans, approvals and receipts."""

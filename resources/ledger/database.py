@@ -1,0 +1,96 @@
+"""Transactions on SQLite or PostgreSQL, on a schema that is up to date."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from remediation_defs.model.errors import BadInput, Failure
+
+_SCHEMA = Path(__file__).with_name("schema")
+_BUSY_SECONDS = 60
+_WRITER_LOCK = 0x52454D44  # any number; it names our advisory lock
+
+
+class Database:
+    def __init__(self, url: sa.URL | str) -> None:
+        # Unpooled, so that a long-lived sensor process holds no file or connection while idle.
+        self._engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+        self._sqlite = self._engine.dialect.name == "sqlite"
+        if self._sqlite:
+            sa.event.listen(self._engine, "connect", _configure_sqlite)
+        self._upgrade()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except sa.exc.DatabaseError as error:
+            raise Failure(
+                "ledger_unavailable",
+                f"Cannot use the ledger at {self._engine.url.database}: {error.orig}.",
+                "Check that it is reachable, writable and not on a full disk, then retry.",
+            ) from error
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """One writer at a time on both engines, so what a transaction read stays true."""
+        with self.read() as connection:
+            if self._sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITER_LOCK)))
+            yield connection
+
+    def _upgrade(self) -> None:
+        known = sorted(path.name.split("_")[0] for path in _SCHEMA.glob("versions/[0-9]*.py"))
+        with self.read() as connection:
+            found = None
+            if sa.inspect(connection).has_table("ledger_version"):
+                found = connection.scalar(sa.text("SELECT version_num FROM ledger_version"))
+        if found == known[-1]:
+            return
+        if found and found not in known:
+            raise BadInput(
+                "ledger_too_new",
+                f"The ledger at {self._engine.url.database} was written by a later version.",
+                "Upgrade remediation-graph.",
+            )
+        # Alembic is slow to import, and nearly every start can do without it.
+        from alembic import command, config
+
+        alembic = config.Config()
+        alembic.set_main_option("script_location", str(_SCHEMA).replace("%", "%%"))
+        with self.write() as connection:
+            alembic.attributes["connection"] = connection
+            command.upgrade(alembic, "head")
+
+
+def put(
+    connection: sa.Connection, table: sa.Table, key: dict[str, Any], values: dict[str, Any]
+) -> None:
+    """Update the row with this key, or insert it. Call it inside `write`."""
+    if not connection.execute(table.update().filter_by(**key).values(values)).rowcount:
+        connection.execute(table.insert().values(key | values))
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # `write` begins transactions itself
+    connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            # Switching a new file to WAL does not wait for the busy timeout.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,62 @@
+"""JSON values by namespace and key, for sensors' snapshots and the kinds' own state."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from resources.ledger.database import Database
+from resources.ledger.tables import entries
+
+_BATCH = 500  # keys in one statement, well under both engines' limits on parameters
+
+
+@dataclass(frozen=True)
+class Values:
+    _database: Database
+
+    def get(self, namespace: str, keys: Iterable[str]) -> dict[str, Any]:
+        """The values of those keys that have one."""
+        with self._database.read() as connection:
+            return {
+                row.key: row.value
+                for among in _among(namespace, keys)
+                for row in connection.execute(entries.select().where(among))
+            }
+
+    def put(self, namespace: str, values: Mapping[str, Any]) -> None:
+        """Write all of them or none."""
+        rows = [{"namespace": namespace, "key": k, "value": v} for k, v in values.items()]
+        if rows:
+            with self._database.write() as connection:
+                _delete(connection, namespace, values)
+                connection.execute(entries.insert(), rows)
+
+    def delete(self, namespace: str, keys: Iterable[str]) -> None:
+        with self._database.write() as connection:
+            _delete(connection, namespace, keys)
+
+    def list(
+        self, namespace: str, after: str | None = None, limit: int | None = None
+    ) -> dict[str, Any]:
+        """In key order. Pass the last key of one page as `after` for the next."""
+        query = entries.select().filter_by(namespace=namespace).order_by(entries.c.key)
+        if after is not None:
+            query = query.where(entries.c.key > after)
+        with self._database.read() as connection:
+            return {row.key: row.value for row in connection.execute(query.limit(limit))}
+
+
+def _delete(connection: sa.Connection, namespace: str, keys: Iterable[str]) -> None:
+    for among in _among(namespace, keys):
+        connection.execute(entries.delete().where(among))
+
+
+def _among(namespace: str, keys: Iterable[str]) -> Iterator[sa.ColumnElement[bool]]:
+    if isinstance(keys, str):
+        raise TypeError("expected a collection of keys, not one key")
+    rest = iter(keys)
+    while batch := tuple(islice(rest, _BATCH)):
+        yield (entries.c.namespace == namespace) & entries.c.key.in_(batch)
