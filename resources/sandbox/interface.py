@@ -28,6 +28,18 @@ class SqlError(Failure):
     """The engine rejected a statement."""
 
 
+class TimeLimit(SqlError):
+    """A statement ran for longer than the settings allow."""
+
+    @classmethod
+    def after(cls, seconds: int) -> "TimeLimit":
+        return cls(
+            "time_limit",
+            f"A query was stopped after {seconds} seconds.",
+            "Raise `sandbox.timeout_seconds` if it needs longer.",
+        )
+
+
 @dataclass(frozen=True)
 class Capture:
     """The result of a query, kept aside so that it can be compared across worlds."""
@@ -55,8 +67,11 @@ class Comparison:
 class Warehouse(Protocol):
     """The user's data. Each call is one short read-only visit."""
 
-    def tables(self) -> Tables:
-        """Every table and view, in attached databases too."""
+    def tables(self, *, missing_ok: bool = False) -> Tables:
+        """Every table and view, in attached databases too.
+
+        With `missing_ok`, a database file that was never built counts as empty.
+        """
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         """Placeholders are `$1`, `$2` and so on, on every engine."""
@@ -69,7 +84,7 @@ class Sandbox(Protocol):
     """Named copies of the data, called worlds. One is live: queries and dbt reach only that one.
 
     Databases, schemas and tables have the warehouse's names in every world. The first world is
-    `main`. No connection stays open between calls, so dbt can take its turn.
+    `main`. Call `release` before dbt takes its turn.
     """
 
     @property
@@ -79,6 +94,10 @@ class Sandbox(Protocol):
     @property
     def notes(self) -> tuple[str, ...]:
         """What ran, and what limits its evidence, such as sampling."""
+
+    @property
+    def sampled(self) -> frozenset[Relation]:
+        """The relations of which `load` copied only some rows."""
 
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
@@ -94,10 +113,23 @@ class Sandbox(Protocol):
         Our own queries then find the same files, by the same relative paths.
         """
 
+    def focus(self, target: Target) -> None:
+        """Resolve partial names and relative paths as this project does. `profile` does it too."""
+
+    def release(self) -> None:
+        """Let go of the live world, so that dbt can open it. The next call takes it back."""
+
     def fork(self, world: str) -> None:
         """Copy the live world under this name, replacing any so named, and make the copy live."""
 
     def use(self, world: str) -> None: ...
+
+    @property
+    def world(self) -> str:
+        """The name of the live world."""
+
+    def discard(self, world: str) -> None:
+        """Free the space of a world that is not live."""
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         """Run one statement, or several without parameters. Raises SqlError."""
@@ -123,3 +155,7 @@ class Sandbox(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def unknown_world(world: str) -> Failure:
+    return Failure("unknown_world", f"The sandbox has no copy named {world}.")

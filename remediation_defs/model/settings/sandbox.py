@@ -1,7 +1,18 @@
 """Limits of the sandbox."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from remediation_defs.model.values import Value
 
 
 class SandboxSettings(Value):
-    timeout_seconds: int = 900  # for one dbt command or one query
+    timeout_seconds: int = Field(default=900, gt=0)  # for one dbt command or one query
+    memory_mb: int = Field(default=2048, ge=256)  # for the container, and for our own queries
+    # The rest is for PostgreSQL.
+    mode: Literal["auto", "container", "local"] = "auto"
+    image: str = ""  # by default the official image of the source's major version
+    programs: str = ""  # the folder that holds `initdb` and `postgres`
+    lifetime_seconds: int = Field(default=4 * 3600, gt=0)  # then the server stops itself
+    sample_rows: int = Field(default=1_000_000, ge=0)  # larger tables are sampled; 0 copies all

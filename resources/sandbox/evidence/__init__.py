@@ -1,0 +1,1 @@
+"""Query results from any engine, kept in DuckDB and compared there."""
