@@ -1,4 +1,4 @@
-"""The six methods that every catalog offers. Aspects are JSON, as DataHub's API gives them."""
+"""The methods that every catalog offers. Aspects are JSON, as DataHub's API gives them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,6 +39,10 @@ class Proposal:
     change: Literal["UPSERT", "PATCH"] = "UPSERT"
     if_version: int | None = None  # -1: only if the aspect is absent
 
+    def __post_init__(self) -> None:
+        if self.change == "PATCH" and self.if_version is not None:
+            raise ValueError("DataHub ignores the condition on a PATCH")
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -52,6 +56,13 @@ class Conflict(Failure):
 
 class FeedUnavailable(Failure):
     """The change feed is forbidden or absent. Only a sweep can find changes."""
+
+
+class Rejected(Failure):
+    """The catalog found a write invalid. Sending it again cannot help."""
+
+
+Lookup = Literal["urn", "name", "dbt_unique_id"]
 
 
 class Catalog(Protocol):
@@ -80,3 +91,10 @@ class Catalog(Protocol):
 
     def changes(self, cursor: str | None) -> Changes:
         """What was written since the cursor; with none, start from now."""
+
+    def find(self, by: Lookup, values: Collection[str]) -> set[str]:
+        """URNs of the datasets that match any of the values and are not soft-deleted.
+
+        A `urn` matches in any letter case. So does a `name`, which may be the last dotted parts of
+        a longer one. Only the embedded catalog also finds datasets that are merely referenced.
+        """
