@@ -8,6 +8,7 @@ from remediation_defs.model.values import Value
 class DbtSettings(Value):
     path: str = "."  # of the project, from the repository's root
     profiles_dir: str = ""  # by default where dbt looks: DBT_PROFILES_DIR, the project, ~/.dbt
+    packages_dir: str = ""  # of installed packages; by default where `dbt deps` puts them
     target: str = ""
     vars: dict[str, JsonValue] = {}
     env: tuple[str, ...] = ()  # names of the environment variables that the project may read

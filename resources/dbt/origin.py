@@ -1,0 +1,170 @@
+"""A configured dbt project at one commit, before dbt has seen it."""
+
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.home import Home
+from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
+from remediation_defs.model.values import digest_of
+from resources.dbt.layout import PACKAGE_LISTS, PROJECT_FILE, install_path, resource_paths
+from resources.dbt.packages import Checkout, Files, find_packages
+from resources.dbt.profiles import dbt_variable, read_target
+from resources.dbt.templates import render
+from resources.git.checkout import is_bare, locate
+from resources.git.tree import (
+    Blob,
+    is_under,
+    leads_outside,
+    list_tree,
+    normalise,
+    read_blobs,
+    select,
+    write_tree,
+)
+from resources.sandbox.interface import Target
+
+# dbt needs none of these once packages are installed, and they can hold secrets.
+_WITHHELD = ("profiles.yml", ".env", "package-lock.yml", *PACKAGE_LISTS)
+_DATABASES = (".duckdb", ".duckdb.wal", ".ddb")
+
+
+def is_our_secret(variable: str) -> bool:
+    """Whether no project may read this environment variable, whatever the settings say."""
+    ours = ("GITHUB_TOKEN", "GH_TOKEN", "DATAHUB_", "REMEDIATION_", "DBT_ENV_SECRET")
+    return variable.upper().startswith(ours)
+
+
+@dataclass(frozen=True)
+class Origin:
+    home: Home
+    repository: RepositorySettings
+    settings: DbtSettings
+    commit: str
+
+    @property
+    def folder(self) -> str:
+        return normalise(self.settings.path)
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        root = locate(self.home, self.repository, self.commit)
+        blobs = list_tree(root, self.commit)
+        if normalise(self.folder, PROJECT_FILE) not in blobs:
+            raise BadInput(
+                "not_a_dbt_project",
+                f"Commit {self.commit[:12]} of {self.repository.name} has no "
+                f"{normalise(self.folder, PROJECT_FILE)}.",
+                "Commit the project, or correct its `path` in remediation.yml.",
+            )
+        return Checkout(self._exported(blobs) if is_bare(root) else root, blobs)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The contents of dbt_project.yml, unrendered."""
+        return self.checkout.document(self.checkout.root / self.folder, PROJECT_FILE)
+
+    @cached_property
+    def profile_name(self) -> str:
+        name = render(self.config.get("profile"), self.settings.vars, PROJECT_FILE)
+        if not (name := dbt_variable("PROFILE") or name):
+            raise BadInput(
+                "missing_profile",
+                f"{normalise(self.folder, PROJECT_FILE)} names no profile.",
+                "Add a `profile` to it and commit.",
+            )
+        return str(name)
+
+    @cached_property
+    def target(self) -> Target:
+        return read_target(self.checkout.root / self.folder, self.profile_name, self.settings)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that the project may read."""
+        names = (name for name in self.settings.env if not is_our_secret(name))
+        return {name: os.environ[name] for name in names if name in os.environ}
+
+    @cached_property
+    def parsed_paths(self) -> list[str]:
+        """The files and folders that dbt parses, from the repository's root."""
+        paths = resource_paths(self.config, self.settings.vars)
+        return [normalise(self.folder, path) for path in paths]
+
+    @cached_property
+    def own_files(self) -> dict[str, Blob]:
+        """The project's folder, with what its settings and links reach elsewhere in the commit."""
+        installed = normalise(self.folder, install_path(self.config, self.settings.vars))
+        skipped = (f"{installed}/", f"{normalise(self.folder, 'target')}/")
+        withheld = {installed, *(normalise(self.folder, name) for name in _WITHHELD)}
+        files: dict[str, Blob] = {}
+        wanted = [self.folder, *self.parsed_paths]
+        for path in filter(leads_outside, wanted):
+            raise self._outside(path)
+        while wanted:
+            found = {
+                path: blob
+                for path, blob in select(self.checkout.blobs, wanted).items()
+                if not (path in files or path in withheld or path.startswith(skipped))
+                and not path.endswith(_DATABASES)
+            }
+            files |= found
+            wanted = self._link_targets(found)
+        return files
+
+    @cached_property
+    def packages(self) -> dict[str, Files]:
+        project = self.checkout.root / self.folder
+        chosen = self.settings.packages_dir or install_path(self.config, self.settings.vars)
+        installed = self.checkout.follow(project / Path(chosen).expanduser())
+        return find_packages(self.checkout, project, installed, self.settings.vars)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever a file that dbt is given does."""
+        groups = {"": self.own_files, **self.packages}
+        return digest_of(
+            {
+                f"{group}:{path!a}": file.id if isinstance(file, Blob) else digest_of(file)
+                for group, files in groups.items()
+                for path, file in files.items()
+            }
+        )
+
+    def _link_targets(self, files: dict[str, Blob]) -> list[str]:
+        targets = []
+        for path, data in read_blobs({path: blob for path, blob in files.items() if blob.is_link}):
+            target = normalise(path, "..", os.fsdecode(data))
+            if not leads_outside(target):
+                targets.append(target)
+            elif any(is_under(path, folder) for folder in self.parsed_paths):
+                raise self._outside(path)
+        return targets
+
+    def _outside(self, path: str) -> BadInput:
+        return BadInput(
+            "outside_repository",
+            f"dbt reads {path}, which leads outside the repository {self.repository.name}.",
+            "Commit those files, or install them as a `local:` package.",
+        )
+
+    def _exported(self, blobs: dict[str, Blob]) -> Path:
+        """A repository with no checkout still needs a folder for relative paths to start from."""
+        folder = self.home.cache / "trees" / self.commit
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            draft = Path(tempfile.mkdtemp(dir=folder.parent))
+            try:
+                write_tree(blobs, draft)
+                draft.rename(folder)
+            except OSError:
+                if not folder.exists():  # otherwise another process was quicker
+                    raise
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        return folder.resolve()

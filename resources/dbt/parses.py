@@ -1,0 +1,109 @@
+"""What a parse is keyed by, and the Project that it stands for."""
+
+import os
+import pickle
+import re
+import sys
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.values import digest_of
+from resources.dbt.cache import ParseCache, collection_paused
+from resources.dbt.messages import Parsed, ParseError, Setup
+from resources.dbt.origin import Origin, is_our_secret
+from resources.dbt.profiles import parsing_output
+from resources.dbt.project import Project
+from resources.dbt.workspace import Workspace
+from resources.git.tree import normalise
+
+
+def cache_of(origin: Origin) -> ParseCache:
+    """One folder for each project and target, where any parse can start the next."""
+    target = origin.target
+    slot = (origin.repository.name, origin.folder, target.name, _versions(target.adapter))
+    return ParseCache(origin.home.cache / "dbt" / digest_of(slot)[:16])
+
+
+def key_of(origin: Origin) -> str:
+    inputs = (origin.settings.vars, origin.environment, parsing_output(origin.target))
+    return digest_of((origin.fingerprint, origin.profile_name, inputs))[:32]
+
+
+def setup_of(origin: Origin, workspace: Workspace) -> Setup:
+    return Setup(
+        project=workspace.project,
+        packages=workspace.packages,
+        cache=cache_of(origin).folder.absolute(),
+        key=key_of(origin),
+        profile=origin.profile_name,
+        target=origin.target.name,
+        output=parsing_output(origin.target),
+        vars=origin.settings.vars,
+        environment=origin.environment,
+    )
+
+
+def project_of(origin: Origin, parsed: Parsed) -> Project:
+    with collection_paused():
+        nodes = {key: pickle.loads(node) for key, node in parsed.nodes.items()}
+        macros = {key: pickle.loads(macro) for key, macro in parsed.macros.items()}
+    return Project(
+        name=parsed.name,
+        repository=origin.repository.name,
+        commit=origin.commit,
+        folder=origin.folder,
+        target=origin.target,
+        nodes=nodes,
+        macros=macros,
+        vars=parsed.vars,
+        pinned_vars=frozenset(origin.settings.vars),
+        hashes={normalise(origin.folder, path): value for path, value in parsed.hashes.items()},
+    )
+
+
+def explain(origin: Origin, error: ParseError) -> BadInput:
+    """Why the committed project does not parse, and the way out."""
+    project = f"The dbt project in {normalise(origin.repository.name, origin.folder)}"
+    if variable := re.search(r"Env var required but not provided: '([^']*)'", error.message):
+        return _missing_variable(origin, project, variable[1])
+    needs = re.search(r"Required version of dbt for '(.*?)': (.*)", error.message)
+    if needs:
+        return BadInput(
+            "dbt_version",
+            f"{needs[1]} requires dbt {needs[2]}, but repairs run on dbt {version('dbt-core')}.",
+            "Widen its `require-dbt-version` and commit, or use a release of it that fits.",
+        )
+    return BadInput(
+        "project_does_not_parse",
+        f"{project} does not parse at commit {origin.commit[:12]}.\n{error.message}\n",
+        "Correct it until `dbt parse` passes, and commit.",
+    )
+
+
+def _missing_variable(origin: Origin, project: str, name: str) -> BadInput:
+    listing = "add it to the project's `env` in remediation.yml"
+    if is_our_secret(name):
+        state, step = "is never given to a project", "Give that env_var() a default."
+    elif name in os.environ:
+        state, step = "it is not allowed to read", f"To allow it, {listing}."
+    else:
+        state = "is not set"
+        step = "Set it and try again." if name in origin.settings.env else f"Set it, and {listing}."
+    message = f"{project} needs the environment variable {name}, which {state}."
+    return BadInput("missing_env_var", message, step)
+
+
+@cache
+def _versions(adapter: str) -> list[str]:
+    """Everything that the pickled form depends on, our own code included."""
+    here = Path(__file__).parent
+    code = [here / "project.py", here / "messages.py", *sorted(here.glob("worker/*.py"))]
+    found = [sys.version, *(digest_of(file.read_bytes()) for file in code)]
+    for name in ("core", "common", "adapters", "semantic-interfaces", adapter):
+        try:
+            found.append(version(f"dbt-{name}"))
+        except PackageNotFoundError:
+            continue
+    return found

@@ -1,0 +1,112 @@
+"""Finding and rendering a project's profile. The result stays in this process."""
+
+import os
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+from remediation_defs.model.errors import BadInput, did_you_mean
+from remediation_defs.model.settings.repositories import DbtSettings
+from remediation_defs.model.text import read_text
+from resources.dbt.templates import load_mapping, render
+from resources.sandbox.interface import Target
+
+# What a project may read from `target` while parsing, to name its schemas for example.
+_PUBLIC_KEYS = ("user", "port", "role", "account", "warehouse", "method", "location", "http_path")
+
+
+def dbt_variable(name: str) -> str:
+    """One of dbt's own environment variables, under either of its spellings."""
+    return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}", "")
+
+
+def read_target(folder: Path, profile_name: str, settings: DbtSettings) -> Target:
+    file = _find_file(folder, settings)
+    profile = _entry(load_mapping(read_text(file), str(file), "bad_profile"), profile_name, file)
+    name = settings.target or dbt_variable("TARGET")
+    name = name or str(render(profile.get("target", "default"), settings.vars, str(file)))
+    raw = _entry(profile.get("outputs"), name, file, "target")
+    output = render(raw, settings.vars, str(file))
+    adapter = str(output.get("type") or "")
+    if adapter == "duckdb":
+        database, schema = _duckdb_database(output), output.get("schema") or "main"
+    else:
+        database = _first(output, "dbname", "database", "project", "catalog")
+        schema = _first(output, "schema", "dataset")
+    for key, value in (("type", adapter), ("schema", schema), ("database", database)):
+        if not value:
+            raise BadInput("bad_profile", f"The target {name} in {file} has no `{key}`.", "Add it.")
+    _require_adapter(adapter)
+    return Target(name, adapter, database, str(schema), folder, output)
+
+
+def parsing_output(target: Target) -> dict[str, Any]:
+    """An output with the target's names, which holds no secret and can connect to nothing."""
+    output = {"type": target.adapter, "database": target.database, "schema": target.schema}
+    if target.adapter == "duckdb":
+        return output | {
+            "path": f"{os.devnull}/{target.database}.duckdb",
+            "attach": [{"path": os.devnull, "alias": target.database}],
+        }
+    public = {key: target.output[key] for key in _PUBLIC_KEYS if key in target.output}
+    if target.adapter == "postgres":
+        public = {"user": "", **public, "port": 5432, "password": ""}
+    return {**output, **public, "host": os.devnull}
+
+
+def _find_file(folder: Path, settings: DbtSettings) -> Path:
+    if settings.profiles_dir:
+        folders = [folder / Path(settings.profiles_dir).expanduser()]
+    elif chosen := dbt_variable("PROFILES_DIR"):
+        # dbt reads a relative one from where it runs, which is usually the project.
+        folders = [folder / Path(chosen).expanduser(), Path(chosen).absolute()]
+    else:
+        folders = [folder, Path.home() / ".dbt"]
+    for candidate in folders:
+        if (candidate / "profiles.yml").is_file():
+            return candidate / "profiles.yml"
+    raise BadInput(
+        "missing_profile",
+        f"There is no profiles.yml in {' or '.join(dict.fromkeys(map(str, folders)))}.",
+        "Set DBT_PROFILES_DIR, or the project's `profiles_dir` in remediation.yml.",
+    )
+
+
+def _entry(entries: Any, name: str, file: Path, noun: str = "profile") -> dict[str, Any]:
+    pairs = entries.items() if isinstance(entries, dict) else ()
+    known = {str(key): value for key, value in pairs if isinstance(value, dict)}
+    if name not in known:
+        choices = f"Choose one of: {', '.join(known)}." if known else "Add it."
+        raise BadInput(
+            f"missing_{noun}",
+            f"{file} has no {noun} named {name}.",
+            did_you_mean(name, known) or choices,
+        )
+    return known[name]
+
+
+def _first(output: Mapping[str, Any], *keys: str) -> str:
+    return next((str(output[key]) for key in keys if output.get(key)), "")
+
+
+def _duckdb_database(output: Mapping[str, Any]) -> str:
+    path = str(output.get("path") or ":memory:")
+    named = "memory" if path == ":memory:" else Path(urlparse(path).path).name
+    return _first(output, "database", "dbname") or named.lstrip(".").split(".")[0] or "my_db"
+
+
+def _require_adapter(adapter: str) -> None:
+    # Looking for the folder, since importing dbt.adapters takes a second.
+    spec = find_spec("dbt")
+    roots = (spec and spec.submodule_search_locations) or ()
+    if adapter.isidentifier() and any(Path(root, "adapters", adapter).is_dir() for root in roots):
+        return
+    raise BadInput(
+        "adapter_missing",
+        f"The profile uses the {adapter} adapter, which is not installed.",
+        "Install `remediation-graph[postgres]`."
+        if adapter == "postgres"
+        else "Only DuckDB and PostgreSQL can be sandboxed: choose a `target` that uses one.",
+    )

@@ -1,0 +1,147 @@
+"""Reading the configured dbt projects. dbt runs only when no earlier parse fits."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.home import Home
+from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
+from resources.dbt.layout import CODE_SUFFIXES, PROJECT_FILE
+from resources.dbt.messages import Parsed, ParseError
+from resources.dbt.origin import Origin, is_our_secret
+from resources.dbt.parses import cache_of, explain, key_of, project_of, setup_of
+from resources.dbt.process import Worker
+from resources.dbt.profiles import dbt_variable
+from resources.dbt.project import Project
+from resources.dbt.workspace import Workspace
+from resources.git.checkout import Pin, pin, root_of
+from resources.git.tree import is_under, read_blobs, select
+from resources.sandbox.interface import Target
+from resources.scratch import Scratch
+from resources.services import Services
+
+_ENV_VAR = re.compile(rb"""env_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+(\w+)""")
+
+
+def describe_checkout(
+    folder: Path,
+    *,
+    name: str = "",
+    target: str = "",
+    profiles_dir: str | Path = "",
+    vars: Mapping[str, JsonValue] | None = None,
+) -> RepositorySettings:
+    """The settings for the dbt project in a local folder. Nothing is parsed or written."""
+    folder = _project_folder(folder.expanduser().resolve())
+    root = root_of(folder)
+    chosen = profiles_dir or dbt_variable("PROFILES_DIR")
+    given = Path(chosen).expanduser()
+    settings = DbtSettings(
+        path=folder.relative_to(root).as_posix(),
+        # Recorded, because sensors and the UI may start from another shell.
+        profiles_dir=str(given.resolve() if given.exists() else given) if chosen else "",
+        target=target or dbt_variable("TARGET"),
+        vars=dict(vars or {}),
+    )
+    name = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", root.name).strip("_.-") or "repository"
+    repository = RepositorySettings(name=name, location=str(root))
+    home = Home.from_environment()
+    origin = Origin(home, repository, settings, pin(home, repository).commit)
+    settings = settings.model_copy(update={"env": _named_variables(origin)})
+    return repository.model_copy(update={"dbt": (settings,)})
+
+
+def open_projects(
+    services: Services, commits: Mapping[str, str] | None = None
+) -> tuple[Project, ...]:
+    """Every project, at the commit given for its repository or else at the newest."""
+    projects = []
+    for origin in _origins(services, commits or {}, warn=True):
+        parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin)
+        for name in sorted(parsed.unset & os.environ.keys()):
+            if not is_our_secret(name):
+                services.progress(
+                    f"{parsed.name} uses its default for the environment variable {name}. "
+                    "To use your value, add the name to the project's `env` in remediation.yml."
+                )
+        projects.append(project_of(origin, parsed))
+    return tuple(projects)
+
+
+def open_targets(
+    services: Services, commits: Mapping[str, str] | None = None
+) -> tuple[Target, ...]:
+    """Each project's target, in the order of `open_projects`, without parsing."""
+    return tuple(origin.target for origin in _origins(services, commits or {}, warn=False))
+
+
+def _origins(services: Services, commits: Mapping[str, str], *, warn: bool) -> Iterator[Origin]:
+    for repository in services.settings.repositories:
+        if not repository.dbt:
+            continue
+        pinned = None if repository.name in commits else pin(services.home, repository)
+        commit = pinned.commit if pinned else commits[repository.name]
+        for settings in repository.dbt:
+            origin = Origin(services.home, repository, settings, commit)
+            if pinned and warn:
+                _warn_of_uncommitted(services, origin, pinned)
+            yield origin
+
+
+def _warn_of_uncommitted(services: Services, origin: Origin, pinned: Pin) -> None:
+    paths = [
+        path
+        for path in pinned.uncommitted
+        if any(is_under(path, folder) for folder in origin.parsed_paths)
+    ]
+    if paths:
+        more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+        services.progress(
+            f"Uncommitted changes in {origin.repository.name} are not planned on: "
+            f"{', '.join(paths[:3])}{more}. Commit them to include them."
+        )
+
+
+def _parse(services: Services, origin: Origin) -> Parsed:
+    services.progress(f"Parsing the dbt project {origin.config.get('name', origin.folder)}")
+    timeout = services.settings.sandbox.timeout_seconds
+    with Scratch(services.home, "dbt") as scratch, closing(Worker(scratch, timeout)) as worker:
+        setup = setup_of(origin, Workspace(origin, scratch))
+        try:
+            worker.send("open", setup)
+            worker.receive("parsing")
+            worker.send("checkout", setup.key, True)
+            parsed: Parsed = worker.receive("parsing")
+        except ParseError as error:
+            raise explain(origin, error) from None
+    return parsed
+
+
+def _project_folder(path: Path) -> Path:
+    folder = path.parent if path.name == PROJECT_FILE and path.is_file() else path
+    if (folder / PROJECT_FILE).is_file():
+        return folder
+    if not folder.is_dir():
+        raise BadInput("not_a_dbt_project", f"There is no folder {folder}.", "Check the path.")
+    near = [above for above in folder.parents if (above / PROJECT_FILE).is_file()]
+    for depth in ("*", "*/*"):
+        near = near or sorted(file.parent for file in folder.glob(f"{depth}/{PROJECT_FILE}"))
+    raise BadInput(
+        "not_a_dbt_project",
+        f"{folder} is not a dbt project: it has no {PROJECT_FILE}.",
+        f"Did you mean {' or '.join(map(str, near[:3]))}?"
+        if near
+        else "Give the folder that holds that file.",
+    )
+
+
+def _named_variables(origin: Origin) -> tuple[str, ...]:
+    files = select(origin.own_files, origin.parsed_paths)
+    code = {path: blob for path, blob in files.items() if path.endswith(CODE_SUFFIXES)}
+    names = {name.decode() for _, data in read_blobs(code) for name in _ENV_VAR.findall(data)}
+    return tuple(sorted(name for name in names if not is_our_secret(name)))

@@ -1,0 +1,149 @@
+"""One project's dbt, kept running against a sandbox."""
+
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from remediation_defs.model.values import digest_of
+from resources.dbt.data_files import provide_data_files
+from resources.dbt.messages import ParseError, Run
+from resources.dbt.origin import Origin
+from resources.dbt.parses import project_of, setup_of
+from resources.dbt.process import Worker
+from resources.dbt.project import Outcome, Project, Rendered, Rendering
+from resources.dbt.workspace import Workspace
+from resources.git.tree import normalise
+from resources.sandbox.interface import Sandbox
+from resources.scratch import Scratch
+from resources.services import Services
+
+__all__ = ["DbtSession", "ParseError"]
+
+_NONE: Mapping[str, Any] = MappingProxyType({})
+
+
+class DbtSession:
+    """Renders, builds and tests in the sandbox's live world, and lets go of it after each call."""
+
+    def __init__(self, services: Services, project: Project, sandbox: Sandbox) -> None:
+        repository = services.settings.repository(project.repository)
+        settings = next(dbt for dbt in repository.dbt if normalise(dbt.path) == project.folder)
+        self._project, self._sandbox = project, sandbox
+        self._origin = Origin(services.home, repository, settings, project.commit)
+        self._timeout = services.settings.sandbox.timeout_seconds
+        self._scratch = Scratch(services.home, "dbt")
+        self._worker = Worker(self._scratch.path, self._timeout)
+        try:
+            self._workspace = Workspace(self._origin, self._scratch.path)
+            self._setup = setup_of(self._origin, self._workspace)
+            self._projects = {self._setup.key: project}
+            self._open()
+            values = {"var": {**project.vars, **settings.vars}, "env_var": self._setup.environment}
+            readable = provide_data_files(project, self._workspace, values)
+            self._profile = sandbox.profile(project.target, self._workspace.project, readable)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self, path: str) -> str | None:
+        """A committed file's text by its path in the project, with its BOM and line endings."""
+        return self._workspace.read(path)
+
+    def render(self, renderings: Sequence[Rendering]) -> list[Rendered]:
+        """Render against the committed project, whatever is checked out."""
+        if not renderings:
+            return []
+        rendered: list[Rendered] = self._call("rendering", "render", self._output(), [*renderings])
+        return rendered
+
+    def checkout(self, files: Mapping[str, str]) -> Project:
+        """Make the workspace the committed tree plus these files, and parse it.
+
+        After a ParseError, the previous checkout is still the current one.
+        """
+        files = {path: text for path, text in files.items() if text != self.read(path)}
+        self._ready()
+        previous, key = self._workspace.changes, self._key(files)
+        try:
+            self._workspace.change(files)
+            parsed = self._call("parsing", "checkout", key, key not in self._projects)
+        except BaseException:
+            self._workspace.change(previous)
+            raise
+        if parsed is not None:
+            self._projects[key] = project_of(self._origin, parsed)
+        return self._projects[key]
+
+    def build(
+        self,
+        ids: Collection[str],
+        *,
+        full_refresh: bool,
+        after: Mapping[str, Collection[str]] = _NONE,
+        overrides: Mapping[str, Mapping[str, Any]] = _NONE,
+        hooks: bool = True,
+    ) -> dict[str, Outcome]:
+        """Build exactly these models, seeds and snapshots of the current checkout.
+
+        `after` gives nodes more parents, and `overrides` other config values. `full_refresh`
+        also rebuilds models that forbid it. `hooks` is about on-run-start and on-run-end: those
+        that fail are in the result too.
+        """
+        edges = {key: tuple(parents) for key, parents in after.items()}
+        configs = {key: dict(values) for key, values in overrides.items()}
+        return self._run("building", Run("build", tuple(ids), hooks, full_refresh, edges, configs))
+
+    def test(self, ids: Collection[str], *, hooks: bool = True) -> dict[str, Outcome]:
+        """Run exactly these data tests and unit tests of the current checkout."""
+        return self._run("testing", Run("test", tuple(ids), hooks))
+
+    def close(self) -> None:
+        self._worker.close()
+        self._scratch.close()
+
+    def _run(self, doing: str, run: Run) -> dict[str, Outcome]:
+        if not run.ids:
+            return {}
+        what = run.ids[0] if len(run.ids) == 1 else f"{len(run.ids)} nodes of {self._project.name}"
+        outcomes: dict[str, Outcome] = self._call(f"{doing} {what}", "run", self._output(), run)
+        return outcomes
+
+    def _output(self) -> dict[str, Any]:
+        """How to reach the live world, which the sandbox now leaves to dbt."""
+        self._sandbox.focus(self._project.target)
+        self._sandbox.release()
+        return self._profile
+
+    def _key(self, files: Mapping[str, str]) -> str:
+        if not files:
+            return self._setup.key
+        return digest_of(ascii((self._setup.key, sorted(files.items()))).encode())[:32]
+
+    def _call(self, doing: str, method: str, *arguments: object) -> Any:
+        self._ready()
+        self._worker.send(method, *arguments)
+        return self._worker.receive(doing)
+
+    def _open(self) -> None:
+        self._worker.send("open", self._setup)
+        self._opening = True
+
+    def _ready(self) -> None:
+        """Wait until the worker has loaded the project, replacing one that was stopped."""
+        changes = self._workspace.changes
+        if not self._worker.alive:
+            self._workspace.change({})
+            self._worker = Worker(self._scratch.path, self._timeout)
+            self._open()
+        if not self._opening:
+            return
+        self._opening = False
+        try:
+            self._worker.receive("parsing")
+            self._workspace.change(changes)
+            if changes:
+                self._call("parsing", "checkout", self._key(changes), False)
+        except BaseException:
+            self._worker.close()
+            self._workspace.change(changes)
+            raise

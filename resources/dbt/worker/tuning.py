@@ -1,0 +1,60 @@
+"""Takes work out of dbt that serves only its logs, or that it repeats. No result changes."""
+
+import multiprocessing
+from collections import deque
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+# The only events that say more than the exception that follows them.
+complaints: deque[str] = deque(maxlen=5)
+
+
+def tune() -> None:
+    import dbt.mp_context
+
+    # dbt only takes locks from this context. Those of `spawn` start a tracker process.
+    dbt.mp_context._MP_CONTEXT = multiprocessing.get_context("fork")
+    _drop_events()
+    _remember_templates()
+
+
+def _drop_events() -> None:
+    from dbt_common.events.base_types import BaseEvent
+    from dbt_common.events.event_manager import EventManager
+
+    build, read = BaseEvent.__init__, BaseEvent.__getattr__
+
+    def postpone(event: Any, *arguments: Any, **fields: Any) -> None:
+        vars(event)["postponed"] = (arguments, fields)
+
+    def build_and_read(event: Any, name: str) -> Any:
+        if postponed := vars(event).pop("postponed", None):
+            build(event, *postponed[0], **postponed[1])
+        return read(event, name)
+
+    def fire(manager: Any, event: Any, level: Any = None, *_: Any, **__: Any) -> None:
+        if level == "error" and type(event).__name__ == "SemanticValidationFailure":
+            complaints.append(event.message())
+
+    BaseEvent.__init__, BaseEvent.__getattr__ = postpone, build_and_read
+    EventManager.fire_event = fire
+
+
+def _remember_templates() -> None:
+    """dbt compiles a template again each time that it renders one."""
+    from dbt_common.clients import jinja
+
+    compile_anew = jinja.MacroFuzzEnvironment.compile
+
+    @lru_cache(maxsize=4096)
+    def compiled(source: str, native: bool) -> CodeType:
+        code: CodeType = compile_anew(jinja.get_environment(native=native), source)
+        return code
+
+    def compile_once(environment: Any, source: Any, *arguments: Any, **options: Any) -> Any:
+        if arguments or options or not isinstance(source, str):
+            return compile_anew(environment, source, *arguments, **options)
+        return compiled(source, isinstance(environment, jinja.NativeSandboxEnvironment))
+
+    jinja.MacroFuzzEnvironment.compile = compile_once
