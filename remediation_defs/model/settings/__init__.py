@@ -11,6 +11,7 @@ from remediation_defs.model.settings.incidents import IncidentSettings
 from remediation_defs.model.settings.repair import RepairSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.settings.sandbox import SandboxSettings
+from remediation_defs.model.settings.sensor import SensorSettings
 from remediation_defs.model.values import Value
 
 
@@ -25,6 +26,7 @@ class Settings(Value):
     approvals: ApprovalSettings = ApprovalSettings()
     github: GitHubSettings = GitHubSettings()
     incidents: IncidentSettings = IncidentSettings()
+    sensor: SensorSettings = SensorSettings()
 
     def repository(self, name: str) -> RepositorySettings:
         return next(repository for repository in self.repositories if repository.name == name)
