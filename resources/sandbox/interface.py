@@ -73,8 +73,13 @@ class Warehouse(Protocol):
         With `missing_ok`, a database file that was never built counts as empty.
         """
 
-    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        """Placeholders are `$1`, `$2` and so on, on every engine."""
+    def query(
+        self, sql: str, parameters: Sequence[object] = (), *, database: str = ""
+    ) -> list[Row]:
+        """Placeholders are `$1`, `$2` and so on, on every engine.
+
+        It runs in `database`, by default the first target's.
+        """
 
     def stamp(self) -> str | None:
         """Changes whenever the data may have, and opens nothing. None if it cannot be known."""

@@ -12,7 +12,7 @@ import duckdb
 
 from remediation_defs.model.relation import quote
 from resources.sandbox.interface import Target
-from resources.sandbox.literal import literal
+from resources.sandbox.sql_text import literal
 
 # Settings that hold a secret, name a place, or loosen the containment.
 _UNSAFE = re.compile(

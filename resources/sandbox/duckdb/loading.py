@@ -5,7 +5,7 @@ from pathlib import Path
 
 from remediation_defs.model.relation import Relation, quote
 from resources.sandbox.duckdb.connection import OWN_PREFIX, Connection, inside
-from resources.sandbox.literal import literal
+from resources.sandbox.sql_text import literal
 
 _COPY = f"{OWN_PREFIX}_copy"
 _STAGE = f"{OWN_PREFIX}_stage"

@@ -19,7 +19,7 @@ from resources.sandbox.duckdb.loading import Loader
 from resources.sandbox.duckdb.warehouse import DuckDBWarehouse
 from resources.sandbox.evidence.store import Evidence
 from resources.sandbox.interface import Capture, Comparison, Row, Tables, Target, unknown_world
-from resources.sandbox.literal import literal
+from resources.sandbox.sql_text import literal
 from resources.scratch import Scratch
 
 _PLUGIN = "resources.sandbox.duckdb.dbt_plugin"

@@ -15,7 +15,7 @@ from resources.sandbox.duckdb.connection import OFFLINE, OWN_PREFIX, Connection,
 from resources.sandbox.duckdb.containment import configure, extensions_of, settings_of
 from resources.sandbox.duckdb.databases import Database, all_databases
 from resources.sandbox.interface import Row, Tables, Target
-from resources.sandbox.literal import literal
+from resources.sandbox.sql_text import literal
 
 
 class DuckDBWarehouse:
@@ -27,8 +27,12 @@ class DuckDBWarehouse:
         with self.visit(missing_ok=missing_ok) as connection:
             return connection.tables()
 
-    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+    def query(
+        self, sql: str, parameters: Sequence[object] = (), *, database: str = ""
+    ) -> list[Row]:
         with self.visit() as connection:
+            if database:
+                connection.run(f"USE {quote(database)}")
             return connection.run(sql, parameters)
 
     def stamp(self) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 from duckdb.sqltypes import DuckDBPyType
 
 from remediation_defs.model.relation import quote
-from resources.sandbox.literal import literal
+from resources.sandbox.sql_text import literal
 
 EXACT_NUMBER, TEXT = "exact number", "text"
 _FLOAT, _MOMENT, _LIST = "float", "moment", "list"

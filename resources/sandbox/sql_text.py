@@ -1,0 +1,34 @@
+"""SQL as text, in the spelling that DuckDB and PostgreSQL share."""
+
+import re
+
+_TOKEN = re.compile(
+    r"""--[^\n]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | "(?:[^"]|"")*"
+    | (\$(?:[^\W\d]\w*)?\$).*?\1 | \$\d+ | \w[\w$]* | \s+ | .""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def literal(value: object) -> str:
+    """Text as an SQL string, for statements that take no parameters."""
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def dollar_quoted(body: str) -> str:
+    tag = "$body$"
+    while tag in body:
+        tag = f"{tag[:-1]}_$"
+    return f"{tag}\n{body}\n{tag}"
+
+
+def tokens(sql: str) -> list[str]:
+    """Pieces that join to the text again. A string, a quoted name or a comment is one piece."""
+    return [match.group() for match in _TOKEN.finditer(sql)]
+
+
+def is_blank(token: str) -> bool:
+    return token.isspace() or token.startswith(("--", "/*"))
+
+
+def unquoted(token: str) -> str:
+    return token[1:-1].replace('""', '"') if token.startswith('"') else token
