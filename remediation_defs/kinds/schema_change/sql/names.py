@@ -1,0 +1,64 @@
+"""How an engine compares names, and how to write one so that it reads it back."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
+
+from remediation_defs.model.relation import Relation, quote
+
+_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Reserved in some positions only, so sqlglot does not list them.
+_ALSO_RESERVED = """anti asof at authorization between binary by collation concurrently cross
+    current_schema freeze full glob ilike inner is isnull join lambda left like natural notnull
+    outer overlaps positional right semi similar tablesample unpack verbose"""
+_RESERVED = {*DuckDB.generator_class.RESERVED_KEYWORDS, *_ALSO_RESERVED.split()}
+
+
+def case_sensitive(dialect: str) -> bool:
+    return dialect == "postgres"
+
+
+def fold(name: str, dialect: str) -> str:
+    """A stored name, in the form to compare by."""
+    return name if case_sensitive(dialect) else name.lower()
+
+
+def fold_relation(relation: Relation, dialect: str) -> Relation:
+    return relation if case_sensitive(dialect) else relation.folded
+
+
+def meant(identifier: exp.Identifier, dialect: str) -> str:
+    """The stored name that an identifier stands for."""
+    return (
+        identifier.name.lower()
+        if case_sensitive(dialect) and not identifier.quoted
+        else (identifier.name)
+    )
+
+
+def written(name: str, dialect: str) -> str:
+    """An identifier for a stored name, quoted only where it must be."""
+    keeps_case = not case_sensitive(dialect) or name == name.lower()
+    if _PLAIN.fullmatch(name) and keeps_case and name.lower() not in _RESERVED:
+        return name
+    return quoted(name, dialect)
+
+
+def quoted(name: str, dialect: str) -> str:
+    if dialect in ("duckdb", "postgres"):
+        return quote(name)
+    return exp.to_identifier(name, quoted=True).sql(dialect)
+
+
+def word_pattern(words: Iterable[str]) -> re.Pattern[str]:
+    """Matches any of these as a whole word, in any letter case. With none, it never matches."""
+    return _word_pattern(frozenset(words))
+
+
+@cache
+def _word_pattern(words: frozenset[str]) -> re.Pattern[str]:
+    choices = "|".join(re.escape(word) for word in sorted(words, key=lambda w: (-len(w), w)))
+    return re.compile(rf"(?<![\w$])(?:{choices or '(?!)'})(?![\w$])", re.IGNORECASE)
