@@ -57,7 +57,7 @@ def run_nodes(run: Run, stored: StoredManifest, adapter: Any, setup: Setup) -> d
     manifest = stored.pruned([*ids, *(stored.operations if run.hooks else ())])
     for node in manifest.nodes.values():
         if run.command == "build" and node.unique_id in ids:
-            _configure(node, run, Path(adapter.config.project_target_path))
+            _configure(node, run, adapter.config)
     adapter.set_macro_resolver(manifest)
     kind = _Build if run.command == "build" else _Test
     task = kind(adapter.config.args, adapter.config, manifest)
@@ -80,14 +80,16 @@ def run_nodes(run: Run, stored: StoredManifest, adapter: Any, setup: Setup) -> d
     return outcomes
 
 
-def _configure(node: Any, run: Run, target: Path) -> None:
+def _configure(node: Any, run: Run, config: Any) -> None:
+    if node.resource_type == "seed":  # it may have been parsed in another workspace
+        node.root_path = config.dependencies[node.package_name].project_root
     if run.full_refresh:
         node.config.full_refresh = True
     # Batches that wait for a second thread would never start.
     node.config.concurrent_batches = False
     for name, value in run.overrides.get(node.unique_id, {}).items():
         node.config[name] = value
-    keep_in_workspace(node, target)
+    keep_in_workspace(node, Path(config.project_target_path))
 
 
 def _order(ids: Collection[str], stored: StoredManifest, run: Run) -> Any:
