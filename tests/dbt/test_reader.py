@@ -1,4 +1,7 @@
+import pickle
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import duckdb
@@ -82,6 +85,18 @@ def test_the_same_content_is_never_parsed_twice(opened):
     commits = {project.repository: project.commit}
     assert open_projects(replace(services, progress=said.append), commits) == (project,)
     assert said == []
+
+
+def test_a_parsed_project_is_read_without_importing_dbt(opened):
+    script = """
+import pickle, sys
+from resources.dbt.reader import open_projects
+from resources.services import Services
+assert open_projects(Services(*pickle.load(sys.stdin.buffer)))[0].nodes
+print([name for name in sys.modules if name.startswith(("dbt", "duckdb"))])
+"""
+    given = pickle.dumps((opened[1].home, opened[1].settings))
+    assert subprocess.check_output([sys.executable, "-c", script], input=given) == b"[]\n"
 
 
 def test_a_later_commit_parses_as_it_would_from_nothing(opened):

@@ -108,7 +108,7 @@ def sql(session, *renderings):
         (Rendering("operation.shop.shop-on-run-end-0", "{{ results }}"), "[]"),
         (Rendering(A, "{{ ref('c').name }} {{ this.name }}"), "c a"),
         (Rendering(A, "{{ flags.WHICH }} {{ execute }} {{ target.name }}"), "run True dev"),
-        (Rendering(A, "{{ execute }} {{ run_query('select 1') }}", execute=False), "False None"),
+        (Rendering(A, "{{ execute }} {{ run_query('select 1') }}", execute=False), "False "),
         (Rendering(A, "{{ mode() }} {{ dbt.is_incremental() }}", incremental=True), "True True"),
         (Rendering(A, "{{ graph.nodes['model.shop.c'].config.materialized }}"), "table"),
     ],

@@ -2,8 +2,10 @@
 
 import copy
 import hashlib
+import io
 import pickle
 from collections.abc import Callable, Mapping
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,22 @@ _RELATIONAL = ("model", "seed", "snapshot", "source")
 _DROPPED = ("created_at", "root_path", "checksum", "unrendered_config_call_dict", "build_path")
 
 
-def root_vars(config: Any) -> dict[str, Any]:
+class _PlainPickler(pickle.Pickler):
+    """Writes dbt's own string types as strings, or reading them back would import dbt."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return str, (value.value if isinstance(value, Enum) else "".join(value),)
+        return NotImplemented
+
+
+def _dump(value: object) -> bytes:
+    stream = io.BytesIO()
+    _PlainPickler(stream, pickle.HIGHEST_PROTOCOL).dump(value)
+    return stream.getvalue()
+
+
+def _root_vars(config: Any) -> dict[str, Any]:
     found = config.vars.vars_for(FQNLookup(config.project_name), config.credentials.type)
     return copy.deepcopy(
         {key: found[key] for key in sorted(found) if key not in config.dependencies}
@@ -37,7 +54,7 @@ def describe(
     def section(name: str, earlier: Mapping[str, bytes], make: Callable[[Any], Any]) -> Any:
         before, now = base[0].sections[name] if base else {}, stored.sections[name]
         return {
-            key: earlier[key] if before.get(key) == now[key] else pickle.dumps(make(value))
+            key: earlier[key] if before.get(key) == now[key] else _dump(make(value))
             for key, value in getattr(manifest, name).items()
         }
 
@@ -49,10 +66,10 @@ def describe(
     paths = sorted({"dbt_project.yml", *(file.path.original_file_path for file in own)})
     asked = {**manifest.env_vars, **config.project_env_vars}
     return Parsed(
-        name=config.project_name,
+        name=str(config.project_name),
         nodes=dict(sorted(nodes.items())),
         macros=dict(sorted(macros.items())),
-        vars=root_vars(config),
+        vars=_root_vars(config),
         hashes={path: hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths},
         unset=frozenset(name for name in asked if asked[name] == DEFAULT_ENV_PLACEHOLDER),
     )
