@@ -1,0 +1,135 @@
+"""Follows the catalog's edges downstream, a whole level in each batch of requests."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from remediation_defs.impact.facts import ASPECTS, Facts
+from remediation_defs.impact.sameness import evident_siblings, plausible_siblings, spellings, twins
+from resources.catalog.port import Catalog
+from resources.catalog.urns import dataset_key, entity_type, field_key
+
+_RUN = "dataProcessInstance"
+# Edge name -> types of its source. Names are reused, so the type matters too.
+_READS = {
+    "Consumes": ("chart", "dashboard", "dataJob", "mlModel"),
+    "Contains": ("dashboard", "mlFeatureTable"),
+    "DashboardContainsDashboard": ("dashboard",),
+    "DataProcessInstanceConsumes": (_RUN,),
+    "DerivedFrom": ("mlFeature", "mlPrimaryKey"),
+    "DownstreamOf": ("dataset", "dataJob"),
+    "KeyedBy": ("mlFeatureTable",),
+    "TrainedBy": ("mlModel", "mlModelGroup"),
+}
+_FEEDS = {
+    "DataProcessInstanceProduces": (_RUN,),
+    "DeployedTo": ("mlModel",),
+    "MemberOf": ("mlModel",),
+    "Produces": ("dataJob",),
+    "UsedBy": ("mlModel", "mlModelGroup"),
+}
+_FEEDERS = frozenset(kind for kinds in _FEEDS.values() for kind in kinds)
+_READS_FIELD = ("Consumes", "DownstreamOf", "consumesField")
+
+Link = tuple[str, str]  # the upstream's URN, then the downstream's
+
+
+class Cone:
+    """The URNs reached so far, and how they connect."""
+
+    def __init__(self, catalog: Catalog, namespace: str) -> None:
+        self._catalog, self._namespace = catalog, namespace
+        self.facts: dict[str, Facts] = {}
+        self.members: set[str] = set()
+        self.links: set[Link] = set()
+        self.same: set[tuple[str, str]] = set()  # siblings and twins
+        self.lookalikes: set[tuple[str, str]] = set()  # differ only in case, but are two tables
+
+    def extend(self, seeds: Iterable[str]) -> None:
+        """Add these URNs, soft-deleted or not, and everything downstream of them."""
+        certain = set(seeds) - self.members
+        reached: set[str] = set()
+        while certain or reached:
+            level = self._admit(certain, reached)
+            self.members |= level
+            certain = {sibling for urn in level for sibling in self._siblings(urn)}
+            certain |= self._follow(level)
+            certain -= self.members
+            reached = {down for up, down in self.links if up in level} - self.members - certain
+
+    def field_readers(self, fields: Collection[str]) -> set[Link]:
+        """Entities outside the cone with a column edge from one of these schemaField URNs."""
+        edges = self._catalog.edges(fields, _READS_FIELD, "in") if fields else ()
+        links = {(_parent(edge.destination), _parent(edge.source)) for edge in edges}
+        links = {link for link in links if link[1] not in self.members}
+        self.read({reader for _, reader in links})
+        return {link for link in links if not self.facts[link[1]].removed}
+
+    def cut_off(self) -> set[str]:
+        """Soft-deleted entities at which the walk stopped, though something live reads them."""
+        deleted = {down for _, down in self.links} - self.members
+        links = set(downstream_links(self._catalog, deleted))
+        links = {(up, down) for up, down in links if down not in self.members}
+        self.read({down for _, down in links})
+        return {up for up, down in links if not self.facts[down].removed}
+
+    def read(self, urns: Collection[str]) -> None:
+        new = {urn for urn in urns if urn not in self.facts}
+        found = self._catalog.get(new, ASPECTS) if new else {}
+        self.facts |= {urn: Facts(urn, found.get(urn, {}), self._namespace) for urn in new}
+
+    def _admit(self, certain: set[str], reached: set[str]) -> set[str]:
+        """The next level: these URNs without soft-deleted consumers, and their twins."""
+        datasets = {urn for urn in certain | reached if dataset_key(urn)}
+        alike = self._catalog.find("urn", datasets) if datasets else set()
+        self.read(certain | reached | alike)
+        level = certain | {urn for urn in reached if not self.facts[urn].removed}
+        by_spelling: dict[str, set[str]] = {}
+        for urn in alike:
+            by_spelling.setdefault(urn.lower(), set()).add(urn)
+        for urn in sorted(level):
+            for other in by_spelling.get(urn.lower(), set()) - {urn}:
+                if twins(self.facts[urn], self.facts[other]):
+                    self.same.add((urn, other))
+                    level.add(other)
+                else:
+                    self.lookalikes.add((urn, other))
+        return level - self.members
+
+    def _siblings(self, urn: str) -> Iterator[str]:
+        facts = self.facts[urn]
+        evident = [upstream for upstream in facts.upstreams if evident_siblings(urn, upstream)]
+        for other in {*facts.siblings, *evident}:
+            if plausible_siblings(urn, other):
+                self.same.add((urn, other))
+                yield other
+            elif other not in facts.upstreams:
+                self.links.add((urn, other))
+
+    def _follow(self, level: set[str]) -> set[str]:
+        """Record the level's links. Returns other spellings of its URNs that have readers.
+
+        DataHub's search knows nothing of a URN that is merely referenced, so those are guessed.
+        """
+        known = self.members | {other for _, other in self.lookalikes}
+        guesses = {(urn, other) for urn in level for other in spellings(urn) - known}
+        links = set(downstream_links(self._catalog, level | {other for _, other in guesses}))
+        self.links |= {link for link in links if link[0] in level}
+        read = {up for up, _ in links}
+        confirmed = {pair for pair in guesses if pair[1] in read}
+        self.same |= confirmed
+        return {other for _, other in confirmed}
+
+
+def downstream_links(catalog: Catalog, urns: Collection[str]) -> Iterator[Link]:
+    """The table-level lineage edges that leave these entities."""
+    for edge in catalog.edges(urns, _READS.keys(), "in") if urns else ():
+        if entity_type(edge.source) in _READS[edge.name]:
+            yield edge.destination, edge.source
+    feeders = [urn for urn in urns if entity_type(urn) in _FEEDERS]
+    for edge in catalog.edges(feeders, _FEEDS.keys(), "out") if feeders else ():
+        if entity_type(edge.source) in _FEEDS[edge.name] and not field_key(edge.destination):
+            yield edge.source, edge.destination
+
+
+def _parent(urn: str) -> str:
+    key = field_key(urn)
+    return key[0] if key else urn

@@ -1,0 +1,39 @@
+"""What the people who read a plan should know about its assets, besides their verdicts."""
+
+from collections.abc import Iterable
+
+from remediation_defs.impact.lineage import Asset, Lineage
+
+_SHOWN = 10
+
+
+def missing_owners(lineage: Lineage) -> tuple[Asset, ...]:
+    return tuple(asset for asset in lineage.assets if asset.urns and not asset.owners)
+
+
+def missing_descriptions(lineage: Lineage) -> tuple[Asset, ...]:
+    return tuple(asset for asset in lineage.assets if asset.urns and not asset.description)
+
+
+def models_at_risk(lineage: Lineage) -> tuple[Asset, ...]:
+    """ML models that are in PROD, or have a deployment in service."""
+    deployments = (a for a in lineage.consumers if a.kind == "mlModelDeployment" and a.production)
+    serving = {model for deployment in deployments for model in deployment.upstreams}
+    models = (asset for asset in lineage.consumers if asset.kind == "mlModel")
+    return tuple(model for model in models if model.production or model.id in serving)
+
+
+def gap_notes(lineage: Lineage) -> tuple[str, ...]:
+    found = (
+        ("Production ML models at risk", models_at_risk(lineage)),
+        ("No owner in the catalog", missing_owners(lineage)),
+        ("No description in the catalog", missing_descriptions(lineage)),
+    )
+    return tuple(f"{title}: {listed(a.name for a in assets)}." for title, assets in found if assets)
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few, and how many more there are."""
+    distinct = sorted(set(names))
+    more = f" and {len(distinct) - _SHOWN} more" if len(distinct) > _SHOWN else ""
+    return ", ".join(distinct[:_SHOWN]) + more

@@ -1,0 +1,128 @@
+"""Finds the datasets that stand for relations and for dbt nodes."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
+
+from remediation_defs.impact.code_graph import CodeNode
+from remediation_defs.impact.cone import downstream_links
+from remediation_defs.impact.facts import Facts
+from remediation_defs.impact.sameness import (
+    evident_siblings,
+    groups,
+    plausible_siblings,
+    spellings,
+    twins,
+)
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.settings import Settings
+from resources.catalog.port import Catalog
+from resources.catalog.urns import (
+    DBT,
+    dataset_key,
+    dataset_urn,
+    entity_type,
+    name_matches,
+    relation_urn,
+)
+
+_IDENTITY = ("datasetProperties", "schemaMetadata", "siblings", "status", "upstreamLineage")
+
+
+class Locator:
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._catalog, self._settings = catalog, settings.catalog
+        self._namespace = settings.namespace
+
+    def candidates(self, unique_ids: Collection[str]) -> dict[str, list[list[str]]]:
+        """The datasets that carry each dbt unique ID. Siblings and twins are one candidate."""
+        urns = self._catalog.find("dbt_unique_id", unique_ids) if unique_ids else set()
+        claims: dict[str, list[Facts]] = {}
+        for facts in self._facts(urns):
+            if facts.unique_id in unique_ids and not facts.removed:
+                claims.setdefault(facts.unique_id, []).append(facts)
+        return {unique_id: self._distinct(found) for unique_id, found in claims.items()}
+
+    def tables(self, nodes: Iterable[CodeNode]) -> dict[str, set[str]]:
+        """By unique ID, the datasets named after each node's relation that are stored or read."""
+        guesses = {
+            node.unique_id: self._guesses(node.relation, [node.adapter])
+            for node in nodes
+            if node.relation
+        }
+        known = self._known({urn for urns in guesses.values() for urn in urns})
+        return {unique_id: urns & known for unique_id, urns in guesses.items()}
+
+    def relation(self, relation: Relation, adapters: Collection[str], identified: bool) -> set[str]:
+        """The datasets named after a relation. Near names count only if it is not `identified`."""
+        if entity_type(relation.name):
+            return {relation.name}
+        exact = self._known(self._guesses(relation, adapters))
+        if exact or identified:
+            return exact
+        name = ".".join(filter(None, (relation.database, relation.schema, relation.name)))
+        return self.named(name, adapters)
+
+    def named(self, name: str, platforms: Collection[str] = ()) -> set[str]:
+        """The datasets whose names end so, on these platforms and dbt if any is there."""
+        found = self._in_scope(self._catalog.find("name", [name]))
+        keys = {urn: key for urn in found if (key := dataset_key(urn)) and name_matches(urn, name)}
+        own = {urn for urn, key in keys.items() if key.platform in (DBT, *platforms)}
+        return own if platforms and own else found
+
+    def distinct(self, urns: Collection[str]) -> list[list[str]]:
+        """These URNs, grouped by the table that they stand for."""
+        return self._distinct(self._facts(urns))
+
+    def _distinct(self, found: list[Facts]) -> list[list[str]]:
+        scope = self._in_scope({facts.urn for facts in found})
+        pairs = [(a.urn, b.urn) for a, b in combinations(found, 2) if _same(a, b) or _same(b, a)]
+        return groups(scope, pairs)
+
+    def _guesses(self, relation: Relation, adapters: Iterable[str]) -> set[str]:
+        guesses = {relation_urn(DBT, relation, self._settings)}
+        env, instance = self._settings.env, self._settings.platform_instance
+        for adapter in adapters:
+            # A source that does not know the default database leaves it out.
+            short = Relation("", relation.schema, relation.name)
+            guesses |= {relation_urn(adapter, name, self._settings) for name in (relation, short)}
+            guesses.add(dataset_urn(adapter, str(relation), env, instance))
+        return guesses
+
+    def _known(self, urns: set[str]) -> set[str]:
+        """Those that are stored and live, or that something reads, in any letter case."""
+        if not urns:
+            return set()
+        read = downstream_links(self._catalog, urns.union(*map(spellings, urns)))
+        live = self._catalog.find("urn", urns)
+        found = {urn.lower() for urn in (*live, *(up for up, _ in read))}
+        exact = urns & live
+        spoken_for = {urn.lower() for urn in exact}
+        return exact | {u for u in urns if u.lower() in found and u.lower() not in spoken_for}
+
+    def _in_scope(self, urns: set[str]) -> set[str]:
+        """Those in the configured environment and instance, if there are any."""
+        keys = {urn: key for urn in urns if (key := dataset_key(urn))}
+        keys = {u: key for u, key in keys.items() if key.env == self._settings.env} or keys
+        instances: Mapping[bool, str] = {
+            True: self._settings.dbt_platform_instance,
+            False: self._settings.platform_instance,
+        }
+        inside = {
+            urn
+            for urn, key in keys.items()
+            if not (instance := instances[key.platform == DBT])
+            or key.name.lower().startswith(f"{instance.lower()}.")
+        }
+        return inside or set(keys)
+
+    def _facts(self, urns: Collection[str]) -> list[Facts]:
+        found = self._catalog.get(urns, _IDENTITY) if urns else {}
+        return [Facts(urn, found.get(urn, {}), self._namespace) for urn in sorted(urns)]
+
+
+def _same(one: Facts, other: Facts) -> bool:
+    return (
+        twins(one, other)
+        or (other.urn in one.siblings and plausible_siblings(one.urn, other.urn))
+        or (other.urn in one.upstreams and evident_siblings(one.urn, other.urn))
+    )

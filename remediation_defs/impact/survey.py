@@ -1,0 +1,199 @@
+"""The catalog's lineage and the dbt projects' own, joined into one graph."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from remediation_defs.impact.code_graph import CodeGraph, CodeNode
+from remediation_defs.impact.gaps import listed
+from remediation_defs.impact.lineage import Asset, Lineage
+from remediation_defs.impact.locate import Locator
+from remediation_defs.impact.ordering import distances, upstreams_first
+from remediation_defs.impact.walk import walk
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.settings import Settings
+from remediation_defs.model.values import Value
+from resources.catalog.port import Catalog
+
+
+class Subject(Value):
+    relation: Relation
+    columns: tuple[str, ...] = ()
+    urns: tuple[str, ...] = ()  # the datasets found for it
+
+
+class Survey(Value):
+    subjects: tuple[Subject, ...]
+    code: CodeGraph
+    lineage: Lineage  # with an asset, though maybe no URN, for every node of `code`
+    ambiguous: dict[str, tuple[str, ...]] = {}  # dbt unique ID -> a URN of each candidate
+
+
+def survey(
+    catalog: Catalog, settings: Settings, subjects: Sequence[Subject], code: CodeGraph
+) -> Survey:
+    """The walk also starts from what the code says is downstream, in case an edge is missing."""
+    locator = Locator(catalog, settings)
+    candidates = locator.candidates({node.unique_id for node in code.nodes})
+    homes = {id_: {urn for urns in found for urn in urns} for id_, found in candidates.items()}
+    unplaced = [node for node in code.nodes if node.hops and node.unique_id not in homes]
+    homes |= locator.tables(unplaced)
+    located = tuple(_locate(subject, code, homes, locator) for subject in subjects)
+    roots: dict[str, set[str]] = {}
+    for subject in located:
+        for urn in subject.urns:
+            roots.setdefault(urn, set()).update(subject.columns)
+        homes |= {node.unique_id: set(subject.urns) for node in _nodes_of(subject, code)}
+    also = {
+        urn: node.hops for node in reversed(code.nodes) for urn in homes.get(node.unique_id, ())
+    }
+    lineage = _joined(walk(catalog, roots, settings.namespace, also), code, homes)
+    return Survey(
+        subjects=located,
+        code=code,
+        lineage=lineage.model_copy(
+            update={"blind_spots": (*_blind_spots(located, lineage), *lineage.blind_spots)}
+        ),
+        ambiguous={
+            unique_id: tuple(urns[0] for urns in found)
+            for unique_id, found in sorted(candidates.items())
+            if len(found) > 1
+        },
+    )
+
+
+def disagreements(found: Survey) -> tuple[str, ...]:
+    """Where the catalog and the dbt projects tell different stories."""
+    in_code = {node.unique_id for node in found.code.nodes}
+    consumers = found.lineage.consumers
+    own_urns = {asset.id: set(asset.urns) for asset in consumers}
+    code_only = [
+        asset.name
+        for asset in consumers
+        if in_code.intersection(asset.unique_ids)
+        and all(up in own_urns[asset.id] for up, _ in asset.links)
+    ]
+    stale = stale_assets(found)
+    catalog_only = [asset.name for asset in consumers if asset.id in stale]
+    notes = (
+        ("The code shows consumers that the catalog's lineage lacks", code_only),
+        (
+            "The catalog shows dbt consumers that the code does not, so it may be stale",
+            catalog_only,
+        ),
+        ("More than one dataset in the catalog claims to be", list(found.ambiguous)),
+    )
+    return tuple(f"{title}: {listed(names)}." for title, names in notes if names)
+
+
+def stale_assets(found: Survey) -> set[str]:
+    """Nodes of the configured projects that only the catalog puts downstream of the change.
+
+    What a job outside dbt feeds is not among them: no `ref` could have shown that.
+    """
+    in_code = {node.unique_id for node in found.code.nodes}
+    assets = found.lineage.assets
+    inside = {a.id: 0 for a in assets if a.hops == 0 or in_code.intersection(a.unique_ids)}
+    reads = {a.id: a.upstreams for a in assets if found.code.covers(a.unique_id)}
+    return distances(inside, reads).keys() - inside.keys()
+
+
+def _nodes_of(subject: Subject, code: CodeGraph) -> list[CodeNode]:
+    table = subject.relation.folded
+    return [node for node in code.nodes if node.relation and node.relation.folded == table]
+
+
+def _locate(
+    subject: Subject, code: CodeGraph, homes: Mapping[str, set[str]], locator: Locator
+) -> Subject:
+    nodes = _nodes_of(subject, code)
+    urns = {urn for node in nodes for urn in homes.get(node.unique_id, ())}
+    urns |= locator.relation(subject.relation, {node.adapter for node in nodes}, bool(urns))
+    return subject.model_copy(update={"urns": tuple(sorted({*urns, *subject.urns}))})
+
+
+def _joined(lineage: Lineage, code: CodeGraph, homes: Mapping[str, set[str]]) -> Lineage:
+    """Give every node of the code an asset, and every asset the code's edges."""
+    assets = {asset.id: asset for asset in lineage.assets}
+    roots = {root.id for root in lineage.roots}
+    places = _places(lineage, code, homes)
+    for node in code.nodes:
+        for id_ in places[node.unique_id]:
+            asset = assets.get(id_) or Asset(id=id_, name=node.name, kind=node.kind, hops=node.hops)
+            parents = {place for parent in node.parents for place in places[parent]} - {id_}
+            unique_ids = tuple(dict.fromkeys((*asset.unique_ids, node.unique_id)))
+            named = (
+                {"name": node.name, "kind": node.kind} if unique_ids[0] == node.unique_id else {}
+            )
+            upstreams = tuple(sorted({*asset.upstreams, *parents}))
+            assets[id_] = asset.model_copy(
+                update={"unique_ids": unique_ids, "upstreams": upstreams, **named}
+            )
+            if node.hops == 0:
+                roots.add(id_)
+    assets = _renamed(assets)
+    roots = {assets[id_].id for id_ in roots}
+    by_id = {asset.id: asset for asset in assets.values()}
+    reads = {id_: asset.upstreams for id_, asset in by_id.items()}
+    nearest = sorted(by_id, key=lambda id_: (by_id[id_].hops, id_))
+    ordered = [by_id[id_] for id_ in upstreams_first(nearest, reads)]
+    return Lineage(
+        roots=tuple(asset for asset in ordered if asset.id in roots),
+        consumers=tuple(asset for asset in ordered if asset.id not in roots),
+        blind_spots=lineage.blind_spots,
+    )
+
+
+def _places(
+    lineage: Lineage, code: CodeGraph, homes: Mapping[str, set[str]]
+) -> dict[str, set[str]]:
+    """The IDs of the assets that stand for each node. Its own, if the catalog has none."""
+    holders: dict[str, set[str]] = {}
+    for asset in lineage.assets:
+        for key in (*asset.unique_ids, *asset.urns, *asset.deleted):
+            holders.setdefault(key, set()).add(asset.id)
+    places: dict[str, set[str]] = {}
+    by_table: dict[Relation | str, set[str]] = {}
+    for node in sorted(code.nodes, key=lambda node: node.kind == "source"):
+        keys = (node.unique_id, *homes.get(node.unique_id, ()))
+        found = {id_ for key in keys for id_ in holders.get(key, ())}
+        table = node.relation.folded if node.relation else node.unique_id
+        places[node.unique_id] = found or by_table.get(table) or {node.unique_id}
+        by_table.setdefault(table, places[node.unique_id])
+    return places
+
+
+def _renamed(assets: Mapping[str, Asset]) -> dict[str, Asset]:
+    """A table that only the code knew for a dbt node takes that node's ID, if it alone has it."""
+    claims: dict[str, list[str]] = {}
+    for id_, asset in assets.items():
+        claims.setdefault(asset.unique_id, []).append(id_)
+    new = {ids[0]: unique_id for unique_id, ids in claims.items() if unique_id and len(ids) == 1}
+    if all(old == unique_id for old, unique_id in new.items()):
+        return dict(assets)
+    return {
+        id_: asset.model_copy(
+            update={
+                "id": new.get(id_, id_),
+                "upstreams": tuple(sorted(new.get(up, up) for up in asset.upstreams)),
+                "column_edges": tuple(
+                    edge.model_copy(update={"upstream": new.get(edge.upstream, edge.upstream)})
+                    for edge in asset.column_edges
+                ),
+            }
+        )
+        for id_, asset in assets.items()
+    }
+
+
+def _blind_spots(subjects: Sequence[Subject], lineage: Lineage) -> Iterator[str]:
+    for subject in subjects:
+        tables = [root for root in lineage.roots if set(root.urns) & set(subject.urns)]
+        if not subject.urns:
+            yield (
+                f"The catalog does not know {subject.relation}, so it cannot show what reads it"
+                " outside the configured repositories."
+            )
+        elif len(tables) > 1:
+            yield (
+                f"{subject.relation} matches several datasets, and all were followed:"
+                f" {listed(table.urns[0] for table in tables)}."
+            )
