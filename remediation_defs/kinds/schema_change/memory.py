@@ -1,0 +1,86 @@
+"""Recall the playbooks of earlier migrations with the same pattern. Recall proves nothing."""
+
+import json
+import re
+from collections.abc import Collection
+
+from remediation_defs.delivery.catalog.documents import Document, document_urn, published
+from remediation_defs.impact.baseline import columns_in
+from remediation_defs.model.change import Action, Change, SchemaChange
+from remediation_defs.model.migration import Migration
+from remediation_defs.model.stages import Impact
+from resources.catalog.urns import name_matches
+from resources.services import Services
+
+_RECALLED = 2
+_DECISIONS_SHOWN = 5
+_SYNONYMS = {"NUMERIC": "DECIMAL", "INT": "INTEGER", "REAL": "FLOAT", "TEXT": "VARCHAR"}
+
+
+def recall(services: Services, migration: Migration, impact: Impact) -> tuple[str, ...]:
+    """A sentence for each playbook, with its decisions and where to read it."""
+    wanted = patterns(services, migration, impact)
+    return tuple(map(_sentence, earlier_playbooks(services, migration.id, wanted, impact)))
+
+
+def patterns(services: Services, migration: Migration, impact: Impact) -> list[str]:
+    """What kind of change this is, whatever the table: `retype FLOAT to DECIMAL`, `rename`."""
+    found = set()
+    for change in SchemaChange.model_validate(migration.request.body).changes:
+        if change.action is Action.RETYPE:
+            old = change.old_type or _catalog_type(services, change, impact) or "an unknown type"
+            found.add(f"retype {_base_type(old)} to {_base_type(change.to)}")
+        else:
+            found.add(change.action.replace("_", " "))
+    return sorted(found)
+
+
+def earlier_playbooks(
+    services: Services, migration_id: str, wanted: Collection[str], impact: Impact
+) -> list[Document]:
+    """Those about the most of the same assets first, then the newest."""
+    namespace = services.settings.namespace
+    assets = {*impact.roots, *(urn for consumer in impact.consumers for urn in consumer.urns)}
+    alike = [
+        document
+        for document in published(services.catalog, namespace)
+        if document.urn != document_urn(namespace, migration_id)
+        and any(pattern in wanted for pattern in document.facts.get("patterns", "").split("; "))
+    ]
+    return sorted(alike, key=lambda document: -len(assets & set(document.assets)))[:_RECALLED]
+
+
+def roots_of(change: Change, impact: Impact) -> list[str]:
+    """The URNs of the relation that changes. A platform instance may prefix their names."""
+    return [u for u in impact.roots if u == change.relation or name_matches(u, change.relation)]
+
+
+def _catalog_type(services: Services, change: Change, impact: Impact) -> str:
+    entities = services.catalog.get(roots_of(change, impact), ["schemaMetadata"])
+    for _, aspects in sorted(entities.items()):
+        for column in columns_in(aspects["schemaMetadata"].value):
+            if column.name.lower() == change.column.lower() and column.type:
+                return column.type
+    return ""
+
+
+def _base_type(text: str) -> str:
+    name = " ".join(re.sub(r"\(.*\)", " ", text).upper().split())
+    return _SYNONYMS.get(name, name)
+
+
+def _sentence(playbook: Document) -> str:
+    facts = playbook.facts
+    try:
+        decided = [f"{name}: {answer}" for name, answer in json.loads(facts["decisions"]).items()]
+    except (KeyError, ValueError, AttributeError):  # anyone may edit a document's properties
+        decided = []
+    shown = "; ".join(decided[:_DECISIONS_SHOWN]) or "none"
+    if len(decided) > _DECISIONS_SHOWN:
+        shown += f"; and {len(decided) - _DECISIONS_SHOWN} more"
+    return (
+        f"An earlier migration had the same pattern ({facts['patterns']}): "
+        f"{facts.get('migration_id', playbook.title)}, now {facts.get('state', 'unknown')}, "
+        f"with {facts.get('verdicts', 'no verdicts')}. Its decisions: {shown}. "
+        f"Its playbook is {playbook.urn}. None of it counts as evidence here."
+    )

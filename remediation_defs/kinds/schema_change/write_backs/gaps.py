@@ -1,0 +1,136 @@
+"""Owners and descriptions for assets that have none, each with the evidence it came from.
+
+What we proposed earlier counts as missing, so that planning again gives the same effects.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from remediation_defs.delivery.catalog.code_owners import LOCATIONS, code_owners
+from remediation_defs.delivery.catalog.marks import PROPOSED, is_asset, their_owners
+from remediation_defs.impact.dbt_aspects import declared_owners
+from remediation_defs.model.consumer import Consumer, Finding
+from remediation_defs.model.stages import Impact
+from resources.catalog.port import Json
+from resources.catalog.urns import entity_type, short_name
+from resources.dbt.project import Node, Project
+from resources.dbt.reader import open_projects
+from resources.git.checkout import read_files
+from resources.services import Services
+
+_INGESTED = ("status", "datasetProperties", "schemaMetadata", "upstreamLineage")
+_DESCRIBED = ("editableDatasetProperties", "datasetProperties")
+
+
+class Assets:
+    """The evidence about a plan's assets: one read of the catalog, and code only when asked."""
+
+    def __init__(
+        self,
+        services: Services,
+        impact: Impact,
+        findings: Sequence[Finding],
+        projects: Sequence[Project] | None,
+    ) -> None:
+        self._services, self._impact, self._projects = services, impact, projects
+        self.consumers = {finding.consumer.id: finding.consumer for finding in findings}
+        urns = {*impact.roots, *(urn for c in self.consumers.values() for urn in c.urns)}
+        self._entities = services.catalog.get(urns, {*_INGESTED, *_DESCRIBED, "ownership"})
+        self._rules: dict[str, str] = {}
+
+    def exists(self, urn: str) -> bool:
+        return any(name in self._entities.get(urn, {}) for name in _INGESTED)
+
+    def owners(self, urns: Iterable[str]) -> tuple[str, ...]:
+        namespace = self._services.settings.namespace
+        found = (their_owners(self._value(urn, "ownership"), namespace) for urn in urns)
+        return tuple(sorted({owner for owners in found for owner in owners}))
+
+    def description(self, urns: Iterable[str]) -> str:
+        texts = (self._value(u, name).get("description") or "" for u in urns for name in _DESCRIBED)
+        return next((t.strip() for t in texts if t.strip() and not t.endswith(PROPOSED)), "")
+
+    def upstreams(self, consumer: Consumer) -> list[tuple[str, ...]]:
+        """The URNs of each affected asset that it reads."""
+        if not consumer.upstreams:
+            # With several changed tables, nothing says which of them it reads.
+            names = {short_name(u).lower() for u in self._impact.roots if _is_dataset(u)}
+            return [self._impact.roots] if len(names) == 1 else []
+        return [self.consumers[i].urns for i in consumer.upstreams if i in self.consumers]
+
+    def node(self, consumer: Consumer) -> Node | None:
+        if not (consumer.unique_id and consumer.repository):
+            return None
+        return self._nodes.get((consumer.repository, consumer.unique_id))
+
+    def code_owners(self, consumer: Consumer) -> tuple[str, ...]:
+        name = consumer.repository
+        if not consumer.path or name not in self._impact.commits:
+            return ()
+        if name not in self._rules:
+            services, commit = self._services, self._impact.commits[name]
+            files = read_files(services.home, services.settings.repository(name), commit, LOCATIONS)
+            data = next((files[path] for path in LOCATIONS if path in files), b"")
+            self._rules[name] = data.decode("utf-8-sig", errors="replace")
+        return code_owners(self._rules[name], consumer.path)
+
+    @cached_property
+    def _nodes(self) -> dict[tuple[str, str], Node]:
+        projects = self._projects
+        if projects is None:
+            projects = open_projects(self._services, self._impact.commits)
+        return {(p.repository, key): node for p in projects for key, node in p.nodes.items()}
+
+    def _value(self, urn: str, name: str) -> Json:
+        aspect = self._entities.get(urn, {}).get(name)
+        return aspect.value if aspect else {}
+
+
+def propose_owners(assets: Assets) -> dict[str, Any]:
+    proposals = {}
+    for consumer in assets.consumers.values():
+        if not assets.owners(consumer.urns):
+            owners, source = _owner_evidence(assets, consumer)
+            if owners:
+                urn = next(filter(is_asset, consumer.urns))
+                proposals[urn] = {"owners": list(owners), "from": source}
+    return proposals
+
+
+def propose_descriptions(assets: Assets) -> dict[str, Any]:
+    proposals = {}
+    for consumer in assets.consumers.values():
+        urn = next(filter(_is_dataset, consumer.urns), None)
+        if urn and not assets.description(consumer.urns):
+            text, source = _description_evidence(assets, consumer)
+            if text:
+                proposals[urn] = {"text": text, "from": source}
+    return proposals
+
+
+def _owner_evidence(assets: Assets, consumer: Consumer) -> tuple[tuple[str, ...], str]:
+    if (node := assets.node(consumer)) and (owners := declared_owners(node)):
+        return owners, "dbt meta"
+    if owners := assets.code_owners(consumer):
+        return owners, "CODEOWNERS"
+    # A table's owner is a fair guess for a table built from it, but not for a dashboard or a model.
+    upstream = {assets.owners(urns) for urns in assets.upstreams(consumer)}
+    if len(upstream) == 1 and any(map(_is_dataset, consumer.urns)):
+        return upstream.pop(), "upstream"
+    return (), ""
+
+
+def _description_evidence(assets: Assets, consumer: Consumer) -> tuple[str, str]:
+    if (node := assets.node(consumer)) and (text := node.details.get("description", "").strip()):
+        return text, "dbt docs"
+    for urns in assets.upstreams(consumer):
+        table = next(filter(_is_dataset, urns), None)
+        if table and (text := assets.description(urns)):
+            quoted = text.split("\n\n")[0]
+            return f'Reads {short_name(table)}, which is described as: "{quoted}"', "upstream"
+    return "", ""
+
+
+def _is_dataset(urn: str) -> bool:
+    return entity_type(urn) == "dataset"

@@ -1,0 +1,94 @@
+"""The words of the playbook: what changed, what was found, and what people decided."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from remediation_defs.kinds.schema_change.write_backs.effects import evidence_of
+from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.migration import State
+from remediation_defs.model.plan import Delivery
+from remediation_defs.report.escape import markdown
+
+_ROWS = 500  # held consumers come first, so these are the ones worth reading
+
+
+def decision_text(delivery: Delivery, state: State) -> str:
+    names = ", ".join(dict.fromkeys(approval.approver for approval in delivery.approvals))
+    approved = f"Approved for review, not for merge, by {names}."
+    if state is State.ABORTED:
+        return f"Aborted. Nothing that was merged has been rolled back. Earlier: {approved}"
+    return approved
+
+
+def review_links(delivery: Delivery) -> dict[str, str]:
+    """The web addresses in the receipts of the review effects, with their targets."""
+    return {
+        receipt.link: receipt.target
+        for receipt in delivery.receipts
+        if receipt.link.startswith(("https://", "http://"))
+        and not receipt.effect.startswith("catalog_")
+    }
+
+
+def playbook_facts(delivery: Delivery, state: State, patterns: Sequence[str]) -> dict[str, str]:
+    """What a later migration recalls."""
+    findings = delivery.plan.verification.findings
+    counts = Counter(finding.verdict for finding in findings)
+    decisions = {
+        f"{finding.consumer.name} (held for {finding.reason})": delivery.decisions[consumer_id]
+        for finding in findings
+        if (consumer_id := finding.consumer.id) in delivery.decisions
+    }
+    return {
+        "migration_id": delivery.migration.id,
+        "state": state.value,
+        "plan_digest": delivery.plan.digest,
+        "patterns": "; ".join(patterns),
+        "verdicts": ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict),
+        "decisions": json.dumps(decisions, ensure_ascii=False),
+    }
+
+
+def playbook_text(delivery: Delivery, state: State) -> str:
+    plan, verification = delivery.plan, delivery.plan.verification
+    request = SchemaChange.model_validate(plan.request.body)
+    lines = [
+        f"**{state}.** {markdown(decision_text(delivery, state))}",
+        "",
+        f"Migration `{plan.migration_id}`, plan `{plan.digest}`, strategy `{request.strategy}`.",
+    ]
+    changes = [f"{c}{' (a guess, confirmed by the approval)' * c.guessed}" for c in request.changes]
+    lines += _section("Change", [f"- {markdown(change)}" for change in changes])
+    lines += _section("Consumers", _consumer_table(delivery))
+    lines += _section(
+        f"Rollout: {verification.rollout}",
+        [f"1. {markdown(step.name)}: {markdown(step.description)}" for step in verification.steps],
+    )
+    lines += _section(
+        "Review", [f"- {markdown(name)}: <{url}>" for url, name in review_links(delivery).items()]
+    )
+    unseen = dict.fromkeys((*plan.impact.blind_spots, *verification.blind_spots))
+    lines += _section("What could not be seen", [f"- {markdown(spot)}" for spot in unseen])
+    return "\n".join(lines)
+
+
+def _consumer_table(delivery: Delivery) -> list[str]:
+    findings = sorted(delivery.plan.verification.findings, key=lambda f: f.verdict != Verdict.HELD)
+    if not findings:
+        return ["None was found."]
+    lines = ["| Consumer | Kind | Evidence | Decision |", "|---|---|---|---|"]
+    for finding in findings[:_ROWS]:
+        consumer = finding.consumer
+        waiting = "undecided" if finding.verdict is Verdict.HELD else ""
+        decision = delivery.decisions.get(consumer.id, waiting)
+        cells = (consumer.name, consumer.kind, evidence_of(finding), decision)
+        lines.append(f"| {' | '.join(map(markdown, cells))} |")
+    if len(findings) > _ROWS:
+        lines += ["", f"`remediate show {delivery.migration.id}` lists all {len(findings)}."]
+    return lines
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return ["", f"## {title}", "", *lines] if lines else []
