@@ -30,3 +30,11 @@ class Services:
         from resources.ledger.store import open_ledger
 
         return open_ledger(self.home, self.settings)
+
+
+def load_services(progress: Callable[[str], None] = lambda message: None) -> Services:
+    """The services of the state folder that REMEDIATION_HOME names."""
+    from resources.settings_file import load_settings
+
+    home = Home.from_environment()
+    return Services(home, load_settings(home), progress)

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +19,9 @@ _WRITER_LOCK = 0x52454D44  # any number; it names our advisory lock
 
 class Database:
     def __init__(self, url: sa.URL | str) -> None:
-        # Unpooled, so that a long-lived sensor process holds no file or connection while idle.
-        self._engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+        self._engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        # A sensor's process lives long, and opens the ledger on every tick.
+        weakref.finalize(self, self._engine.dispose)
         self._sqlite = self._engine.dialect.name == "sqlite"
         if self._sqlite:
             sa.event.listen(self._engine, "connect", _configure_sqlite)

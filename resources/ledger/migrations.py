@@ -18,7 +18,7 @@ from resources.ledger.tables import migrations, triggers
 OPEN_STATES = tuple(state for state in State if not state.ended)
 _NEXT = {
     State.DETECTED: (State.PREPARING, State.ABORTED),
-    State.PREPARING: (State.NEEDS_APPROVAL, State.ABORTED),
+    State.PREPARING: (State.PREPARING, State.NEEDS_APPROVAL, State.ABORTED),
     State.NEEDS_APPROVAL: (State.PREPARING, State.PREPARED, State.ABORTED),
     State.PREPARED: (State.PREPARING, State.COMMITTED, State.ABORTED),
 }

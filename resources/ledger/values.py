@@ -27,11 +27,15 @@ class Values:
             }
 
     def put(self, namespace: str, values: Mapping[str, Any]) -> None:
-        """Write all of them or none."""
-        rows = [{"namespace": namespace, "key": k, "value": v} for k, v in values.items()]
-        if rows:
-            with self._database.write() as connection:
-                _delete(connection, namespace, values)
+        """Write all of them or none. A value of None deletes its key."""
+        rows = [
+            {"namespace": namespace, "key": key, "value": value}
+            for key, value in values.items()
+            if value is not None
+        ]
+        with self._database.write() as connection:
+            _delete(connection, namespace, values)
+            if rows:
                 connection.execute(entries.insert(), rows)
 
     def delete(self, namespace: str, keys: Iterable[str]) -> None:

@@ -1,0 +1,32 @@
+"""A failed step becomes an event with a cause, and one message in the UI."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import dagster as dg
+
+from remediation_defs.model.errors import RemediationError
+from resources.runtime import Runtime
+
+
+@contextmanager
+def recorded(runtime: Runtime, migration_id: str | None, run_id: str) -> Iterator[None]:
+    try:
+        yield
+    except RemediationError as error:
+        _record(runtime, migration_id, run=run_id, code=error.code, message=str(error))
+        raise dg.Failure(str(error), {"code": error.code}, allow_retries=False) from error
+    except Exception as error:
+        message = f"{type(error).__name__}: {error}"
+        _record(runtime, migration_id, run=run_id, code="internal_error", message=message)
+        raise
+    except BaseException:
+        _record(runtime, migration_id, run=run_id, code="interrupted", message="It was stopped.")
+        raise
+
+
+def _record(runtime: Runtime, migration_id: str | None, **detail: str) -> None:
+    with suppress(RemediationError):  # the ledger may be what failed; the first cause matters more
+        ledger = runtime.services.ledger
+        if migration_id and ledger.migrations.find(migration_id):
+            ledger.events.add(migration_id, "failure", **detail)

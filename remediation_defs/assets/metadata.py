@@ -1,0 +1,105 @@
+"""What each materialization shows in the UI."""
+
+from collections import Counter
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import dagster as dg
+import yaml
+
+from remediation_defs.delivery.planning import Packaged
+from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.plan import Delivery, Gate, Plan
+from remediation_defs.model.stages import Impact, Preparation, Verification
+from remediation_defs.report import markdown
+from remediation_defs.report.escape import fenced
+from remediation_defs.report.standing import fetch_lines, tally
+from resources.dagster_wiring import LOCATION, PARTITION_TAG, approval_config
+
+Metadata = dict[str, Any]
+
+
+def of_impact(impact: Impact) -> Metadata:
+    return {"consumer_count": len(impact.consumers)} | _texts(
+        consumers=markdown.consumers_table(impact.consumers),
+        commits=markdown.table(("Repository", "Commit"), impact.commits.items()),
+        not_covered=markdown.bullets(impact.blind_spots),
+        notes=markdown.bullets(impact.notes),
+    )
+
+
+def of_preparation(preparation: Preparation) -> Metadata:
+    return {"file_count": len(preparation.patches)} | _texts(
+        candidates=markdown.findings_table(preparation.findings),
+        unproved_diff=markdown.diff_text(preparation.patches),
+    )
+
+
+def of_verification(verification: Verification) -> Metadata:
+    counts = Counter(finding.verdict for finding in verification.findings)
+    verdicts: Metadata = {verdict.value: counts[verdict] for verdict in Verdict}
+    return {"passed": not verification.blockers, **verdicts} | _texts(
+        blockers=markdown.bullets(verification.blockers),
+        proofs=markdown.findings_table(verification.findings),
+        steps=markdown.steps_text(verification),
+        not_covered=markdown.bullets(verification.blind_spots),
+    )
+
+
+def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
+    plan, migration = packaged.plan, packaged.migration
+    approvable = not migration.state.ended and not plan.verification.blockers
+    effects = [(e.kind, e.target, e.summary, _when(e.condition, e.deferred)) for e in plan.effects]
+    facts: Metadata = {"state": migration.state.value, "summary": tally(delivery)}
+    facts["plan_digest"] = plan.digest
+    if packaged.previous_digest:
+        facts["digest_changed"] = packaged.previous_digest != plan.digest
+    return facts | _texts(
+        # An entry of its own, because the UI folds long markdown away.
+        approve=f"[Approve this plan]({approval_link(plan)})" if approvable else "",
+        differences=markdown.bullets(packaged.differences),
+        consumers=markdown.findings_table(plan.verification.findings),
+        diff=markdown.diff_text(plan.verification.patches),
+        effects=markdown.table(("Effect", "Target", "What", "When"), effects),
+        review=markdown.review_text(delivery),
+    )
+
+
+def of_delivery(delivery: Delivery) -> Metadata:
+    fetch = "\n".join(fetch_lines(delivery))
+    statuses = Counter(receipt.status.value for receipt in delivery.receipts)
+    facts: Metadata = {
+        "state": delivery.migration.state.value,
+        "plan_digest": delivery.plan.digest,
+        "approved_by": ", ".join(dict.fromkeys(each.approver for each in delivery.approvals)),
+        "summary": tally(delivery),
+        **statuses,
+    }
+    return facts | _texts(
+        fetch=fetch and fenced(fetch, "sh"), receipts=markdown.receipts_table(delivery.receipts)
+    )
+
+
+def of_gate(gate: Gate) -> Metadata:
+    facts: Metadata = {"open": gate.open, "summary": gate.summary}
+    return facts | _texts(waiting_for=markdown.bullets(gate.waiting))
+
+
+def approval_link(plan: Plan) -> str:
+    """Opens the Launchpad with all but the approver's name filled in."""
+    query = {
+        "config": yaml.safe_dump(approval_config("", plan.digest, {}), sort_keys=False),
+        "tags[0][key]": PARTITION_TAG,
+        "tags[0][value]": plan.migration_id,
+    }
+    return f"/locations/{LOCATION}/jobs/apply/playground/setup?{urlencode(query, quote_via=quote)}"
+
+
+def _when(condition: str, deferred: bool) -> str:
+    if condition:
+        return f"if {condition} is decided apply"
+    return "once the gate opens" if deferred else "on approval"
+
+
+def _texts(**entries: str) -> Metadata:
+    return {name: dg.MetadataValue.md(text) for name, text in entries.items() if text}

@@ -1,0 +1,63 @@
+"""`remediate diff`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, MigrationId, open_services, print_json, progress
+from remediation_defs.model.errors import BadInput, Refused, did_you_mean
+from remediation_defs.report.escape import printable
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(diff)
+
+
+def diff(
+    migration_id: MigrationId,
+    repo: Annotated[str, typer.Option(metavar="NAME", help="One of several repositories.")] = "",
+    held: Annotated[
+        bool, typer.Option("--held", help="Include verified patches that wait for a decision.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the verified patches, ready for `git apply` at the repository's root."""
+    from remediation_defs.delivery.record import load_delivery
+    from remediation_defs.report.diff import released_patches, unified_diff
+
+    services = open_services()
+    delivery = load_delivery(services, services.ledger.migrations.get(migration_id))
+    if delivery is None:
+        next_step = f"Run `remediate plan again {migration_id}`."
+        raise Refused("no_plan", f"{migration_id} has no plan yet.", next_step)
+    verification = delivery.plan.verification
+    patches = verification.patches if held else released_patches(verification, delivery.decisions)
+    patched = sorted({patch.repository for patch in patches})
+    known = sorted({*patched, *delivery.plan.impact.commits})
+    if repo and repo not in known:
+        hint = did_you_mean(repo, known) or f"It has {', '.join(known) or 'none'}."
+        raise BadInput("unknown_repository", f"The plan has no repository {repo!r}.", hint)
+    diffs = {
+        name: unified_diff(patch for patch in patches if patch.repository == name)
+        for name in ([repo] if repo else patched)
+    }
+    if as_json:
+        print_json({"migration_id": migration_id, "diffs": diffs})
+    elif len(diffs) > 1:
+        message = f"The plan patches {', '.join(patched)}."
+        raise BadInput("several_repositories", message, "Pick one with --repo NAME.")
+    else:
+        _write("".join(diffs.values()))
+
+
+def _write(text: str) -> None:
+    if not text:
+        progress("There is nothing to patch.")
+    elif sys.stdout.isatty():
+        for line in printable(text).removesuffix("\n").split("\n"):
+            typer.secho(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()

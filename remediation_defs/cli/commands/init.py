@@ -1,0 +1,61 @@
+"""`remediate init`: write the configuration and fill the embedded catalog."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, out, print_json, progress
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.home import Home
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)
+
+
+def init(
+    dbt: Annotated[
+        list[Path] | None,
+        typer.Option("--dbt", metavar="DIR", help="A dbt project in a git checkout. Repeatable."),
+    ] = None,
+    target: Annotated[str, typer.Option(help="The dbt target, if not the profile's own.")] = "",
+    variables: Annotated[
+        str, typer.Option("--vars", metavar="YAML", help="As for dbt: '{key: value}'.")
+    ] = "",
+    profiles_dir: Annotated[
+        str, typer.Option(metavar="DIR", help="Where profiles.yml is, if not where dbt looks.")
+    ] = "",
+    env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A variable that the project may read. Repeatable."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the configuration and fill the embedded catalog.
+
+    Running it again adds or updates projects, and keeps your edits to remediation.yml.
+    """
+    from remediation_defs.cli.projects import ProjectOptions, with_project
+    from remediation_defs.impact.sync import sync_catalog
+    from remediation_defs.model.settings import Settings
+    from resources.services import Services
+    from resources.settings_file import load_settings, save_settings
+
+    if not dbt and (target or variables or profiles_dir or env):
+        raise BadInput("no_project", "These options describe a project.", "Add --dbt FOLDER.")
+    home = Home.from_environment()
+    settings = load_settings(home) if home.settings_file.exists() else Settings()
+    options = ProjectOptions.parse(target, variables, profiles_dir, env or [])
+    for folder in dbt or []:
+        settings = with_project(home, settings, folder, options)
+    # The configuration is written last, so that a project that cannot be read leaves none.
+    synced = sync_catalog(Services(home, settings, progress))
+    save_settings(home, settings)
+    if as_json:
+        names = [repository.name for repository in settings.repositories]
+        print_json({"home": str(home.root), "repositories": names, "summary": str(synced)})
+        return
+    out.print(f"{synced}\nThe configuration is in {home.settings_file}.", soft_wrap=True)
+    planned = "plan rename RELATION.COLUMN NEW" if settings.repositories else "init --dbt FOLDER"
+    out.print(f"Next: remediate {planned}", soft_wrap=True)

@@ -1,0 +1,23 @@
+"""`remediate list`."""
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, open_services, out, print_json
+
+
+def register(app: typer.Typer) -> None:
+    app.command("list")(list_migrations)
+
+
+def list_migrations(as_json: JsonFlag = False) -> None:
+    """List the migrations, oldest first."""
+    from remediation_defs.report.standing import migration_json
+    from remediation_defs.report.terminal import print_migrations
+
+    migrations = open_services().ledger.migrations.list()
+    if as_json:
+        print_json({"migrations": [migration_json(migration) for migration in migrations]})
+    elif migrations:
+        print_migrations(out, migrations)
+    else:
+        out.print("There are no migrations yet. `remediate plan --help` shows how to start one.")

@@ -1,0 +1,130 @@
+"""`remediate plan`: declare a schema change, and get verified patches."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, MigrationId, open_services
+from remediation_defs.model.change import Action, Change, SchemaChange, Strategy
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.migration import KindName
+
+_Column = Annotated[
+    str,
+    typer.Argument(
+        metavar="RELATION.COLUMN",
+        help="The relation is schema.table, database.schema.table or a dbt name.",
+    ),
+]
+_Strategy = Annotated[
+    Strategy | None,
+    typer.Option(
+        case_sensitive=False,
+        help="contain, the default, keeps every model's output names; propagate passes changes on.",
+    ),
+]
+_Tolerance = Annotated[
+    float | None, typer.Option(min=0, metavar="N", help="How far a number may move in a retype.")
+]
+_ProducerPr = Annotated[
+    str | None, typer.Option(metavar="URL", help="The pull request that makes the change.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, help="Find, repair and prove. Changes nothing.")
+    for command in (rename, retype, drop, file, again):
+        group.command()(command)
+    app.add_typer(group, name="plan")
+
+
+def rename(
+    column: _Column,
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The new name.")],
+    strategy: _Strategy = None,
+    producer_pr: _ProducerPr = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rename a column."""
+    _plan(_one(Action.RENAME, column, new), as_json, strategy, None, producer_pr)
+
+
+def retype(
+    column: _Column,
+    new: Annotated[str, typer.Argument(metavar="TYPE", help="Such as 'decimal(18,2)'.")],
+    strategy: _Strategy = None,
+    tolerance: _Tolerance = None,
+    producer_pr: _ProducerPr = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Change a column's type."""
+    _plan(_one(Action.RETYPE, column, new), as_json, strategy, tolerance, producer_pr)
+
+
+def drop(
+    column: _Column,
+    strategy: _Strategy = None,
+    producer_pr: _ProducerPr = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Drop a column."""
+    _plan(_one(Action.DROP, column, ""), as_json, strategy, None, producer_pr)
+
+
+def file(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="ALTER TABLE statements, or YAML.")],
+    strategy: _Strategy = None,
+    tolerance: _Tolerance = None,
+    producer_pr: _ProducerPr = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make several changes at once. Options override the file's."""
+    from remediation_defs.kinds.schema_change.change_file import read_changes
+
+    _plan(read_changes(path), as_json, strategy, tolerance, producer_pr)
+
+
+def again(migration_id: MigrationId, as_json: JsonFlag = False) -> None:
+    """Plan a migration of any kind afresh, and say what changed."""
+    from remediation_defs.cli.migrations import plan_again
+
+    plan_again(open_services(), migration_id, as_json)
+
+
+def _one(action: Action, subject: str, to: str) -> SchemaChange:
+    relation, column = _split(subject.strip())
+    if not relation or not column:
+        raise BadInput(
+            "bad_column", f"{subject!r} names no column.", "Write it like raw.orders.user_id."
+        )
+    return SchemaChange(changes=(Change(action=action, relation=relation, column=column, to=to),))
+
+
+def _split(subject: str) -> tuple[str, str]:
+    """At the last dot outside double quotes. The column loses its quotes."""
+    dots = [i for i, c in enumerate(subject) if c == "." and subject.count('"', i) % 2 == 0]
+    if not dots:
+        return "", subject
+    relation, column = subject[: dots[-1]], subject[dots[-1] + 1 :]
+    if len(column) > 1 and column[0] == column[-1] == '"':
+        column = column[1:-1].replace('""', '"')
+    return relation, column
+
+
+def _plan(
+    change: SchemaChange,
+    as_json: bool,
+    strategy: Strategy | None,
+    tolerance: float | None,
+    producer_pr: str | None,
+) -> None:
+    from remediation_defs.cli.migrations import plan_request
+
+    if tolerance is not None and not math.isfinite(tolerance):
+        raise BadInput("bad_option", "--tolerance has to be a finite number.")
+    options = {"strategy": strategy, "tolerance": tolerance, "producer_pr": producer_pr}
+    given = {name: value for name, value in options.items() if value is not None}
+    body = change.model_copy(update=given).model_dump(mode="json")
+    plan_request(open_services(), KindName.SCHEMA_CHANGE, body, as_json)

@@ -1,0 +1,28 @@
+"""`remediate show`."""
+
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, MigrationId, open_services, out, print_json
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(show)
+
+
+def show(
+    migration_id: MigrationId,
+    everything: Annotated[bool, typer.Option("--all", help="Do not fold long lists.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a migration's plan, decisions and receipts."""
+    from remediation_defs.delivery.record import load_standing
+    from remediation_defs.report.standing import standing_json
+    from remediation_defs.report.terminal import print_standing
+
+    standing = load_standing(open_services(), migration_id)
+    if as_json:
+        print_json(standing_json(standing))
+    else:
+        print_standing(out, standing, everything=everything)

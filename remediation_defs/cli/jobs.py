@@ -1,0 +1,65 @@
+"""Running the Dagster jobs in this process, on the instance that the UI shows."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+
+from remediation_defs.assets.graph import graph
+from remediation_defs.model.errors import BadInput, RemediationError
+from remediation_defs.model.migration import State
+from resources.dagster_wiring import PARTITIONS, open_instance
+from resources.runtime import Runtime
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_job(
+    runtime: Runtime, name: str, migration_id: str, config: Mapping[str, Any] | None = None
+) -> None:
+    """Raises the error that failed the run."""
+    with open_instance(runtime.services) as instance:
+        _execute(instance, runtime, name, migration_id, config or {}, str(uuid.uuid4()))
+
+
+def run_plan(runtime: Runtime, migration_id: str) -> None:
+    """A request that turns out to be bad input on its first run leaves nothing behind."""
+    services, run_id = runtime.services, str(uuid.uuid4())
+    migrations = services.ledger.migrations
+    with (
+        services.ledger.leases.hold(f"the plan for {migration_id}", waiting=services.progress),
+        open_instance(services) as instance,
+    ):
+        migration = migrations.get(migration_id)
+        first = migration.state is State.DETECTED and not migration.request.trigger
+        try:
+            _execute(instance, runtime, "plan", migration_id, {}, run_id)
+        except BadInput:
+            if first and migrations.discard(migration_id):
+                instance.delete_run(run_id)
+                instance.delete_dynamic_partition(PARTITIONS, migration_id)
+            raise
+
+
+def _execute(
+    instance: dg.DagsterInstance,
+    runtime: Runtime,
+    name: str,
+    migration_id: str,
+    config: Mapping[str, Any],
+    run_id: str,
+) -> None:
+    instance.add_dynamic_partitions(PARTITIONS, [migration_id])
+    job = graph(dg.ResourceDefinition.hardcoded_resource(runtime)).resolve_job_def(name)
+    try:
+        job.execute_in_process(
+            {**config, **_QUIET}, instance=instance, partition_key=migration_id, run_id=run_id
+        )
+    except dg.DagsterExecutionInterruptedError as error:
+        raise KeyboardInterrupt from error
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, RemediationError):
+            cause = cause.__cause__
+        raise (cause or error) from None

@@ -1,0 +1,74 @@
+"""The `remediate` command."""
+
+import io
+import signal
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli import commands
+from remediation_defs.cli.context import error_json, print_error, print_json
+from remediation_defs.model.errors import Failure, RemediationError
+
+
+def main() -> None:
+    # As on Ctrl-C, so that leases are released and workers and sandboxes are closed.
+    signal.signal(signal.SIGTERM, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        build_app()(prog_name="remediate")
+    except RemediationError as error:
+        _fail(error)
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        _fail(Failure("system_error", f"{error.strerror or error}{place}.", "Mend that and retry."))
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for module in iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"remediation-graph {version('remediation-graph')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find what a data change breaks, repair it, prove the repair, and deliver it after approval.
+
+    Start with `remediate demo`, or with `remediate init --dbt FOLDER`. State is kept in
+    REMEDIATION_HOME, by default ~/.remediation.
+    """
+
+
+def _interrupt(_signal: int, _frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def _fail(error: RemediationError) -> None:
+    print_error(error)
+    if "--json" in sys.argv:
+        print_json(error_json(error))
+    sys.exit(error.exit_code)

@@ -1,0 +1,84 @@
+"""Running a job for a migration and printing what came of it. Importing this is not cheap."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import typer
+from pydantic import JsonValue
+
+from remediation_defs.cli.context import error_json, out, print_error, print_json
+from remediation_defs.delivery.migrations import open_migration
+from remediation_defs.delivery.record import load_standing
+from remediation_defs.kinds import open_kind
+from remediation_defs.model.errors import Failure, RemediationError
+from remediation_defs.model.migration import KindName
+from remediation_defs.report.standing import Standing, standing_json
+from remediation_defs.report.terminal import print_standing
+from resources.runtime import Runtime
+from resources.services import Services
+
+
+def plan_request(
+    services: Services, kind: KindName, body: Mapping[str, JsonValue], as_json: bool
+) -> None:
+    """Check a request, open its migration, plan it and print the plan."""
+    with Runtime(services, open_kind) as runtime:
+        migration = open_migration(services, runtime.kind(kind).resolve(body))
+        _plan(runtime, migration.id, as_json)
+
+
+def plan_again(services: Services, migration_id: str, as_json: bool) -> None:
+    services.ledger.migrations.get(migration_id)
+    with Runtime(services, open_kind) as runtime:
+        _plan(runtime, migration_id, as_json)
+
+
+def deliver(
+    services: Services, job: str, migration_id: str, config: Mapping[str, Any], as_json: bool
+) -> Standing:
+    """Run apply, settle or abort. The receipts are printed even if an effect failed."""
+    services.ledger.migrations.get(migration_id)
+    from remediation_defs.cli.jobs import run_job
+
+    failure = None
+    try:
+        with Runtime(services, open_kind) as runtime:
+            run_job(runtime, job, migration_id, config)
+    except Failure as error:
+        if error.code != "effect_failed":
+            raise
+        failure = error
+    standing = load_standing(services, migration_id)
+    _print(standing, as_json, failure, plan=False)
+    return standing
+
+
+def _plan(runtime: Runtime, migration_id: str, as_json: bool) -> None:
+    from remediation_defs.cli.jobs import run_plan
+
+    services = runtime.services
+    run_plan(runtime, migration_id)
+    runtime.close()
+    standing, failure = load_standing(services, migration_id), None
+    event = services.ledger.events.last(migration_id, "plan", "replay")
+    if event and event.name == "replay":
+        same = event.detail["digest"] == standing.migration.plan_digest
+        services.progress(
+            f"It has ended, so its plan stays. Today's {'is the same' if same else 'differs'}."
+        )
+    elif standing.delivery and standing.delivery.plan.verification.blockers:
+        message = "The plan failed verification, so it cannot be approved."
+        failure = Failure("verification_failed", message)
+    for line in event.detail["differences"] if event else ():
+        services.progress(f"Since the last plan, {line}")
+    _print(standing, as_json, failure, plan=True)
+
+
+def _print(standing: Standing, as_json: bool, error: RemediationError | None, plan: bool) -> None:
+    if as_json:
+        print_json(standing_json(standing) | (error_json(error) if error else {}))
+    else:
+        print_standing(out, standing, plan=plan)
+    if error:
+        print_error(error)
+        raise typer.Exit(error.exit_code)

@@ -1,0 +1,61 @@
+"""Reading from the ledger how far a migration has come."""
+
+from collections.abc import Iterable
+
+from remediation_defs.delivery.decisions import decisions_in_force
+from remediation_defs.model.effect import Receipt, Status
+from remediation_defs.model.migration import Migration
+from remediation_defs.model.plan import Delivery, Gate
+from remediation_defs.report.standing import Standing
+from resources.ledger.outbox import Entry
+from resources.services import Services
+
+_PROGRESS = ("state", "plan", "approval", "receipt", "withdrawal", "gate")
+
+
+def load_delivery(services: Services, migration: Migration) -> Delivery | None:
+    """With the approvals of its current plan, if any. None until it has a plan."""
+    ledger = services.ledger
+    plan = ledger.plans.current(migration)
+    if plan is None:
+        return None
+    approvals = ledger.approvals.list(migration.id)
+    return Delivery(
+        migration,
+        plan,
+        tuple(approval for approval in approvals if approval.plan_digest == plan.digest),
+        decisions_in_force(ledger.plans, plan, approvals),
+        receipts_of(ledger.outbox.entries(migration.id).values()),
+    )
+
+
+def load_standing(services: Services, migration_id: str) -> Standing:
+    migration = services.ledger.migrations.get(migration_id)
+    latest = services.ledger.events.last(migration_id, "failure", *_PROGRESS)
+    failure = latest.detail["message"] if latest and latest.name == "failure" else ""
+    gate = last_gate(services, migration)
+    return Standing(migration, load_delivery(services, migration), gate, failure)
+
+
+def last_gate(services: Services, migration: Migration) -> Gate | None:
+    """What `settle` last found for the current plan."""
+    event = services.ledger.events.last(migration.id, "gate")
+    if event and event.detail["digest"] == migration.plan_digest:
+        return Gate.model_validate(event.detail["gate"])
+    return None
+
+
+def receipts_of(entries: Iterable[Entry]) -> tuple[Receipt, ...]:
+    return tuple(receipt for entry in entries if (receipt := _receipt(entry)))
+
+
+def _receipt(entry: Entry) -> Receipt | None:
+    if not entry.in_flight:
+        return entry.receipt
+    return Receipt(
+        effect=entry.effect.kind,
+        target=entry.effect.target,
+        status=Status.OUTCOME_UNKNOWN,
+        detail="Begun, and not yet read back.",
+        data=entry.receipt.data if entry.receipt else {},
+    )

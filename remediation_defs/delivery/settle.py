@@ -1,0 +1,91 @@
+"""Asking whether a migration is finished, and finishing it if so."""
+
+from dataclasses import replace
+
+from remediation_defs.delivery.authorisation import Mandate, authorise
+from remediation_defs.delivery.decisions import is_wanted
+from remediation_defs.delivery.outbox import Courier, raise_if_failed
+from remediation_defs.delivery.record import last_gate
+from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.effect import Status
+from remediation_defs.model.kind import Kind
+from remediation_defs.model.migration import State
+from remediation_defs.model.plan import Gate
+from resources.services import Services
+
+_UNRESOLVED = (Status.ACCEPTED, Status.OUTCOME_UNKNOWN)
+_DONE = (Status.SUCCEEDED, Status.SKIPPED)
+_RETRY = "Settle again to retry."
+
+
+def settle(services: Services, kind: Kind, migration_id: str) -> Gate:
+    with authorise(services, kind, migration_id, None) as mandate:
+        delivery = mandate.delivery
+        if delivery.migration.state is not State.COMMITTED:
+            gate = _try_gate(services, kind, mandate)
+            if not gate.open:
+                return gate
+            committed = services.ledger.migrations.transition(delivery.migration, State.COMMITTED)
+            delivery = replace(delivery, migration=committed)
+        # What shows the state is now out of date, also after a crash just past this point.
+        courier = Courier(services, kind, delivery, mandate.lease)
+        courier.perform(e for e in mandate.effects if courier.status(e) is not Status.SKIPPED)
+        raise_if_failed(courier.failed.values(), _RETRY)
+        return last_gate(services, delivery.migration) or Gate(open=True, summary="Committed.")
+
+
+def _try_gate(services: Services, kind: Kind, mandate: Mandate) -> Gate:
+    """The gate comes back open only if the effects behind it are done, too."""
+    courier = Courier(services, kind, mandate.delivery, mandate.lease)
+    immediate = [effect for effect in mandate.effects if not effect.deferred]
+    courier.perform([effect for effect in immediate if courier.status(effect) in _UNRESOLVED])
+    gate = kind.settle(courier.delivery)
+    if gate.open:
+        gate = _shut_by(gate, _undecided(courier) + _unfinished(courier, deferred=False))
+    _record(services, courier, gate)
+    if gate.open:
+        courier.perform(effect for effect in mandate.effects if effect.deferred)
+        gate = _shut_by(gate, _unfinished(courier, deferred=True))
+        _record(services, courier, gate)
+    if not gate.open:
+        courier.perform([e for e in immediate if courier.status(e) is Status.SUCCEEDED])
+    raise_if_failed(courier.failed.values(), _RETRY)
+    return gate
+
+
+def _undecided(courier: Courier) -> list[str]:
+    delivery = courier.delivery
+    waiting = [
+        f"{finding.consumer.name} is held and undecided."
+        for finding in delivery.plan.verification.findings
+        if finding.verdict is Verdict.HELD and finding.consumer.id not in delivery.decisions
+    ]
+    if delivery.migration.state is State.NEEDS_APPROVAL:
+        waiting.append("Part of the plan still needs a person's approval.")
+    return waiting
+
+
+def _unfinished(courier: Courier, *, deferred: bool) -> list[str]:
+    delivery = courier.delivery
+    return [
+        f"{effect.kind} on {effect.target} is {courier.status(effect) or 'not done'}."
+        + ("" if deferred or courier.status(effect) in _UNRESOLVED else " Approve again to retry.")
+        for effect in delivery.plan.effects
+        if effect.deferred is deferred
+        and is_wanted(effect, delivery.decisions)
+        and courier.status(effect) not in _DONE
+    ]
+
+
+def _shut_by(gate: Gate, waiting: list[str]) -> Gate:
+    if not waiting:
+        return gate
+    return Gate(open=False, summary="Delivery is not finished.", waiting=tuple(waiting))
+
+
+def _record(services: Services, courier: Courier, gate: Gate) -> None:
+    """Only a change is an event, since a sensor may settle every minute for weeks."""
+    migration, events = courier.delivery.migration, services.ledger.events
+    latest = events.last(migration.id, "gate", "failure")
+    if gate != last_gate(services, migration) or (latest and latest.name == "failure"):
+        events.add(migration.id, "gate", digest=migration.plan_digest, gate=gate.model_dump())

@@ -1,0 +1,48 @@
+"""Patches as a unified diff that `git apply` takes byte for byte."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import unified_diff as diff_lines
+from itertools import islice
+
+from remediation_defs.model.consumer import Decision, Verdict
+from remediation_defs.model.patch import FilePatch, patches_for
+from remediation_defs.model.stages import Verification
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # to git, only LF ends a line
+_NEEDS_QUOTING = re.compile(r'[\x00-\x1f\x7f"\\]')
+
+
+def released_patches(
+    verification: Verification, decisions: Mapping[str, Decision] | None = None
+) -> tuple[FilePatch, ...]:
+    """The patches of consumers that are not held, or are decided `apply`."""
+    ready = {f.consumer.id for f in verification.findings if f.verdict is not Verdict.HELD}
+    ready |= {name for name, decision in (decisions or {}).items() if decision is Decision.APPLY}
+    return patches_for(verification.patches, ready)
+
+
+def unified_diff(patches: Iterable[FilePatch]) -> str:
+    return "".join(map(_file_diff, sorted(patches, key=lambda patch: patch.path)))
+
+
+def _file_diff(patch: FilePatch) -> str:
+    if patch.before == patch.after:
+        return ""
+    old, new = _quoted(f"a/{patch.path}"), _quoted(f"b/{patch.path}")
+    parts = [f"diff --git {old} {new}\n"]
+    if patch.before is None:
+        parts.append("new file mode 100644\n")
+        old = "/dev/null"
+    if patch.before or patch.after:
+        # A tab marks the end of a name that has spaces.
+        parts += [f"{m} {n}{chr(9) * (' ' in n)}\n" for m, n in (("---", old), ("+++", new))]
+    lines = diff_lines(_LINE.findall(patch.before or ""), _LINE.findall(patch.after))
+    for line in islice(lines, 2, None):
+        parts.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+    return "".join(parts)
+
+
+def _quoted(path: str) -> str:
+    escaped = _NEEDS_QUOTING.sub(lambda match: f"\\{ord(match[0]):03o}", path)
+    return path if escaped == path else f'"{escaped}"'

@@ -1,0 +1,112 @@
+"""A plan as markdown, for reviews and for Dagster's UI."""
+
+from collections.abc import Iterable, Sequence
+
+from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.effect import Receipt
+from remediation_defs.model.patch import FilePatch
+from remediation_defs.model.plan import Delivery
+from remediation_defs.model.stages import Verification
+from remediation_defs.report.diff import released_patches, unified_diff
+from remediation_defs.report.escape import fenced, markdown
+from remediation_defs.report.standing import blind_spots, notes, place, tally, with_verdict
+
+_UNAFFECTED_SHOWN = 15
+_DIFF_CHARACTERS = 40_000  # GitHub takes 65,536 in a pull request's description
+
+
+def review_text(delivery: Delivery) -> str:
+    """All that a reviewer needs: verdicts, proofs, order, limits, and the diff."""
+    plan, verification = delivery.plan, delivery.plan.verification
+    names = ", ".join(dict.fromkeys(markdown(each.approver) for each in delivery.approvals))
+    sections = {
+        "Verification failed": bullets(verification.blockers),
+        "Consumers": findings_table(verification.findings),
+        "Held": _held(delivery),
+        f"Rollout: {verification.rollout}" if verification.rollout else "Steps": steps_text(
+            verification
+        ),
+        "Not covered": bullets(blind_spots(plan)),
+        "Notes": bullets(notes(plan)),
+        "Diff": diff_text(released_patches(verification, delivery.decisions)),
+    }
+    blocks = [
+        f"# {markdown(plan.request.title)}",
+        f"{tally(delivery)}." + (f" Approved for review, not for merge, by {names}." * bool(names)),
+        f"Migration `{plan.migration_id}`, plan `{plan.digest}`.",
+        *(f"## {title}\n\n{body}" for title, body in sections.items() if body),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def consumers_table(consumers: Iterable[Consumer]) -> str:
+    rows = [(c.name, c.kind, str(c.hops), c.evidence, ", ".join(c.owners)) for c in consumers]
+    return table(("Consumer", "Kind", "Hops", "Evidence", "Owners"), rows)
+
+
+def findings_table(findings: Sequence[Finding]) -> str:
+    """A long list of unaffected consumers is folded into a count."""
+    unaffected = sum(finding.verdict is Verdict.UNAFFECTED for finding in findings)
+    folded = unaffected > _UNAFFECTED_SHOWN
+    rows = [
+        (f.consumer.name, f.consumer.kind, f.verdict, f.reason, ", ".join(f.proofs), _why(f))
+        for f in findings
+        if not (folded and f.verdict is Verdict.UNAFFECTED)
+    ]
+    text = table(("Consumer", "Kind", "Verdict", "Reason", "Proofs", "Detail"), rows)
+    return f"{text}\n\n{unaffected} more are unaffected.".strip() if folded else text
+
+
+def receipts_table(receipts: Sequence[Receipt]) -> str:
+    rows = [(r.effect, r.target, r.status, r.detail, r.link) for r in receipts]
+    return table(("Effect", "Target", "Status", "Detail", "Link"), rows)
+
+
+def steps_text(verification: Verification) -> str:
+    blocks = []
+    for number, step in enumerate(verification.steps, 1):
+        blocks += [f"**{number}. {markdown(step.name)}.** {markdown(step.description)}"]
+        blocks += [fenced("\n".join(step.sql), "sql")] if step.sql else []
+        blocks += ["To undo:", fenced("\n".join(step.rollback), "sql")] if step.rollback else []
+        blocks += [bullets(step.notes)] if step.notes else []
+    return "\n\n".join(blocks)
+
+
+def diff_text(patches: Sequence[FilePatch]) -> str:
+    repositories = sorted({patch.repository for patch in patches})
+    blocks = []
+    for name in repositories:
+        diff = unified_diff(patch for patch in patches if patch.repository == name)
+        room = _DIFF_CHARACTERS // len(repositories)
+        blocks += [f"In {markdown(name)}:", fenced(diff[:room], "diff")]
+        blocks += ["Cut short here: `remediate diff` prints it all."] if len(diff) > room else []
+    return "\n\n".join(blocks)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Empty if there are no rows."""
+    body = [[markdown(cell) for cell in row] for row in rows]
+    lines = [header, ["---"] * len(header), *body] if body else []
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def bullets(sentences: Iterable[str]) -> str:
+    return "\n".join(f"- {markdown(sentence)}" for sentence in sentences)
+
+
+def _why(finding: Finding) -> str:
+    return " ".join((finding.detail, *finding.notes))
+
+
+def _held(delivery: Delivery) -> str:
+    rows = [
+        (
+            finding.consumer.name,
+            place(finding),
+            ", ".join(finding.consumer.owners) or "none known",
+            finding.next_step,
+            delivery.decisions.get(finding.consumer.id, "undecided"),
+        )
+        for finding in with_verdict(delivery.plan, Verdict.HELD)
+    ]
+    return table(("Consumer", "Where", "Owners", "Next step", "Decision"), rows)

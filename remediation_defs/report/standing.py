@@ -1,0 +1,96 @@
+"""Where a migration stands, as every report sees it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from remediation_defs.model.consumer import Finding, Verdict
+from remediation_defs.model.migration import Migration
+from remediation_defs.model.plan import Delivery, Gate, Plan
+
+
+@dataclass(frozen=True)
+class Standing:
+    migration: Migration
+    delivery: Delivery | None  # None until there is a plan
+    gate: Gate | None = None
+    failure: str = ""  # of the last run, if nothing has happened since
+
+
+def tally(delivery: Delivery) -> str:
+    """Such as `4 of 5 consumers ready: 3 repaired, 1 unaffected, 1 held`."""
+    findings = delivery.plan.verification.findings
+    if not findings:
+        return "No consumers found"
+    counts = Counter(finding.verdict for finding in findings)
+    ready = len(findings) - len(undecided(delivery))
+    parts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    return f"{ready} of {len(findings)} consumers ready: {parts}"
+
+
+def with_verdict(plan: Plan, verdict: Verdict) -> list[Finding]:
+    return [finding for finding in plan.verification.findings if finding.verdict is verdict]
+
+
+def undecided(delivery: Delivery) -> list[Finding]:
+    held = with_verdict(delivery.plan, Verdict.HELD)
+    return [finding for finding in held if finding.consumer.id not in delivery.decisions]
+
+
+def place(finding: Finding) -> str:
+    """The file and line of its reason, or else the consumer's own file."""
+    if finding.file and finding.line:
+        return f"{finding.file}:{finding.line}"
+    return finding.file or finding.consumer.path
+
+
+def blind_spots(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(plan.impact.blind_spots + plan.verification.blind_spots))
+
+
+def notes(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(plan.impact.notes + plan.verification.notes))
+
+
+def fetch_lines(delivery: Delivery) -> list[str]:
+    """The commands that bring the review branches into the user's checkouts."""
+    lines = (receipt.data.get("fetch") for receipt in delivery.receipts)
+    return list(dict.fromkeys(str(line) for line in lines if line))
+
+
+def migration_json(migration: Migration) -> dict[str, Any]:
+    return {
+        "migration_id": migration.id,
+        "kind": migration.request.kind,
+        "state": migration.state,
+        "title": migration.request.title,
+        "plan_digest": migration.plan_digest,
+        "created_at": migration.created_at.isoformat(timespec="seconds"),
+    }
+
+
+def standing_json(standing: Standing) -> dict[str, Any]:
+    """The object that `--json` prints."""
+    result = migration_json(standing.migration) | {"consumers": [], "receipts": []}
+    if delivery := standing.delivery:
+        plan, verification = delivery.plan, delivery.plan.verification
+        result |= {
+            "consumers": [_consumer_json(finding, delivery) for finding in verification.findings],
+            "receipts": [receipt.model_dump() for receipt in delivery.receipts],
+            "effects": [effect.model_dump(exclude={"intent"}) for effect in plan.effects],
+            "approvals": [approval.model_dump() for approval in delivery.approvals],
+            "files": [{"repository": p.repository, "path": p.path} for p in verification.patches],
+            "commits": plan.impact.commits,
+            "rollout": verification.rollout,
+            "steps": [step.model_dump() for step in verification.steps],
+            "blockers": verification.blockers,
+            "blind_spots": blind_spots(plan),
+            "notes": notes(plan),
+        }
+    gate = standing.gate.model_dump() if standing.gate else None
+    return result | {"gate": gate, "failure": standing.failure or None}
+
+
+def _consumer_json(finding: Finding, delivery: Delivery) -> dict[str, Any]:
+    decision = {"decision": delivery.decisions.get(finding.consumer.id)}
+    return finding.consumer.model_dump() | finding.model_dump(exclude={"consumer"}) | decision

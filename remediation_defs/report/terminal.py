@@ -1,0 +1,240 @@
+"""Migrations as a terminal shows them."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from rich.console import Console
+from rich.text import Text
+
+from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.effect import Status
+from remediation_defs.model.migration import Migration, State
+from remediation_defs.model.plan import Delivery, Gate
+from remediation_defs.report.diff import released_patches
+from remediation_defs.report.escape import one_line, printable
+from remediation_defs.report.standing import (
+    Standing,
+    blind_spots,
+    fetch_lines,
+    notes,
+    place,
+    tally,
+    undecided,
+    with_verdict,
+)
+
+_FOLD_AFTER = 8
+_WIDEST_COLUMN = 44
+_WIDEST_TEXT = 120
+_STYLES: dict[str, str] = {
+    Verdict.REPAIRED: "green",
+    Verdict.UNAFFECTED: "dim",
+    Verdict.HELD: "yellow",
+    Status.SUCCEEDED: "green",
+    Status.FAILED: "red",
+    Status.OUTCOME_UNKNOWN: "yellow",
+    State.NEEDS_APPROVAL: "yellow",
+    State.COMMITTED: "green",
+    State.ABORTED: "dim",
+}
+
+
+def print_migrations(console: Console, migrations: Sequence[Migration]) -> None:
+    """A line each, never wrapped, so that an ID can be copied."""
+    width = max(len(migration.id) for migration in migrations)
+    for each in migrations:
+        state = (f"{each.state:<14}", _STYLES.get(each.state, ""))
+        rest = f"  {each.created_at:%Y-%m-%d}  {one_line(each.request.title)}"
+        console.print(Text.assemble(f"{each.id:<{width}}  ", state, rest), soft_wrap=True)
+
+
+def print_standing(
+    console: Console, standing: Standing, *, plan: bool = True, everything: bool = False
+) -> None:
+    """Without `plan`, only what has come of it. With `everything`, long lists are not folded."""
+    page, migration = _Page(console, everything), standing.migration
+    console.print(Text(one_line(migration.request.title), "bold"))
+    state = (migration.state.value, _STYLES.get(migration.state, ""))
+    console.print(Text.assemble(f"{migration.id}  ", state), soft_wrap=True)
+    if delivery := standing.delivery:
+        if plan:
+            _print_consumers(page, delivery)
+            _print_held(page, delivery)
+            _print_steps(page, delivery)
+            page.bullets("Not covered", blind_spots(delivery.plan))
+            page.bullets("Notes", notes(delivery.plan))
+            _print_effects(page, delivery)
+        _print_receipts(page, delivery)
+        page.bullets("Verification failed", delivery.plan.verification.blockers)
+    if standing.gate and migration.state is not State.ABORTED:
+        _print_gate(page, standing.gate)
+    page.bullets("The last run failed", [standing.failure] if standing.failure else [])
+    _print_next(page, standing)
+
+
+class _Page:
+    def __init__(self, console: Console, everything: bool) -> None:
+        self._console, self._everything = console, everything
+
+    def folds(self, items: Sequence[object]) -> bool:
+        return len(items) > _FOLD_AFTER and not self._everything
+
+    def heading(self, text: str) -> None:
+        self._console.print(Text(f"\n{one_line(text)}", "bold"))
+
+    def text(self, text: str, indent: int = 2, bullet: str = "") -> None:
+        width = min(max(self._console.width, 40), _WIDEST_TEXT)
+        for paragraph in printable(text).split("\n"):
+            wrapped = textwrap.fill(
+                paragraph,
+                width,
+                initial_indent=" " * indent + bullet,
+                subsequent_indent=" " * (indent + len(bullet)),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            self._console.print(Text(wrapped), soft_wrap=True)
+
+    def code(self, text: str, indent: int = 2) -> None:
+        """Never wrapped, so that it can be copied."""
+        for line in printable(text).split("\n"):
+            self._console.print(Text(" " * indent + line, "cyan"), soft_wrap=True)
+
+    def bullets(self, heading: str, sentences: Sequence[str]) -> None:
+        if sentences:
+            self.heading(heading)
+        for sentence in sentences:
+            self.text(one_line(sentence), bullet="- ")
+
+    def rows(self, rows: Iterable[Sequence[str]]) -> None:
+        """Aligned, and never cut short: a name has to be typed back in a decision."""
+        cells = [[one_line(cell) for cell in row] for row in rows]
+        widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+        for row in cells:
+            line = Text()
+            for cell, width in zip(row, widths, strict=True):
+                line.append("  ").append(cell.ljust(width), _STYLES.get(cell, ""))
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
+
+
+def _print_consumers(page: _Page, delivery: Delivery) -> None:
+    page.heading(tally(delivery))
+    unaffected = with_verdict(delivery.plan, Verdict.UNAFFECTED)
+    folded = page.folds(unaffected)
+    shown = [
+        finding
+        for verdict in (Verdict.REPAIRED, Verdict.HELD, Verdict.UNAFFECTED)
+        for finding in with_verdict(delivery.plan, verdict)
+        if not (folded and verdict is Verdict.UNAFFECTED)
+    ]
+    page.rows(
+        (f.verdict, f.consumer.name, f.consumer.kind, f.reason, " ".join(f.proofs)) for f in shown
+    )
+    if folded:
+        reasons = Counter(finding.reason for finding in unaffected).most_common()
+        counted = ", ".join(f"{count} {reason}" for reason, count in reasons)
+        page.text(f"{len(unaffected)} unaffected: {counted}. `show --all` lists them.")
+    limits = [f"{f.consumer.name}: {note}" for f in shown for note in f.notes]
+    if page.folds(limits):
+        limits[_FOLD_AFTER:] = [f"And {len(limits) - _FOLD_AFTER} more. `show --all` lists them."]
+    page.bullets("Limits of the evidence", limits)
+
+
+def _print_held(page: _Page, delivery: Delivery) -> None:
+    held = with_verdict(delivery.plan, Verdict.HELD)
+    patched = {effect.condition for effect in delivery.plan.effects}
+    if held:
+        page.heading("Held")
+    for finding in held:
+        consumer, where = finding.consumer, place(finding)
+        page.text(f"{consumer.name}: {finding.reason}" + (f" at {where}" if where else ""))
+        lines = [finding.detail, f"Owner: {', '.join(consumer.owners) or 'none known'}"]
+        if decision := delivery.decisions.get(consumer.id):
+            lines.append(f"Decided: {decision}")
+        else:
+            lines.append(finding.next_step and f"Next: {finding.next_step}")
+            lines.append("A verified patch waits for `apply`." * (consumer.id in patched))
+        page.text("\n".join(filter(None, lines)), indent=4)
+
+
+def _print_steps(page: _Page, delivery: Delivery) -> None:
+    verification = delivery.plan.verification
+    if verification.steps:
+        page.heading(f"Rollout: {verification.rollout}" if verification.rollout else "Steps")
+    for number, step in enumerate(verification.steps, 1):
+        page.text(f"{number}. {step.description}")
+        for statement in step.sql:
+            page.code(statement, indent=5)
+        for statement in step.rollback:
+            page.code("-- to undo: " + statement.replace("\n", "\n-- "), indent=5)
+        for note in step.notes:
+            page.text(note, indent=5)
+
+
+def _print_effects(page: _Page, delivery: Delivery) -> None:
+    if delivery.migration.state.ended:
+        return
+    done = {(receipt.effect, receipt.target) for receipt in delivery.receipts}
+    approved = delivery.migration.state is State.PREPARED
+    effects = [e for e in delivery.plan.effects if not approved or (e.kind, e.target) not in done]
+    lines = []
+    for (kind, conditional, deferred), group in groupby(
+        effects, lambda effect: (effect.kind, bool(effect.condition), effect.deferred)
+    ):
+        when = " (if decided `apply`)" * conditional + " (once the gate opens)" * deferred
+        summaries = [effect.summary + when for effect in group]
+        if page.folds(summaries):
+            summaries[1:] = [f"And {len(summaries) - 1} more of {kind}. `show --all` lists them."]
+        lines += summaries
+    page.bullets("Still to write" if approved else "An approval will", lines)
+
+
+def _print_receipts(page: _Page, delivery: Delivery) -> None:
+    if not delivery.receipts:
+        return
+    names = ", ".join(dict.fromkeys(approval.approver for approval in delivery.approvals))
+    page.heading(f"Receipts (approved by {names})" if names else "Receipts of an earlier plan")
+    for (kind, status), group in groupby(delivery.receipts, lambda r: (r.effect, r.status)):
+        receipts = list(group)
+        if status is Status.SUCCEEDED and page.folds(receipts):
+            page.rows([(status, kind, f"{len(receipts)} targets")])
+            continue
+        for receipt in receipts:
+            page.rows([(status, kind, receipt.target)])
+            if receipt.detail:
+                page.text(receipt.detail, indent=4)
+            if receipt.link:
+                page.code(receipt.link, indent=4)
+
+
+def _print_gate(page: _Page, gate: Gate) -> None:
+    page.heading(f"Gate {'open' if gate.open else 'shut'}: {gate.summary}")
+    for sentence in gate.waiting:
+        page.text(one_line(sentence), bullet="- ")
+
+
+def _print_next(page: _Page, standing: Standing) -> None:
+    migration, delivery = standing.migration, standing.delivery
+    if migration.state.ended:
+        return
+    page.heading("Next")
+    if delivery is None or delivery.plan.verification.blockers:
+        page.code(f"remediate plan again {migration.id}")
+        return
+    approve = f"remediate approve {migration.id} --digest {migration.plan_digest} --as NAME"
+    if migration.state is not State.PREPARED:
+        patched = sorted({p.repository for p in released_patches(delivery.plan.verification)})
+        for name in patched:
+            page.code(f"remediate diff {migration.id}" + f" --repo {name}" * (len(patched) > 1))
+        page.code(approve)
+    else:
+        for line in fetch_lines(delivery):
+            page.code(line)
+        if undecided(delivery):
+            page.code(f"{approve} --decide CONSUMER=DECISION")
+        page.code(f"remediate settle {migration.id}")
+    if undecided(delivery):
+        page.text("Answer a held consumer with --decide CONSUMER=handled, not_affected or apply.")

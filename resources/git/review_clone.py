@@ -1,0 +1,100 @@
+"""Our own bare clone of a repository. Commits are built from objects, so no filter or hook runs."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from remediation_defs.model.errors import Failure
+from remediation_defs.model.home import Home
+from remediation_defs.model.patch import FilePatch
+from resources.git.command import git
+
+_AUTHOR = {"NAME": "Remediation Graph", "EMAIL": "remediation-graph@localhost"}
+_FILE_MODES = ("100644", "100755")
+
+
+@dataclass(frozen=True)
+class ReviewClone:
+    folder: Path
+
+    @classmethod
+    def of(cls, home: Home, repository: str) -> "ReviewClone":
+        return cls(home.clones / f"{repository}.git")
+
+    def fetch(self, source: Path, commit: str) -> None:
+        """Copy a commit and its history from a local repository, which is only read."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        hashing = git(source, "rev-parse", "--show-object-format").decode().strip()
+        git(self.folder, "init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
+        top = git(source, "rev-parse", "--absolute-git-dir").decode().removesuffix("\n")
+        options = ("--quiet", "--no-tags", "--update-shallow", "--no-auto-gc")
+        self._git("fetch", *options, "--", top, f"+{commit}:refs/remediation/base")
+
+    def head(self, branch: str) -> str | None:
+        if not (self.folder / "HEAD").exists():
+            return None
+        return self._git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") or None
+
+    def read(self, revision: str, path: str) -> bytes:
+        return git(self.folder, "--git-dir=.", "cat-file", "blob", f"{revision}:{path}")
+
+    def tree_of(self, commit: str) -> str:
+        return self._git("rev-parse", f"{commit}^{{tree}}")
+
+    def tree(self, base: str, patches: Sequence[FilePatch]) -> str:
+        """The base's tree with these patches applied."""
+        entries = "".join(
+            f"{self._mode(base, patch)} {self._blob(patch.after)}\t{patch.path}\0"
+            for patch in patches
+        )
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            index = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+            self._git("read-tree", base, env=index)
+            self._git("update-index", "-z", "--index-info", stdin=entries, env=index)
+            return self._git("write-tree", env=index)
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, date: datetime) -> str:
+        """The same arguments always give the same commit."""
+        fields = {**_AUTHOR, "DATE": f"@{int(date.timestamp())} +0000"}
+        env = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in fields.items()}
+        lineage = [word for parent in parents for word in ("-p", parent)]
+        return self._git("commit-tree", "--no-gpg-sign", *lineage, tree, stdin=message, env=env)
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        return not self._git("rev-list", "--max-count=1", old, f"^{new}")
+
+    def independent(self, commits: Sequence[str]) -> list[str]:
+        """Those that no other one descends from."""
+        tips = self._git("merge-base", "--independent", *commits).split()
+        return [commit for commit in commits if commit in tips]
+
+    def move(self, branch: str, commit: str, *, expected: str | None) -> None:
+        """Fails if the branch is no longer where the caller saw it."""
+        self._git("update-ref", f"refs/heads/{branch}", commit, expected or "")
+
+    def delete(self, branch: str, *, expected: str) -> None:
+        self._git("update-ref", "-d", f"refs/heads/{branch}", expected)
+
+    def _mode(self, base: str, patch: FilePatch) -> str:
+        """The file's mode, once it is known to be the file that the patch was made for."""
+        listed = self._git("--literal-pathspecs", "ls-tree", base, "--", patch.path).split()
+        if patch.before is None and not listed:
+            return _FILE_MODES[0]
+        is_file = listed and listed[0] in _FILE_MODES
+        if is_file and patch.before is not None and listed[2] == self._blob(patch.before):
+            return listed[0]
+        raise Failure(
+            "patch_mismatch",
+            f"{patch.path} at {base[:12]} is not the file that was planned on.",
+            "Plan again.",
+        )
+
+    def _blob(self, text: str) -> str:
+        return self._git("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
+
+    def _git(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
+        # Named outright: with safe.bareRepository set, git refuses to discover a bare one.
+        located = {"GIT_DIR": str(self.folder), **(env or {})}
+        return git(self.folder, *arguments, stdin=stdin.encode(), env=located).decode().strip()
