@@ -1,5 +1,8 @@
 """A small dbt project with a DuckDB warehouse, for the catalog and sensor tests."""
 
+import subprocess
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -57,6 +60,17 @@ def urn(platform: str, name: str) -> str:
 def run_sql(warehouse: Path, sql: str) -> None:
     with duckdb.connect(warehouse) as connection:
         connection.execute(sql)
+
+
+@contextmanager
+def in_use(warehouse: Path):
+    """Another process has the file open for writing, as `dbt run` does."""
+    code = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
+    arguments = [sys.executable, "-c", code, str(warehouse)]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        yield
+        holder.communicate(b"\n")
 
 
 def make_project(folder: Path, warehouse: Path, files=FILES) -> RepositorySettings:

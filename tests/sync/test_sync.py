@@ -1,9 +1,6 @@
 """`sync_catalog` on real dbt projects and a real DuckDB file."""
 
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +13,7 @@ from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
 from tests.support.repos import commit, git
-from tests.support.synced_shop import FILES, RAW, make_project, run_sql, services_for, urn
+from tests.support.synced_shop import FILES, RAW, in_use, make_project, run_sql, services_for, urn
 
 pytestmark = pytest.mark.slow
 
@@ -125,16 +122,6 @@ def test_a_warehouse_that_went_missing_does_not_remove_its_tables(shop):
     shop.warehouse.unlink()
     assert sync_catalog(shop.services).removed == 0
     assert value(shop, urn("duckdb", "raw.stores"), "status") == {"removed": False}
-
-
-@contextmanager
-def in_use(warehouse):
-    code = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
-    arguments = [sys.executable, "-c", code, str(warehouse)]
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        yield
-        holder.communicate(b"\n")
 
 
 def test_a_locked_warehouse_stops_the_sync_before_any_write(shop):

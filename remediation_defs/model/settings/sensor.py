@@ -17,8 +17,7 @@ class SensorSettings(Value):
     sweep_minutes: int = Field(default=360, ge=1)
     sweep_minutes_without_feed: int = Field(default=5, ge=0)
     max_planning: int = Field(default=5, ge=1)  # further changes wait in the queue
-    attempts: int = Field(default=4, ge=1)  # plan runs for one migration
-    retry_seconds: int = Field(default=60, ge=0)  # each later wait is four times longer
+    attempts: int = Field(default=6, ge=1)  # plan runs for one migration
 
     def watches(self, name: str, urn: str) -> bool:
         def matches(patterns: tuple[str, ...]) -> bool:

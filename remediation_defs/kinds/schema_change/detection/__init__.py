@@ -1,0 +1,1 @@
+"""Noticing schema changes that nobody declared. `tick.py` is where it starts."""

@@ -1,0 +1,78 @@
+"""Compare datasets with the baseline, and queue what may have broken a reader."""
+
+import time
+from functools import cached_property
+
+from remediation_defs.impact.baseline import Columns, columns_in, move_baseline, read_baseline
+from remediation_defs.kinds.schema_change.detection.difference import Difference, compare
+from remediation_defs.model.values import Value, digest_of
+from resources.catalog.port import Entities
+from resources.catalog.urns import entity_type, short_name
+from resources.ledger.store import Ledger
+from resources.services import Services
+
+SCHEMA = "schemaMetadata"
+
+_QUEUE = "schema_queue"
+# Where a reader can tell `user_id` from `"USER_ID"`, and ingestion keeps the case.
+_CASE_MATTERS = ("urn:li:dataset:(urn:li:dataPlatform:postgres,",)
+
+
+class Sighting(Value):
+    """One dataset's step from one schema version to the next."""
+
+    urn: str
+    version: int
+    before: Columns
+    after: Columns
+    at: float
+
+    @cached_property
+    def difference(self) -> Difference:
+        return compare(self.before, self.after, case_matters=self.urn.startswith(_CASE_MATTERS))
+
+    @property
+    def trigger(self) -> str:
+        # The hash tells versions apart if the catalog is rebuilt and counts from 1 again.
+        columns = digest_of([self.before, self.after])[:12]
+        return f"schema version {self.version} ({columns}) of {self.urn}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.at:020.6f} {digest_of(self.trigger)}"
+
+
+def watched(services: Services, urn: str) -> bool:
+    return entity_type(urn) == "dataset" and services.settings.sensor.watches(short_name(urn), urn)
+
+
+def look_at(services: Services, entities: Entities) -> int:
+    """Return how many were queued. A dataset seen for the first time is only recorded."""
+    schemas = {u: e[SCHEMA] for u, e in entities.items() if SCHEMA in e and watched(services, u)}
+    baseline = read_baseline(services.ledger, schemas)
+    moved, sightings = {}, []
+    for urn, schema in schemas.items():
+        columns = columns_in(schema.value)
+        # No table loses every column: a source that may not read them reports none.
+        if not columns or columns == baseline.get(urn):
+            continue
+        moved[urn] = columns
+        removed = "status" in entities[urn] and entities[urn]["status"].value.get("removed")
+        if baseline.get(urn) and not removed:
+            seen = Sighting(
+                urn=urn, version=schema.version, before=baseline[urn], after=columns, at=time.time()
+            )
+            sightings += [seen] if seen.difference else []
+    # In this order, a crash between the two queues a change twice, and its trigger absorbs that.
+    services.ledger.values.put(_QUEUE, {s.key: s.model_dump(mode="json") for s in sightings})
+    move_baseline(services.ledger, moved)
+    return len(sightings)
+
+
+def queued(ledger: Ledger, limit: int) -> list[Sighting]:
+    """Oldest first."""
+    return list(map(Sighting.model_validate, ledger.values.list(_QUEUE, limit=limit).values()))
+
+
+def dequeue(ledger: Ledger, sighting: Sighting) -> None:
+    ledger.values.delete(_QUEUE, [sighting.key])

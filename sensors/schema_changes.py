@@ -1,0 +1,27 @@
+"""Opens and plans a migration for each schema change that nobody declared."""
+
+import dagster as dg
+
+from remediation_defs.kinds.schema_change.detection.tick import tick
+from remediation_defs.model.errors import BadInput
+from resources.services import load_services
+from sensors.runs import plan_run, tick_result
+
+
+@dg.sensor(
+    job_name="plan",
+    minimum_interval_seconds=15,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Plans a repair when a column is renamed, retyped or dropped without notice.",
+)
+def schema_changes(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    try:
+        services = load_services()
+    except BadInput as error:
+        return tick_result([], idle=str(error))
+    found = tick(services)
+    for note in found.notes:
+        context.log.info(note)
+    attempts = services.settings.sensor.attempts
+    runs = [plan_run(context.instance, each, "detected", attempts) for each in found.unplanned]
+    return tick_result(runs, idle=" ".join(found.notes) or "No new schema change.")
