@@ -56,7 +56,7 @@ def masked(sql: str) -> str:
             return " " * len(match[0])
         return ("__this" if _THIS.fullmatch(match[0]) else "").ljust(len(match[0]), "_")
 
-    return JINJA.sub(mask, sql)
+    return JINJA.sub(mask, sql).replace("\ufeff", " ")
 
 
 @dataclass(frozen=True)
