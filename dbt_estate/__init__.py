@@ -1,0 +1,1 @@
+"""The demo estate: a small shop, with its repositories and its warehouse."""
