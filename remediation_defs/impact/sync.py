@@ -157,7 +157,8 @@ def _differences(services: Services, before: Described, described: Described) ->
             merged = merge_aspect(name, stored.value, old.get(name, {}), new.get(name, {}))
             if merged != stored.value:
                 proposals.append(Proposal(urn, name, merged, if_version=stored.version))
-    return proposals
+    # Siblings first: the catalog pairs datasets itself when it sees the lineage between them.
+    return sorted(proposals, key=lambda proposal: proposal.aspect != "siblings")
 
 
 def _without_schema(aspects: Mapping[str, Json]) -> dict[str, Json]:

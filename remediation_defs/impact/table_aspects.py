@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from remediation_defs.model.relation import Column, Relation
 from resources.catalog.port import Json
@@ -58,6 +59,7 @@ def describe_schema(
     }
 
 
+@cache
 def _family(native: str) -> str:
     name = native.lower()
     return next((family for pattern, family in _TYPE_FAMILIES if re.match(pattern, name)), "Null")
