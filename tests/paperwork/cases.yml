@@ -30,6 +30,9 @@ a name that SQL would misread:
       models/sources.yml:33
       -          - {name: total, data_type: double}
       +          - {name: "a, b", data_type: double, quote: true}
+      models/versioned/ledger.yml:27
+      -        rows: [{total: 1}]
+      +        rows: [{"a, b": 1}]
 
 a swap:
   producers: [raw.orders]
@@ -109,6 +112,9 @@ a drop takes the entry and its tests:
       -              - accepted_values: {values: [A, B]}
       -
       -          - {name: total, data_type: double}
+      models/versioned/ledger.yml:27
+      -        rows: [{total: 1}]
+      +        rows: [{}]
 
 a drop empties a flow list:
   producers: [raw.users]
@@ -650,3 +656,27 @@ a semantic model needs a dropped column:
   drop: [coupon]
   expect:
     holds: {sales: used_in_logic at models/tested/semantic.yml:11}
+
+an expression in place of a name:
+  producers: [events.drags]
+  rename: {user_id: visitor_id}
+  expect:
+    diff: |
+      models/sources.yml:68
+      -          - name: "user_id || '-' || coupon"
+      +          - name: "visitor_id || '-' || coupon"
+
+a unit test of versions that agree:
+  following: [ledger.v1, ledger.v2, ledger.v3]
+  rename: {total: amount}
+  expect:
+    diff: |
+      models/versioned/ledger.yml:29
+      -      rows: [{total: 1}]
+      +      rows: [{amount: 1}]
+
+a unit test of versions that disagree:
+  following: [ledger.v3]
+  rename: {total: amount}
+  expect:
+    contain: [ledger.v3]

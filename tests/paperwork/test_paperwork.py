@@ -89,6 +89,13 @@ def test_an_entry_in_an_installed_package_is_held(project):
     assert not result.edits
 
 
+@pytest.mark.parametrize(("column", "held"), [("coupon", True), ("note", False)])
+def test_an_installed_semantic_model_is_held_only_if_it_names_the_column(project, column, held):
+    installed = with_node(project, node_named(project, "sales"), package="kit", yaml_package="kit")
+    result = run_case(installed, FILES, {"following": ["measured"], "rename": {column: "other"}})
+    assert [hold.reason for hold in result.holds.values()] == [Reason.INSTALLED_PACKAGE] * held
+
+
 def test_postgres_needs_quotes_for_capitals(project):
     target = dataclasses.replace(project.target, adapter="postgres")
     case = {"following": ["checked"], "rename": {"user_id": "UserId"}}

@@ -173,7 +173,7 @@ def _change(entry: yaml.Node, *, is_root: bool) -> Change:
     to = fields.get("to") or fields.get("type", "")
     if takes and not to:
         raise LineError(line, f"This {verb} has no `to`.", "Add the new name or type as `to`.")
-    to = to if action == Action.RETYPE else _bare(to)
+    to = " ".join(to.split()) if action == Action.RETYPE else _bare(to)
     using = fields.get("using", "")
     return Change(action=action, relation=table, column=_bare(column), to=to, using=using)
 

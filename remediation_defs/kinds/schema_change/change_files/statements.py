@@ -90,7 +90,7 @@ def _brief(statement: Sequence[Token]) -> str:
 
 def _statement(tokens: Sequence[Token]) -> Iterator[Step]:
     words = [token.text.lower() for token in tokens]
-    if ("alter", "table") in pairwise(words[1:]) and words[0] != "do":
+    if ("alter", "table") in pairwise(words[1:]) and words[0] in ("alter", "begin"):
         later = next(t for t in tokens[2:] if t.text.lower() == "table" and t is not tokens[1])
         raise LineError(later.line, "The statement before this one has no end.", "Add a semicolon.")
     if _HARMLESS.fullmatch(joined(tokens).lower()):

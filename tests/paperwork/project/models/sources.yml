@@ -63,3 +63,7 @@ sources:
         columns:
           - <<: *visitor
             description: Who scrolled.
+      - name: drags
+        columns:
+          - name: "user_id || '-' || coupon"
+            data_tests: [unique]

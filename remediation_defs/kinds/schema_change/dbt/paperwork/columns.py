@@ -1,5 +1,7 @@
 """A shifted node's `columns:` entries, in the model's own list and in its version's."""
 
+import re
+
 from remediation_defs.kinds.schema_change.dbt.paperwork.constraints import follow_constraints
 from remediation_defs.kinds.schema_change.dbt.paperwork.document import Item
 from remediation_defs.kinds.schema_change.dbt.paperwork.draft import Pen
@@ -18,6 +20,9 @@ from remediation_defs.kinds.schema_change.dbt.paperwork.sites import (
 )
 from remediation_defs.kinds.schema_change.reasons import Reason
 from resources.dbt.project import Node
+
+# People put `a || b` or `address.city` where a name goes, to test or to document it.
+_EXPRESSION = re.compile(r"[(|.:+*]")
 
 
 def documented(pen: Pen) -> set[str]:
@@ -93,6 +98,8 @@ def _follow_entry(pen: Pen, item: Item) -> None:
         pen.rewrite(name, [renamed_entry(name.text, new)])
         if pen.names.needs_quotes(new) and unquoted(name.text) == name.text:
             pen.put(item, ["quote"], True)
+    elif not column and _EXPRESSION.search(name.text) and item.get("quote").data is not True:
+        pen.follow(name, "A tested expression")
     declared, new_type = item.get("data_type"), pen.shift.retyped.get(column, "")
     if declared.text and new_type and _squeezed(declared.text) != _squeezed(new_type):
         pen.replace(declared, in_case_of(declared.text, new_type))

@@ -51,7 +51,8 @@ class Document:
         offset = int(self.text.startswith("\ufeff"))  # libyaml does not count the mark
         top = Written("list", 0, 0, 0, False)
         stack, anchors = [top], dict[str, Written]()
-        for event in yaml.parse(self.text[offset:], LOADER):
+        events: Iterator[Any] = yaml.parse(self.text[offset:], LOADER)
+        for event in events:
             start, end = event.start_mark.index + offset, event.end_mark.index + offset
             if isinstance(event, yaml.CollectionEndEvent):
                 done = stack.pop()
@@ -175,12 +176,12 @@ class Item:
         return item
 
     @cached_property
-    def _by_name(self) -> dict[str, "Item"]:
-        return {item.get("name").text: item for item in self.items}
-
-    def named(self, name: str) -> "Item":
-        """The entry of a list whose `name` is this."""
-        return self._by_name.get(name) or self.get("")
+    def by_name(self) -> dict[str, list["Item"]]:
+        """The entries of a list, by their `name`."""
+        found: dict[str, list[Item]] = {}
+        for item in self.items:
+            found.setdefault(item.get("name").text, []).append(item)
+        return found
 
     def walk(self) -> Iterator["Item"]:
         yield self

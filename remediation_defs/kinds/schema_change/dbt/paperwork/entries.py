@@ -52,7 +52,7 @@ def find_entry(project: Project, read: ReadFile, node: Node) -> Entry | None:
 
 def _called(entries: Item, name: str) -> list[Item]:
     """Entries of this name, or else the only one whose name is a template that fits."""
-    if exact := [item for item in entries.items if item.get("name").text == name]:
+    if exact := entries.by_name.get(name):
         return exact
     fitting = [
         item

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.kinds.schema_change.dbt.paperwork.scalars import Span
 from remediation_defs.kinds.schema_change.shift import Shift

@@ -7,6 +7,8 @@ from remediation_defs.kinds.schema_change.dbt.paperwork.entries import find_entr
 from remediation_defs.kinds.schema_change.reasons import Reason
 from resources.dbt.project import Node
 
+_SECTIONS = ("entities", "dimensions", "measures")
+
 
 def follow_semantics(draft: Draft) -> None:
     for node in draft.project.nodes.values():
@@ -34,14 +36,17 @@ def _models_under(draft: Draft, node: Node) -> set[str]:
 
 
 def _hold_unseen(pen: Pen) -> None:
+    elements = [e for section in _SECTIONS for e in pen.owner.details.get(section, ())]
+    if not any(pen.names.mentions(str(e.get("expr") or e["name"])) for e in elements):
+        return
     if pen.owner.package == pen.draft.project.name:
         pen.stuck(Reason.NO_SAFE_EDIT, "Its entry was not found in its YAML file.")
     else:
-        pen.in_package(pen.owner.package, "The semantic model, which may name the column,")
+        pen.in_package(pen.owner.package, "The semantic model")
 
 
 def _follow_model(pen: Pen, model: Item) -> None:
-    for section in ("entities", "dimensions", "measures"):
+    for section in _SECTIONS:
         for element in model.get(section).items:
             name, expression = element.get("name"), element.get("expr")
             column = pen.names.column(name.text)

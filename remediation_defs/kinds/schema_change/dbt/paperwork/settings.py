@@ -8,7 +8,11 @@ from typing import Any
 
 from remediation_defs.kinds.schema_change.dbt.edits import Edit, line_of
 from remediation_defs.kinds.schema_change.dbt.paperwork.config_call import Literal, literals
-from remediation_defs.kinds.schema_change.dbt.paperwork.document import Item, open_document
+from remediation_defs.kinds.schema_change.dbt.paperwork.document import (
+    Document,
+    Item,
+    open_document,
+)
 from remediation_defs.kinds.schema_change.dbt.paperwork.draft import Pen
 from remediation_defs.kinds.schema_change.dbt.paperwork.entries import (
     PROJECT_FILE,
@@ -59,6 +63,10 @@ class Settings:
         node = self.pen.owner
         own = node.package == self.pen.draft.project.name and node.path.endswith((".sql", ".py"))
         return (self.pen.draft.read(node.path) or "") if own else ""
+
+    @cached_property
+    def _project_file(self) -> Document | None:
+        return open_document(self.pen.draft.read, PROJECT_FILE)
 
     @cached_property
     def _literals(self) -> list[Literal]:
@@ -152,7 +160,7 @@ class Settings:
         if self.entry:
             pen.put(self.entry.own, ["config", *keys] if in_config else keys, value)
             return
-        document, name = open_document(pen.draft.read, PROJECT_FILE), self._full_name(node)
+        document, name = self._project_file, self._own_name
         if document is None or self._others_under(name):
             pen.stuck(Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`.")
             return
@@ -162,12 +170,12 @@ class Settings:
 
     def places(self, key: str) -> Iterator[Place]:
         """Where YAML sets this for the node, strongest first."""
-        pen, node = self.pen, self.pen.owner
+        node = self.pen.owner
         for holder in self._holders():
             for keys in (("config", key), (key,)):
                 if value := holder.get(*keys):
                     yield Place(value, len(keys) == 2, self._sharers(holder))
-        document = open_document(pen.draft.read, PROJECT_FILE)
+        document = self._project_file
         if document is None or not (section := document.root.get(f"{node.resource_type}s")):
             return
         name = self._own_name

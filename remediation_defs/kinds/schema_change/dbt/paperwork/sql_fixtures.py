@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.kinds.schema_change.dbt.paperwork.fragments import Names, masked
 from remediation_defs.kinds.schema_change.dbt.paperwork.layout import cut

@@ -100,7 +100,7 @@ def _written(pen: Pen, use: _Use) -> Item | None:
     if entry is None or entry.main.parent is None or model is None:
         return None
     # Tests of different models may have one name.
-    namesakes = [i for i in entry.main.parent.items if i.get("name").text == use.test.name]
+    namesakes = entry.main.parent.by_name.get(use.test.name, [])
     test = next((i for i in namesakes if i.get("model").text == model.name), entry.main)
     return test.get("expect") if use.position is None else test.get("given").items[use.position]
 
@@ -147,7 +147,7 @@ def _follow_file(draft: Draft, name: str, form: str, uses: Sequence[_Use]) -> No
         return
     path = _fixture_path(draft, f"{name}.{form}")
     text = draft.read(path)
-    wishes = defaultdict[tuple[Span, ...], list[tuple[_Use, Pen]]](list, {})
+    wishes = defaultdict[tuple[Span, ...], list[tuple[_Use, Pen]]](list)
     unchanged = False
     for use, pen in pens:
         if pen and text is None and _named(pen, use):

@@ -18,3 +18,12 @@ models:
       - v: 3
         columns:
           - include: [user_id, coupon]
+
+unit_tests:
+  - name: every_version_keeps_totals
+    model: ledger
+    given:
+      - input: source('raw', 'orders')
+        rows: [{total: 1}]
+    expect:
+      rows: [{total: 1}]
