@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_KEPT = 12
+_KEPT = 8
 
 
 @contextlib.contextmanager

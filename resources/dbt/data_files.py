@@ -12,8 +12,9 @@ from typing import Any
 from resources.dbt.project import Project
 from resources.dbt.workspace import Workspace
 
-_SUFFIX = r"\.(?:csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx|avro|gz|zst)"
-_MENTIONS = re.compile(rf"{_SUFFIX}\b|\bread_\w+\s*\(|\b(?:copy|export)\b", re.IGNORECASE)
+_KINDS = ("csv", "tsv", "txt", "parquet", "json", "jsonl", "ndjson", "xlsx", "avro", "gz", "zst")
+_SUFFIX = rf"\.(?:{'|'.join(_KINDS)})"
+_WORDS = ("read_", "copy", "export", *(f".{kind}" for kind in _KINDS))
 _IS_DATA = re.compile(rf"{_SUFFIX}$", re.IGNORECASE)
 _PATH = re.compile(rf"""(?=(['"])([^'"\n]*(?:{_SUFFIX}|/\**))\1)""", re.IGNORECASE)
 _WRITTEN = re.compile(r"""\b(?:to|export\s+database)\s*['"]+([^'"\n]*)""", re.IGNORECASE)
@@ -29,7 +30,9 @@ def provide_data_files(
 
     `values` holds what `var` and `env_var` answer.
     """
-    texts = [_filled(text, values) for text in _texts(project, values) if _MENTIONS.search(text)]
+    texts = [
+        _filled(text, values) for text in _texts(project, values) if _names_files(text.lower())
+    ]
     plain = [re.sub(r"\{\{.*?\}\}", "*", text) for text in texts]
     written = {_expanded(path) + "*" for text in plain for path in _WRITTEN.findall(text)}
     named = {_expanded(match[2]) for text in (*texts, *plain) for match in _PATH.finditer(text)}
@@ -63,6 +66,10 @@ def _texts(project: Project, values: Mapping[str, Mapping[str, Any]]) -> Iterato
             yield macro.code
     yield repr(list(values["var"].values()))
     yield repr(list(values["env_var"].values()))
+
+
+def _names_files(text: str) -> bool:
+    return any(word in text for word in _WORDS)
 
 
 def _filled(text: str, values: Mapping[str, Mapping[str, Any]]) -> str:

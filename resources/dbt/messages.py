@@ -30,7 +30,8 @@ class Parsed:
     """A parse without what depends on the commit or the profile."""
 
     name: str
-    nodes: Mapping[str, bytes]  # each pickled apart, so that a later parse can reuse it
+    # Each is pickled apart. A checkout's answer leaves those empty that are as committed.
+    nodes: Mapping[str, bytes]
     macros: Mapping[str, bytes]
     vars: Mapping[str, Any]
     hashes: Mapping[str, str]  # by path from the project's root

@@ -3,6 +3,9 @@
 import os
 import shutil
 import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +35,7 @@ from resources.sandbox.interface import Target
 # dbt needs none of these once packages are installed, and they can hold secrets.
 _WITHHELD = ("profiles.yml", ".env", "package-lock.yml", *PACKAGE_LISTS)
 _DATABASES = (".duckdb", ".duckdb.wal", ".ddb")
+_UNUSED_SECONDS = 24 * 3600
 
 
 def is_our_secret(variable: str) -> bool:
@@ -104,8 +108,8 @@ class Origin:
         withheld = {installed, *(normalise(self.folder, name) for name in _WITHHELD)}
         files: dict[str, Blob] = {}
         wanted = [self.folder, *self.parsed_paths]
-        for path in filter(leads_outside, wanted):
-            raise self._outside(path)
+        if outside := next(filter(leads_outside, wanted), None):
+            raise self._outside(outside)
         while wanted:
             found = {
                 path: blob
@@ -127,7 +131,7 @@ class Origin:
     @cached_property
     def fingerprint(self) -> str:
         """Changes whenever a file that dbt is given does."""
-        groups = {"": self.own_files, **self.packages}
+        groups: dict[str, Mapping[str, Blob | bytes]] = {"": self.own_files, **self.packages}
         return digest_of(
             {
                 f"{group}:{path!a}": file.id if isinstance(file, Blob) else digest_of(file)
@@ -167,4 +171,9 @@ class Origin:
                     raise
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
+        folder.touch()
+        for other in folder.parent.iterdir():
+            with suppress(OSError):
+                if time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
+                    shutil.rmtree(other.rename(other.with_suffix(".old")))
         return folder.resolve()

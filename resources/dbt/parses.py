@@ -4,9 +4,11 @@ import os
 import pickle
 import re
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.values import digest_of
@@ -45,10 +47,15 @@ def setup_of(origin: Origin, workspace: Workspace) -> Setup:
     )
 
 
-def project_of(origin: Origin, parsed: Parsed) -> Project:
+def project_of(origin: Origin, parsed: Parsed, committed: Project | None = None) -> Project:
+    known: Mapping[str, Any] = {**committed.nodes, **committed.macros} if committed else {}
     with collection_paused():
-        nodes = {key: pickle.loads(node) for key, node in parsed.nodes.items()}
-        macros = {key: pickle.loads(macro) for key, macro in parsed.macros.items()}
+        nodes = {
+            key: pickle.loads(node) if node else known[key] for key, node in parsed.nodes.items()
+        }
+        macros = {
+            key: pickle.loads(code) if code else known[key] for key, code in parsed.macros.items()
+        }
     return Project(
         name=parsed.name,
         repository=origin.repository.name,
@@ -68,6 +75,12 @@ def explain(origin: Origin, error: ParseError) -> BadInput:
     project = f"The dbt project in {normalise(origin.repository.name, origin.folder)}"
     if variable := re.search(r"Env var required but not provided: '([^']*)'", error.message):
         return _missing_variable(origin, project, variable[1])
+    if variable := re.search(r"Required var '([^']*)' not found", error.message):
+        return BadInput(
+            "missing_var",
+            f"{project} needs the dbt variable {variable[1]}, which has no value.",
+            "Add it to the project's `vars` in remediation.yml.",
+        )
     needs = re.search(r"Required version of dbt for '(.*?)': (.*)", error.message)
     if needs:
         return BadInput(

@@ -1,5 +1,6 @@
 """A parsed dbt project as plain values. Importing this does not import dbt."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,7 +62,7 @@ class Project:
     hashes: Mapping[str, str] = field(default_factory=dict)  # of its own files, by repository path
 
     def in_repository(self, path: str) -> str:
-        return f"{self.folder}/{path}" if self.folder else path
+        return posixpath.normpath(f"{self.folder}/{path}") if self.folder else path
 
 
 @dataclass(frozen=True)

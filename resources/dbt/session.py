@@ -71,7 +71,7 @@ class DbtSession:
             self._workspace.change(previous)
             raise
         if parsed is not None:
-            self._projects[key] = project_of(self._origin, parsed)
+            self._projects[key] = project_of(self._origin, parsed, self._project)
         return self._projects[key]
 
     def build(

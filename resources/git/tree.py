@@ -10,13 +10,15 @@ from resources.git.command import GitError, git
 
 _LINK, _SUBMODULE = "120000", "160000"
 _BATCH_BYTES = 64 * 2**20
+# In a partial clone, git would otherwise download every missing file into the user's checkout.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1"}
 
 
 @dataclass(frozen=True)
 class Blob:
     repository: Path  # a submodule has its own
     id: str
-    size: int
+    size: int  # negative where a partial clone lacks it
     is_link: bool
 
 
@@ -38,7 +40,7 @@ def leads_outside(path: str) -> bool:
 
 def list_tree(repository: Path, commit: str) -> dict[str, Blob]:
     """Every file by path, with those of the submodules that are checked out."""
-    listing = git(repository, "ls-tree", "-r", "-l", "-z", "--full-tree", commit)
+    listing = git(repository, "ls-tree", "-r", "-l", "-z", "--full-tree", commit, env=_OFFLINE)
     blobs: dict[str, Blob] = {}
     for line in filter(None, listing.split(b"\0")):
         facts, _, name = line.partition(b"\t")
@@ -50,15 +52,21 @@ def list_tree(repository: Path, commit: str) -> dict[str, Blob]:
         if mode == _SUBMODULE:
             inner = _list_submodule(repository / path, object_id)
             blobs |= {f"{path}/{name}": blob for name, blob in inner.items()}
-        elif not size.isdigit():
-            raise GitError("git_failed", f"{repository} lacks the content of {path}.", "Fetch it.")
         else:
-            blobs[path] = Blob(repository, object_id, int(size), mode == _LINK)
+            blobs[path] = Blob(
+                repository, object_id, int(size) if size.isdigit() else -1, mode == _LINK
+            )
     return blobs
 
 
 def read_blobs(blobs: Mapping[str, Blob]) -> Iterator[tuple[str, bytes]]:
     """Each path with its content. That of a symbolic link is its target."""
+    if missing := next((path for path, blob in blobs.items() if blob.size < 0), None):
+        raise GitError(
+            "git_failed",
+            f"The clone in {blobs[missing].repository} lacks the content of {missing}.",
+            "Check that file out once, or use a full clone.",
+        )
     for batch in _batches(blobs):
         ids = "".join(f"{blobs[path].id}\n" for path in batch).encode()
         output = git(blobs[batch[0]].repository, "cat-file", "--batch", stdin=ids)

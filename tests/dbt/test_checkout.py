@@ -63,6 +63,17 @@ def test_a_submodule_is_read_at_its_recorded_commit(tmp_path, home):
     assert read_files(home, at(folder), recorded, ["shared"]) == {"shared/m.sql": b"recorded"}
 
 
+def test_a_partial_clone_is_read_without_filling_it(tmp_path, home):
+    remote = make_repo(tmp_path / "remote", {"a": "1", "far/b": "2"})
+    git(remote, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--filter=blob:none", "--sparse", remote.as_uri(), "shop")
+    clone, before = at(tmp_path / "shop"), snapshot(tmp_path / "shop")
+    assert read_files(home, clone, pin(home, clone).commit, ["a"]) == {"a": b"1"}
+    with pytest.raises(Failure, match="lacks the content of far/b"):
+        read_files(home, clone, pin(home, clone).commit, ["far"])
+    assert snapshot(tmp_path / "shop") == before
+
+
 def test_a_url_is_mirrored_and_fetched_on_each_pin(tmp_path, home):
     folder = make_repo(tmp_path / "shop", {"a": "1"})
     git(folder, "branch", "--move", "trunk")

@@ -106,9 +106,15 @@ def test_a_later_commit_parses_as_it_would_from_nothing(opened):
         "shop/models/draft.sql": "select * from {{ ref('a') }}",
         "shop/models/schema.yml": SCHEMA.replace("not_null", "unique"),
     }
+    changes["shared/linked.sql"] = "select 1"
+    (folder / "shop/models/linked.sql").symlink_to("../../shared/linked.sql")
     commit(folder, changes)
     (partial,) = open_projects(services)
-    assert partial.nodes.keys() != project.nodes.keys()
+    assert partial.in_repository(partial.nodes["model.shop.linked"].path) == "shared/linked.sql"
+    assert partial.hashes.keys() - project.hashes.keys() == {
+        "shared/linked.sql",
+        "shop/models/draft.sql",
+    }
     for file in services.home.cache.rglob("*.*"):
         file.write_bytes(file.read_bytes()[:100])
     assert open_projects(services) == (partial,)

@@ -3,9 +3,11 @@
 import copy
 import hashlib
 import io
+import os
 import pickle
 from collections.abc import Callable, Mapping
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +63,9 @@ def describe(
     nodes: dict[str, bytes] = {}
     for name in _NODE_SECTIONS:
         nodes |= section(name, base[1].nodes if base else {}, lambda node: _node(node, config))
-    macros = section("macros", base[1].macros if base else {}, _macro)
+    macros = section("macros", base[1].macros if base else {}, lambda m: _macro(m, config))
     own = (f for f in manifest.files.values() if f.project_name == config.project_name)
-    paths = sorted({"dbt_project.yml", *(file.path.original_file_path for file in own)})
+    paths = sorted(map(_real, {"dbt_project.yml", *(f.path.original_file_path for f in own)}))
     asked = {**manifest.env_vars, **config.project_env_vars}
     return Parsed(
         name=str(config.project_name),
@@ -83,16 +85,18 @@ def _node(node: Any, config: Any) -> Node:
     path = fields.pop("original_file_path")
     yaml_package, _, yaml_path = (fields.pop("patch_path", None) or "").rpartition("://")
     if not yaml_path and path.endswith((".yml", ".yaml")):
-        yaml_package, yaml_path = package, path
+        yaml_path = path
+    if yaml_path and not yaml_package:
+        yaml_package = package
     depends_on = fields.pop("depends_on", {})
     return Node(
         unique_id=fields.pop("unique_id"),
         name=fields.pop("name"),
         resource_type=kind,
         package=package,
-        path=path,
-        yaml_path=yaml_path,
-        yaml_package=yaml_package or (package if yaml_path else ""),
+        path=_real(path) if package == config.project_name else path,
+        yaml_path=_real(yaml_path) if yaml_package == config.project_name else yaml_path,
+        yaml_package=yaml_package,
         relation=_relation(node, config) if kind in _RELATIONAL else None,
         code=fields.pop("raw_code", ""),
         language=str(fields.pop("language", "sql")),
@@ -122,12 +126,19 @@ def _relation(node: Any, config: Any) -> Relation:
     return Relation(*spelled)
 
 
-def _macro(macro: Any) -> Macro:
+@cache
+def _real(path: str) -> str:
+    """The file that a path leads to, since that is the one to edit and not a link to it."""
+    return os.path.relpath(os.path.realpath(path))
+
+
+def _macro(macro: Any, config: Any) -> Macro:
+    path = macro.original_file_path
     return Macro(
         unique_id=macro.unique_id,
         name=macro.name,
         package=macro.package_name,
-        path=macro.original_file_path,
+        path=_real(path) if macro.package_name == config.project_name else path,
         code=macro.macro_sql,
         macros=tuple(macro.depends_on.macros),
     )

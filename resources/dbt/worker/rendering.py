@@ -63,7 +63,8 @@ class _Context(providers.ModelContext):  # type: ignore[misc]
         return {name: getattr(self, name) for name in ("invocation_args_dict", "flags")}
 
     def for_node(self, node: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
-        self.model, self.sql_results = node, {}
+        self.model = node
+        self.sql_results.clear()
         builtins = {
             key: value.__get__(self) if hasattr(value, "__get__") else value
             for key, value in self._context_members_.items()

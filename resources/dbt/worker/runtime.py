@@ -4,7 +4,7 @@ import copy
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,7 @@ class Runtime:
         adapter.config.args = self._flags[name]
         set_flags(self._flags[name])
         FACTORY.adapters[adapter.type()] = adapter
+        adapter.set_macro_context_generator(_reusing_contexts())
         # Jinja can change a var's list or dictionary in place.
         held = [adapter.config.cli_vars, *(p.vars.vars for p in config.dependencies.values())]
         saved = copy.deepcopy(held)
@@ -80,7 +81,6 @@ class Runtime:
             connected.credentials = self._credentials(output)
             kind = FACTORY.get_adapter_class_by_name(output["type"])
             self._adapters[key] = kind(connected, get_mp_context())
-            self._adapters[key].set_macro_context_generator(generate_runtime_macro_context)
         return self._adapters[key]
 
     def _credentials(self, output: Mapping[str, Any]) -> Any:
@@ -114,6 +114,19 @@ def message_of(error: BaseException | str, setup: Setup) -> str:
     text = str(error) if known else f"{type(error).__name__}: {error}"
     text = text.replace(f"{setup.project}/", "").replace(str(setup.packages), "dbt_packages")
     return re.sub(r"\x1b\[[0-9;]*m", "", text.replace(str(setup.project), ".")).strip()
+
+
+def _reusing_contexts() -> Callable[..., Any]:
+    """The adapter runs the same few macros for each node, and would build a context each time."""
+    contexts: dict[tuple[str, str | None], Any] = {}
+
+    def context_for(macro: Any, config: Any, manifest: Any, package: str | None) -> Any:
+        key = (macro.unique_id, package)
+        if key not in contexts or contexts[key]["context_macro_stack"].depth:
+            contexts[key] = generate_runtime_macro_context(macro, config, manifest, package)
+        return contexts[key]
+
+    return context_for
 
 
 def _let_go(adapter: Any) -> None:

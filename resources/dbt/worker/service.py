@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 from resources.dbt.cache import ParseCache, collection_paused
@@ -45,7 +46,16 @@ class Service:
                 raise self._parse_error(error) from None
             self._checkouts[key] = _Checkout(config, *found)
         self._current = self._checkouts[key]
-        return self._current.parsed if answer else None
+        if not answer:
+            return None
+        parsed, committed = self._current.parsed, self._checkouts[self._setup.key].parsed
+        if key == self._setup.key:
+            return parsed
+        return replace(
+            parsed,
+            nodes=_changed(parsed.nodes, committed.nodes),
+            macros=_changed(parsed.macros, committed.macros),
+        )
 
     def render(self, output: Mapping[str, Any], renderings: Sequence[Rendering]) -> list[Rendered]:
         committed = self._checkouts[self._setup.key]
@@ -80,11 +90,16 @@ class Service:
         base = self._base()
         base = base if base and base[0].inputs == inputs else None
         complaints.clear()
-        with self._runtime.command("run", config, setup.output) as adapter:
+        # A whole parse makes much garbage; a partial one only looks at what it has just loaded.
+        with (
+            self._runtime.command("run", config, setup.output) as adapter,
+            collection_paused() if base else nullcontext(),
+        ):
             manifest = parse(adapter.config, base[0] if base else None)
         with collection_paused():
             stored = StoredManifest.of(manifest, inputs)
             parsed = describe(manifest, stored, config, base)
+            del manifest  # before the collector looks at all of it
         self._cache.put(key, "manifest", stored)
         self._cache.put(key, "project", parsed)
         return stored, parsed
@@ -97,6 +112,10 @@ class Service:
     def _parse_error(self, error: Exception) -> ParseError:
         message = "\n".join([message_of(error, self._setup), *complaints])
         return ParseError("project_does_not_parse", message)
+
+
+def _changed(values: Mapping[str, bytes], committed: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {key: b"" if value == committed.get(key) else value for key, value in values.items()}
 
 
 def _digest_inputs(setup: Setup, config: Any) -> str:

@@ -2,7 +2,7 @@
 
 import multiprocessing
 from collections import deque
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -17,6 +17,8 @@ def tune() -> None:
     dbt.mp_context._MP_CONTEXT = multiprocessing.get_context("fork")
     _drop_events()
     _remember_templates()
+    _flatten_macros_at_once()
+    _share_the_empty_table()
 
 
 def _drop_events() -> None:
@@ -58,3 +60,28 @@ def _remember_templates() -> None:
         return compiled(source, isinstance(environment, jinja.NativeSandboxEnvironment))
 
     jinja.MacroFuzzEnvironment.compile = compile_once
+
+
+def _flatten_macros_at_once() -> None:
+    """Each context looks up its hundreds of macros one by one, through five namespaces."""
+    from dbt.context.macros import MacroNamespace
+    from dbt.context.manifest import ManifestContext
+
+    one_by_one = ManifestContext.to_dict
+
+    def to_dict(context: Any) -> Any:
+        if not isinstance(context.namespace, MacroNamespace):
+            return one_by_one(context)
+        members = super(ManifestContext, context).to_dict()
+        for namespace in reversed([*context.namespace._search_order()]):
+            members.update(namespace)
+        return members
+
+    ManifestContext.to_dict = to_dict
+
+
+def _share_the_empty_table() -> None:
+    """Every statement makes one, and each of those builds a date parser."""
+    from dbt_common.clients import agate_helper
+
+    agate_helper.empty_table = cache(agate_helper.empty_table)
