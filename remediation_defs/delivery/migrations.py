@@ -17,7 +17,7 @@ _SLUG_LENGTH = 60
 
 def open_migration(services: Services, request: Request) -> Migration:
     """The request's open migration, or a new one. A trigger never gets a second migration."""
-    return services.ledger.migrations.open(request, lambda n: _mint(request, n))[0]
+    return services.ledger.migrations.open(request, lambda n: _mint(request, n))
 
 
 def abort_migration(

@@ -32,21 +32,21 @@ def request_key(request: Request) -> str:
 class Migrations:
     _database: Database
 
-    def open(self, request: Request, mint: Callable[[int], str]) -> tuple[Migration, bool]:
-        """The request's migration, and whether it is new. `mint` names a generation.
+    def open(self, request: Request, mint: Callable[[int], str]) -> Migration:
+        """The request's open migration, or a new one. `mint` names a generation.
 
         A trigger seen before gives its migration, even an ended one.
         """
         key = request_key(request)
         with self._database.write() as connection:
             if found := _by_trigger(connection, request.trigger):
-                return found, False
+                return found
             same = _fetch(connection, migrations.c.request_key == key)
             found = next((each for each in same if not each.state.ended), None)
             migration = found or _insert(connection, request, mint, len(same) + 1)
             if request.trigger:
                 _attach(connection, migration.id, request.trigger)
-            return migration, found is None
+            return migration
 
     def attach(self, migration_id: str, trigger: str) -> None:
         """Record that a trigger belongs to this migration, so that it opens no other."""

@@ -235,3 +235,12 @@ class World:
 
     def state(self, plan):
         return self.services.ledger.migrations.get(plan.migration_id).state
+
+
+def apply_job():
+    """The apply job with this kind, in a form that Dagster can re-execute."""
+    from remediation_defs.assets.graph import graph
+    from resources.dagster_wiring import runtime_resource
+
+    runtime = runtime_resource(lambda name, services: WordKind(services))
+    return graph(runtime).resolve_job_def("apply")
