@@ -21,7 +21,6 @@ from resources.catalog.urns import (
     dataset_key,
     dataset_urn,
     entity_type,
-    name_matches,
     relation_urn,
 )
 
@@ -50,13 +49,13 @@ class Locator:
             if node.relation
         }
         known = self._known({urn for urns in guesses.values() for urn in urns})
-        return {unique_id: urns & known for unique_id, urns in guesses.items()}
+        return {id_: {u for urn in urns for u in known[urn]} for id_, urns in guesses.items()}
 
     def relation(self, relation: Relation, adapters: Collection[str], identified: bool) -> set[str]:
         """The datasets named after a relation. Near names count only if it is not `identified`."""
         if entity_type(relation.name):
             return {relation.name}
-        exact = self._known(self._guesses(relation, adapters))
+        exact = self.spelled(self._guesses(relation, adapters))
         if exact or identified:
             return exact
         name = ".".join(filter(None, (relation.database, relation.schema, relation.name)))
@@ -65,9 +64,13 @@ class Locator:
     def named(self, name: str, platforms: Collection[str] = ()) -> set[str]:
         """The datasets whose names end so, on these platforms and dbt if any is there."""
         found = self._in_scope(self._catalog.find("name", [name]))
-        keys = {urn: key for urn in found if (key := dataset_key(urn)) and name_matches(urn, name)}
+        keys = {urn: key for urn in found if (key := dataset_key(urn))}
         own = {urn for urn, key in keys.items() if key.platform in (DBT, *platforms)}
         return own if platforms and own else found
+
+    def spelled(self, urns: set[str]) -> set[str]:
+        """Those of these datasets that the catalog knows, in its own letter case."""
+        return {found for spelling in self._known(urns).values() for found in spelling}
 
     def distinct(self, urns: Collection[str]) -> list[list[str]]:
         """These URNs, grouped by the table that they stand for."""
@@ -88,16 +91,14 @@ class Locator:
             guesses.add(dataset_urn(adapter, str(relation), env, instance))
         return guesses
 
-    def _known(self, urns: set[str]) -> set[str]:
-        """Those that are stored and live, or that something reads, in any letter case."""
-        if not urns:
-            return set()
+    def _known(self, urns: set[str]) -> dict[str, set[str]]:
+        """How the catalog spells each URN, where it is stored and live or something reads it."""
         read = downstream_links(self._catalog, urns.union(*map(spellings, urns)))
-        live = self._catalog.find("urn", urns)
-        found = {urn.lower() for urn in (*live, *(up for up, _ in read))}
-        exact = urns & live
-        spoken_for = {urn.lower() for urn in exact}
-        return exact | {u for u in urns if u.lower() in found and u.lower() not in spoken_for}
+        live = self._catalog.find("urn", urns) if urns else set()
+        spelled: dict[str, set[str]] = {}
+        for urn in (*live, *(up for up, _ in read)):
+            spelled.setdefault(urn.lower(), set()).add(urn)
+        return {urn: {urn} & live or spelled.get(urn.lower(), set()) for urn in urns}
 
     def _in_scope(self, urns: set[str]) -> set[str]:
         """Those in the configured environment and instance, if there are any."""

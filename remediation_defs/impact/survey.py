@@ -1,6 +1,7 @@
 """The catalog's lineage and the dbt projects' own, joined into one graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from remediation_defs.impact.code_graph import CodeGraph, CodeNode
 from remediation_defs.impact.gaps import listed
@@ -12,6 +13,8 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.values import Value
 from resources.catalog.port import Catalog
+
+_COMBINED = ("urns", "deleted", "unique_ids", "upstreams", "links", "columns", "owners", "labels")
 
 
 class Subject(Value):
@@ -45,13 +48,12 @@ def survey(
     also = {
         urn: node.hops for node in reversed(code.nodes) for urn in homes.get(node.unique_id, ())
     }
-    lineage = _joined(walk(catalog, roots, settings.namespace, also), code, homes)
+    walked = walk(catalog, roots, settings.namespace, also)
+    blind_spots = (*_blind_spots(located, walked), *walked.blind_spots)
     return Survey(
         subjects=located,
         code=code,
-        lineage=lineage.model_copy(
-            update={"blind_spots": (*_blind_spots(located, lineage), *lineage.blind_spots)}
-        ),
+        lineage=_joined(walked, code, homes).model_copy(update={"blind_spots": blind_spots}),
         ambiguous={
             unique_id: tuple(urns[0] for urns in found)
             for unique_id, found in sorted(candidates.items())
@@ -129,16 +131,14 @@ def _joined(lineage: Lineage, code: CodeGraph, homes: Mapping[str, set[str]]) ->
             )
             if node.hops == 0:
                 roots.add(id_)
-    assets = _renamed(assets)
-    roots = {assets[id_].id for id_ in roots}
-    by_id = {asset.id: asset for asset in assets.values()}
+    roots = {assets[id_].unique_id or id_ for id_ in roots}
+    by_id = _by_unique_id(assets)
     reads = {id_: asset.upstreams for id_, asset in by_id.items()}
     nearest = sorted(by_id, key=lambda id_: (by_id[id_].hops, id_))
     ordered = [by_id[id_] for id_ in upstreams_first(nearest, reads)]
     return Lineage(
         roots=tuple(asset for asset in ordered if asset.id in roots),
         consumers=tuple(asset for asset in ordered if asset.id not in roots),
-        blind_spots=lineage.blind_spots,
     )
 
 
@@ -161,27 +161,31 @@ def _places(
     return places
 
 
-def _renamed(assets: Mapping[str, Asset]) -> dict[str, Asset]:
-    """A table that only the code knew for a dbt node takes that node's ID, if it alone has it."""
-    claims: dict[str, list[str]] = {}
+def _by_unique_id(assets: Mapping[str, Asset]) -> dict[str, Asset]:
+    """One asset for each dbt node, under its ID, however many datasets claim to be it."""
+    new = {id_: asset.unique_id or id_ for id_, asset in assets.items()}
+    merged: dict[str, Asset] = {}
     for id_, asset in assets.items():
-        claims.setdefault(asset.unique_id, []).append(id_)
-    new = {ids[0]: unique_id for unique_id, ids in claims.items() if unique_id and len(ids) == 1}
-    if all(old == unique_id for old, unique_id in new.items()):
-        return dict(assets)
-    return {
-        id_: asset.model_copy(
-            update={
-                "id": new.get(id_, id_),
-                "upstreams": tuple(sorted(new.get(up, up) for up in asset.upstreams)),
-                "column_edges": tuple(
-                    edge.model_copy(update={"upstream": new.get(edge.upstream, edge.upstream)})
-                    for edge in asset.column_edges
-                ),
-            }
-        )
-        for id_, asset in assets.items()
-    }
+        first = merged.get(new[id_], asset)
+        joined: dict[str, Any] = {
+            name: tuple(dict.fromkeys((*getattr(first, name), *getattr(asset, name))))
+            for name in _COMBINED
+        }
+        edges = (*first.column_edges, *asset.column_edges)
+        joined |= {
+            "id": new[id_],
+            "hops": min(first.hops, asset.hops),
+            "reads_column": first.reads_column or asset.reads_column,
+            "upstreams": tuple(
+                sorted({new.get(up, up) for up in joined["upstreams"]} - {new[id_]})
+            ),
+            "column_edges": tuple(
+                edge.model_copy(update={"upstream": new.get(edge.upstream, edge.upstream)})
+                for edge in dict.fromkeys(edges)
+            ),
+        }
+        merged[new[id_]] = first.model_copy(update=joined)
+    return merged
 
 
 def _blind_spots(subjects: Sequence[Subject], lineage: Lineage) -> Iterator[str]:

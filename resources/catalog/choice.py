@@ -36,7 +36,12 @@ def _connection(settings: Settings) -> Json | None:
     if chosen.backend == "embedded":
         return None
     exported = os.environ.get(URL_VARIABLE, "").strip().rstrip("/")
-    saved = _saved_connection()
+    try:
+        saved = _saved_connection()
+    except BadInput:
+        if not (chosen.url or exported):
+            raise
+        saved = {}
     url = chosen.url or exported or saved.get("server")
     if not url:
         if chosen.backend == "datahub":

@@ -1,8 +1,8 @@
 """Requests to the server: deadlines, bounded retries, and an error for every way they fail."""
 
 import json
-import time
 from collections.abc import Callable, Mapping
+from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -99,7 +99,7 @@ class Transport:
                 if tries == self._settings.retries or not _transient(error):
                     # The request inside the cause holds the token.
                     raise self._explain(error, writing) from None
-                time.sleep(_wait(error.response, tries))
+                sleep(_wait(error.response, tries))
                 tries += 1
 
     def _explain(self, error: RequestException, writing: bool) -> Exception:

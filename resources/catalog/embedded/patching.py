@@ -72,8 +72,10 @@ def patched(aspect: str, current: Json | None, patch: Json | list[Json]) -> Json
     generic = isinstance(patch, dict) and (keys or patch.get("forceGenericPatch"))
     if not generic and aspect not in _TEMPLATES:
         raise ValueError("a patch of this aspect needs arrayPrimaryKeys")
-    if not isinstance(operations, list) or not isinstance(keys or {}, dict):
+    if not isinstance(operations, list):
         raise ValueError("a patch is a list of operations")
+    if keys and not (isinstance(keys, dict) and all(map(_is_list_of_names, keys.values()))):
+        raise ValueError("arrayPrimaryKeys must give a list of field names for each array")
     value = deepcopy(current if current is not None else _BLANKS.get(aspect, {}))
     for operation in operations:
         adds, path = _read(operation)
@@ -85,6 +87,10 @@ def patched(aspect: str, current: Json | None, patch: Json | list[Json]) -> Json
     if aspect == "domains" and "domainAssociations" in value:
         value["domains"] = list(dict.fromkeys(a["domain"] for a in value["domainAssociations"]))
     return value
+
+
+def _is_list_of_names(names: Any) -> bool:
+    return isinstance(names, list) and all(isinstance(name, str) for name in names)
 
 
 def _read(operation: Any) -> tuple[bool, list[str]]:

@@ -53,6 +53,8 @@ class _Batch:
                 value = patched(name, current.value if current else None, value)
             except ValueError as error:
                 raise rejection(urn, name, error) from None
+            except (AttributeError, KeyError, TypeError):
+                raise rejection(urn, name, "the patch does not fit the aspect's shape") from None
         checked = validated(urn, name, value, self._value)
         if name in TIMESERIES:
             self._events.append(_event(urn, name, checked))

@@ -1,0 +1,1 @@
+from tests.support.datahub.fixtures import *  # noqa: F403
