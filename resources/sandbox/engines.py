@@ -14,7 +14,10 @@ ADAPTERS = ("duckdb", "postgres")  # those that have a sandbox
 def open_warehouse(targets: Iterable[Target], settings: SandboxSettings) -> Warehouse:
     """Connects to nothing until it is asked something."""
     targets = tuple(targets)
-    _check_adapter(targets)
+    if _check_adapter(targets) == "postgres":
+        with _postgres_extra():
+            from resources.sandbox.postgres.warehouse import PostgresWarehouse
+        return PostgresWarehouse(targets, settings)
     from resources.sandbox.duckdb.warehouse import DuckDBWarehouse
 
     return DuckDBWarehouse(targets, settings)
@@ -23,7 +26,10 @@ def open_warehouse(targets: Iterable[Target], settings: SandboxSettings) -> Ware
 def open_sandbox(targets: Iterable[Target], home: Home, settings: SandboxSettings) -> Sandbox:
     """An empty sandbox for all of these targets. The caller closes it."""
     targets = tuple(targets)
-    _check_adapter(targets)
+    if _check_adapter(targets) == "postgres":
+        with _postgres_extra():
+            from resources.sandbox.postgres.sandbox import PostgresSandbox
+        return PostgresSandbox(targets, home, settings)
     from resources.sandbox.duckdb.sandbox import DuckDBSandbox
 
     return DuckDBSandbox(targets, home, settings)

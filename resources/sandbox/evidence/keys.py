@@ -12,8 +12,8 @@ from duckdb.sqltypes import DuckDBPyType
 from remediation_defs.model.relation import quote
 from resources.sandbox.sql_text import literal
 
-EXACT_NUMBER, TEXT = "exact number", "text"
-_FLOAT, _MOMENT, _LIST = "float", "moment", "list"
+EXACT_NUMBER, TEXT, MOMENT = "exact number", "text", "moment"
+_FLOAT, _LIST = "float", "list"
 
 _SMALL_INTEGERS = {"tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger"}
 _INTEGERS = _SMALL_INTEGERS | {"ubigint", "hugeint", "uhugeint", "bignum"}
@@ -23,7 +23,7 @@ _FAMILIES = {
     **dict.fromkeys([*_INTEGERS, "decimal"], EXACT_NUMBER),
     **dict.fromkeys(["float", "double"], _FLOAT),
     **dict.fromkeys(["varchar", "enum"], TEXT),
-    **dict.fromkeys(_MOMENTS, _MOMENT),
+    **dict.fromkeys(_MOMENTS, MOMENT),
     **dict.fromkeys(["list", "array"], _LIST),
 }
 
@@ -100,7 +100,7 @@ def _text(value: str, own: Stored, other: Stored, side: str) -> str:
         return f"replace({rounded(f'{value}::DOUBLE')}::VARCHAR, '-nan', 'nan')"
     if len(families) > 1 or (own.family == "struct" and _fields(own) != _fields(other)):
         return f"({literal(side)} || {value}::VARCHAR)"
-    if own.family == _MOMENT:
+    if own.family == MOMENT:
         return f"regexp_replace({value}::VARCHAR, ' 00:00:00$', '')"
     if own.family in (_LIST, "map", "struct"):
         return _nested(value, own, other, side)

@@ -1,0 +1,1 @@
+"""PostgreSQL: each world is a set of databases on a disposable server."""
