@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,13 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from remediation_defs.model.values import digest_of
-from resources.dbt.layout import PACKAGE_LISTS, PROJECT_FILE, install_path, resource_paths
+from resources.dbt.layout import (
+    CODE_SUFFIXES,
+    PACKAGE_LISTS,
+    PROJECT_FILE,
+    install_path,
+    resource_paths,
+)
 from resources.dbt.packages import Checkout, Files, find_packages
 from resources.dbt.profiles import dbt_variable, read_target
 from resources.dbt.templates import render
@@ -139,6 +145,11 @@ class Origin:
                 for path, file in files.items()
             }
         )
+
+    def code(self) -> Iterator[tuple[str, bytes]]:
+        """The project's own SQL, YAML and other code, by path."""
+        files = select(self.own_files, self.parsed_paths)
+        return read_blobs({path: files[path] for path in files if path.endswith(CODE_SUFFIXES)})
 
     def _link_targets(self, files: dict[str, Blob]) -> list[str]:
         targets = []

@@ -88,11 +88,24 @@ def explain(origin: Origin, error: ParseError) -> BadInput:
             f"{needs[1]} requires dbt {needs[2]}, but repairs run on dbt {version('dbt-core')}.",
             "Widen its `require-dbt-version` and commit, or use a release of it that fits.",
         )
+    if "UnicodeDecodeError" in error.message and (place := _undecodable(origin)):
+        message = f"{project} does not parse: {place}, is not UTF-8 text, which dbt requires."
+        return BadInput("project_does_not_parse", message, "Save it as UTF-8, and commit.")
     return BadInput(
         "project_does_not_parse",
-        f"{project} does not parse at commit {origin.commit[:12]}.\n{error.message}\n",
+        f"{project} does not parse at commit {origin.commit[:12]}.\n{error.message}",
         "Correct it until `dbt parse` passes, and commit.",
     )
+
+
+def _undecodable(origin: Origin) -> str:
+    for path, data in origin.code():
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            return f"{path}, line {line}"
+    return ""
 
 
 def _missing_variable(origin: Origin, project: str, name: str) -> BadInput:

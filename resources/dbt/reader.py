@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
-from resources.dbt.layout import CODE_SUFFIXES, PROJECT_FILE
+from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.messages import Parsed, ParseError
 from resources.dbt.origin import Origin, is_our_secret
 from resources.dbt.parses import cache_of, explain, key_of, project_of, setup_of
@@ -20,7 +20,7 @@ from resources.dbt.profiles import dbt_variable
 from resources.dbt.project import Project
 from resources.dbt.workspace import Workspace
 from resources.git.checkout import Pin, pin, root_of
-from resources.git.tree import is_under, read_blobs, select
+from resources.git.tree import is_under
 from resources.sandbox.interface import Target
 from resources.scratch import Scratch
 from resources.services import Services
@@ -141,7 +141,5 @@ def _project_folder(path: Path) -> Path:
 
 
 def _named_variables(origin: Origin) -> tuple[str, ...]:
-    files = select(origin.own_files, origin.parsed_paths)
-    code = {path: blob for path, blob in files.items() if path.endswith(CODE_SUFFIXES)}
-    names = {name.decode() for _, data in read_blobs(code) for name in _ENV_VAR.findall(data)}
+    names = {name.decode() for _, data in origin.code() for name in _ENV_VAR.findall(data)}
     return tuple(sorted(name for name in names if not is_our_secret(name)))

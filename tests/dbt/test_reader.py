@@ -136,6 +136,7 @@ def test_a_git_url_needs_no_checkout(opened, tmp_path):
     ("files", "code", "words"),
     [
         ({"models/a.sql": "{{ ref('gone') }}"}, "project_does_not_parse", "models/a.sql.*gone"),
+        ({"models/a.sql": b"select\n'\xe9'"}, "project_does_not_parse", "models/a.sql, line 2"),
         ({"models/a.sql": "{{ env_var('SHOP_REGION') }}"}, "missing_env_var", "SHOP_REGION"),
         (
             {"dbt_project.yml": BASE["dbt_project.yml"] + "require-dbt-version: '<1.5.0'"},
