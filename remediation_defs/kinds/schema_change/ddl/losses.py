@@ -28,6 +28,7 @@ class Conversion:
     overflowed: int
     failed: int
     largest: float | None  # the widest gap between an old number and its new one
+    sampled: bool = False  # the counts are of a sample, not of the whole table
 
     @property
     def lossless(self) -> bool:
@@ -35,11 +36,12 @@ class Conversion:
 
     def __str__(self) -> str:
         subject = f"{self.column} from {self.old_type} to {self.new_type}"
+        rows = f"{self.rows:,} {'sampled ' * self.sampled}rows"
         if self.lossless:
-            return f"{subject}: none of {self.rows:,} rows changes."
+            return f"{subject}: none of {rows} changes."
         gap = f" (by up to {self.largest:g})" if self.largest else ""
         return (
-            f"{subject}: of {self.rows:,} rows, {self.changed:,} round or change{gap},"
+            f"{subject}: of {rows}, {self.changed:,} round or change{gap},"
             f" {self.overflowed:,} overflow and {self.failed:,} fail to cast."
         )
 
@@ -73,7 +75,8 @@ def _measure(sandbox: Sandbox, shift: Shift, column: Column) -> Conversion:
     finally:
         sandbox.execute(f"DROP TABLE IF EXISTS {_PAIRS}")
     largest = float(f"{largest:.9g}") if largest else None
-    return Conversion(column.name, column.type, kind, rows, changed, overflowed, failed, largest)
+    counts, sampled = (rows, changed, overflowed, failed), shift.relation in sandbox.sampled
+    return Conversion(column.name, column.type, kind, *counts, largest, sampled)
 
 
 def _difference(old: str, new: str, own_expression: bool) -> tuple[str, str]:

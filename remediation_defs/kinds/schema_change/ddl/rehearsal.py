@@ -1,7 +1,7 @@
 """Runs each of the producer's scripts, then its rollback, and says what happened."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from remediation_defs.kinds.schema_change.ddl.casts import first_line
 from remediation_defs.kinds.schema_change.ddl.script import (
@@ -12,6 +12,7 @@ from remediation_defs.kinds.schema_change.ddl.script import (
     Script,
     Statement,
     Writer,
+    copies_of,
 )
 from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.model.relation import Relation
@@ -57,6 +58,8 @@ def rehearse(
     if rollout is RolloutName.STAGED:
         adds = any(shift.renamed or shift.retyped or shift.moved_to for shift in shifts)
         names = [EXPAND, CONTRACT] if adds and not expanded else [CONTRACT]
+    if EXPAND not in names:
+        shifts = [_with_types_of_copies(sandbox, shift) for shift in shifts]
     home = sandbox.world
     sandbox.fork(_STAGED)
     try:
@@ -73,6 +76,14 @@ def failures(steps: Iterable[Step]) -> tuple[str, ...]:
     return tuple(
         f"{step.name}: {note}" for step in steps for note in step.notes if note.startswith(_FAILED)
     )
+
+
+def _with_types_of_copies(sandbox: Sandbox, shift: Shift) -> Shift:
+    """Where the producer added the new column with another type, that is the type to end with."""
+    types = {c.name: c.type for c in sandbox.describe(f"SELECT * FROM {shift.relation.sql}")}
+    copies = copies_of(shift, list(types), sandbox.dialect)
+    implied = {old: types[new] for old, new in copies.items() if types[new] != types.get(old)}
+    return replace(shift, retyped={**implied, **shift.retyped})
 
 
 def _writer(
@@ -98,7 +109,11 @@ class _Rehearsal:
     shifts: Sequence[Shift]
 
     def steps(self, names: Sequence[str]) -> tuple[Step, ...]:
-        staging = self.writer.stage()
+        staging = self.writer.stage() + [
+            f"Rehearsed on a sample of {shift.relation}: other rows may behave differently."
+            for shift in self.shifts
+            if shift.relation in self.sandbox.sampled
+        ]
         while True:
             scripts = {name: self.writer.write(name) for name in names}
             results, stopped = self._trial(scripts)
@@ -124,8 +139,11 @@ class _Rehearsal:
             if not script.forward:
                 results[name] = []
                 continue
+            if script.obstacles:
+                why = f"{', '.join(script.obstacles)} must be dropped or changed first."
+                return results | {name: [f"{_FAILED}: {why}"]}, None
             schema, rows = self.writer.schema(), self._rows()
-            meter = self.writer.costs(script.forward)
+            meter = self.writer.meter(script.forward)
             try:
                 self._run(script.forward, meter)
             except _Stopped as stopped:

@@ -22,6 +22,7 @@ class Script:
     forward: Sequence[Statement]
     rollback: Sequence[Statement]
     notes: Sequence[str] = ()
+    obstacles: Sequence[str] = ()  # objects in the warehouse that would stop it
 
 
 class Writer(Protocol):
@@ -40,7 +41,7 @@ class Writer(Protocol):
     def schema(self) -> dict[str, object]:
         """The live world's definitions by name, to compare before and after."""
 
-    def costs(self, script: Sequence[Statement]) -> "Meter": ...
+    def meter(self, script: Sequence[Statement]) -> "Meter": ...
 
 
 class Meter(Protocol):

@@ -90,7 +90,7 @@ class DuckDBWriter:
             found[f"the constraints of {relation.name}"] = sorted(table.constraints)
         return found
 
-    def costs(self, script: Sequence[Statement]) -> "_Rebuilds":
+    def meter(self, script: Sequence[Statement]) -> "_Rebuilds":
         return _Rebuilds(any(statement.sql.startswith("DROP TABLE") for statement in script))
 
     def _notes(self, change: TableChange, step: str) -> list[str]:
