@@ -1,7 +1,6 @@
 """Finds the datasets that stand for relations and for dbt nodes."""
 
-from collections.abc import Collection, Iterable, Mapping
-from itertools import combinations
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from remediation_defs.impact.code_graph import CodeNode
 from remediation_defs.impact.cone import downstream_links
@@ -78,8 +77,7 @@ class Locator:
 
     def _distinct(self, found: list[Facts]) -> list[list[str]]:
         scope = self._in_scope({facts.urn for facts in found})
-        pairs = [(a.urn, b.urn) for a, b in combinations(found, 2) if _same(a, b) or _same(b, a)]
-        return groups(scope, pairs)
+        return groups(scope, _same_tables(found))
 
     def _guesses(self, relation: Relation, adapters: Iterable[str]) -> set[str]:
         guesses = {relation_urn(DBT, relation, self._settings)}
@@ -121,9 +119,12 @@ class Locator:
         return [Facts(urn, found.get(urn, {}), self._namespace) for urn in sorted(urns)]
 
 
-def _same(one: Facts, other: Facts) -> bool:
-    return (
-        twins(one, other)
-        or (other.urn in one.siblings and plausible_siblings(one.urn, other.urn))
-        or (other.urn in one.upstreams and evident_siblings(one.urn, other.urn))
-    )
+def _same_tables(found: list[Facts]) -> Iterator[tuple[str, str]]:
+    alike: dict[str, list[Facts]] = {}
+    for facts in found:
+        urn = facts.urn
+        yield from ((urn, other) for other in facts.siblings if plausible_siblings(urn, other))
+        yield from ((urn, other) for other in facts.upstreams if evident_siblings(urn, other))
+        earlier = alike.setdefault(urn.lower(), [])
+        yield from ((urn, other.urn) for other in earlier if twins(facts, other))
+        earlier.append(facts)

@@ -44,7 +44,9 @@ def known_urns(services: Services, urn: str) -> list[str]:
 def datasets_named(services: Services, name: str, hint: str = "") -> list[str]:
     """The URNs of the one table with this name, this end of a name, or this dbt name."""
     locator = Locator(services.catalog, services.settings)
-    urns = locator.named(name) or services.catalog.find("dbt_unique_id", [name]) if name else set()
+    urns = (
+        (locator.named(name) or services.catalog.find("dbt_unique_id", [name])) if name else set()
+    )
     if not urns:
         some, complete = _some(services, "dataset")
         # With only a part of the catalog seen, a dbt name might be ambiguous unnoticed.

@@ -108,7 +108,7 @@ def test_the_work_of_a_lookup_does_not_grow_with_the_catalog(path):
 
     catalog.emit([*table(ORDERS, "id"), *reads(table_urn("shop.mart.sales"), ORDERS)])
     for size in (20, 1000):
-        for_each = ((table_urn(f"other.s.t{n}"), f"model.other.t{n}") for n in range(size))
+        for_each = ((table_urn(f"tenant{n}.raw.orders"), f"model.other.t{n}") for n in range(size))
         catalog.emit(
             [
                 proposal

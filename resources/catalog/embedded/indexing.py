@@ -45,6 +45,8 @@ def terms_of(aspect: str, value: Json) -> Iterator[tuple[str, str]]:
         yield "customProperties", f"{key}={text}"
 
 
-def table_name(name_or_urn: str) -> str:
+def name_key(name_or_urn: str) -> str:
+    """`Shop.raw.orders` is `orders.raw.shop.`, so that every ending of a name is a prefix."""
     key = dataset_key(name_or_urn)
-    return (key.name if key else name_or_urn).rpartition(".")[2].lower()
+    parts = (key.name if key else name_or_urn).lower().split(".")
+    return "".join(f"{part}." for part in reversed(parts))

@@ -1,16 +1,16 @@
 """The catalog port on SQLite. Every read is an index lookup, so a larger catalog is no slower."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, select
 
 from resources.catalog.batches import batches
 from resources.catalog.embedded import tables
 from resources.catalog.embedded.database import Database
-from resources.catalog.embedded.indexing import SEARCH_FIELDS, table_name
+from resources.catalog.embedded.indexing import SEARCH_FIELDS, name_key
 from resources.catalog.embedded.writing import write
 from resources.catalog.port import (
     Aspect,
@@ -23,7 +23,7 @@ from resources.catalog.port import (
     Page,
     Proposal,
 )
-from resources.catalog.urns import name_matches
+from resources.catalog.urns import dataset_key
 
 _BATCH = 500
 _FEED_PAGE = 5000
@@ -55,8 +55,9 @@ class EmbeddedCatalog:
             term = tables.terms.c
             matching = select(term.urn).where(term.field == field, term.value == value)
             query = query.where(entity.urn.in_(matching))
+        query = query.order_by(entity.urn).limit(self._page_size + 1)
         with self._database.reading() as connection:
-            urns = connection.scalars(query.order_by(entity.urn).limit(self._page_size + 1)).all()
+            urns: list[str] = list(connection.scalars(query))
             page = urns[: self._page_size]
             return Page(_get(connection, page, aspects), page[-1] if page != urns else None)
 
@@ -69,7 +70,7 @@ class EmbeddedCatalog:
         with self._database.reading() as connection:
             return sorted(
                 {
-                    Edge(*row)
+                    Edge(row.source, row.name, row.destination)
                     for part in batches(urns, _BATCH)
                     for row in connection.execute(query.where(end.in_(part)))
                 }
@@ -85,8 +86,8 @@ class EmbeddedCatalog:
         event = tables.events.c
         query = select(event.value).where(event.urn == urn, event.aspect == aspect)
         with self._database.reading() as connection:
-            newest = connection.scalars(query.order_by(event.timestamp.desc()).limit(limit))
-            return [json.loads(text) for text in newest]
+            newest = connection.execute(query.order_by(event.timestamp.desc()).limit(limit))
+            return [json.loads(row.value) for row in newest]
 
     def changes(self, cursor: str | None) -> Changes:
         aspect = tables.aspects.c
@@ -104,26 +105,31 @@ class EmbeddedCatalog:
         return Changes(changed, str(rows[-1].sequence) if rows else cursor)
 
     def find(self, by: Lookup, values: Collection[str]) -> set[str]:
-        entity, term = tables.entities.c, tables.terms.c
+        entity = tables.entities.c
         referenced = exists().where(tables.edges.c.destination == entity.urn)
         live = select(entity.urn).where(~entity.removed, or_(entity.stored, referenced))
-        found: set[str] = set()
         with self._database.reading() as connection:
-            for part in batches(values, _BATCH):
-                if by == "dbt_unique_id":
-                    pairs = [f"{by}={value}" for value in part]
-                    query = live.join(tables.terms, term.urn == entity.urn).where(
-                        term.field == "customProperties", term.value.in_(pairs)
-                    )
-                else:
-                    query = live.where(entity.table_name.in_({table_name(v) for v in part}))
-                found.update(connection.scalars(query))
+            found: set[str] = {
+                urn
+                for condition in _conditions(by, values)
+                for urn in connection.scalars(live.where(condition))
+            }
+        folded = {value.lower() for value in values}
+        return {urn for urn in found if dataset_key(urn) and (by != "urn" or urn.lower() in folded)}
+
+
+def _conditions(by: Lookup, values: Collection[str]) -> Iterator[ColumnElement[bool]]:
+    entity, term = tables.entities.c, tables.terms.c
+    for part in batches(values, _BATCH):
         if by == "urn":
-            folded = {value.lower() for value in values}
-            return {urn for urn in found if urn.lower() in folded}
-        if by == "name":
-            return {urn for urn in found if any(name_matches(urn, value) for value in values)}
-        return {urn for urn in found if urn.startswith("urn:li:dataset:")}
+            yield entity.name_key.in_({name_key(urn) for urn in part})
+        elif by == "name":
+            # A range, so that the index serves it. "/" comes right after ".".
+            for key in map(name_key, part):
+                yield and_(entity.name_key >= key, entity.name_key < key[:-1] + "/")
+        else:
+            wanted = term.value.in_([f"{by}={value}" for value in part])
+            yield entity.urn.in_(select(term.urn).where(term.field == "customProperties", wanted))
 
 
 def _get(connection: Connection, urns: Collection[str], names: Collection[str]) -> Entities:
@@ -132,6 +138,6 @@ def _get(connection: Connection, urns: Collection[str], names: Collection[str]) 
     query = query.where(column.aspect.in_(list(names)))
     found: Entities = {}
     for part in batches(urns, _BATCH):
-        for urn, name, text, version in connection.execute(query.where(column.urn.in_(part))):
-            found.setdefault(urn, {})[name] = Aspect(json.loads(text), version)
+        for row in connection.execute(query.where(column.urn.in_(part))):
+            found.setdefault(row.urn, {})[row.aspect] = Aspect(json.loads(row.value), row.version)
     return found

@@ -23,11 +23,11 @@ entities = Table(
     metadata,
     Column("urn", Text, primary_key=True),
     Column("type", Text, nullable=False),
-    Column("table_name", Text),  # a dataset's last dotted part, in lower case
+    Column("name_key", Text),  # a dataset's name, as `indexing.name_key` gives it
     Column("stored", Boolean, nullable=False),
     Column("removed", Boolean, nullable=False),
     Index("entities_by_type", "type", "urn"),
-    Index("entities_by_table_name", "table_name"),
+    Index("entities_by_name_key", "name_key"),
     sqlite_with_rowid=False,
 )
 

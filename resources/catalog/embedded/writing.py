@@ -9,7 +9,7 @@ from sqlalchemy.dialects.sqlite import insert
 
 from resources.catalog.batches import batches
 from resources.catalog.embedded import tables
-from resources.catalog.embedded.indexing import edges_of, table_name, terms_of
+from resources.catalog.embedded.indexing import edges_of, name_key, terms_of
 from resources.catalog.embedded.patching import patched
 from resources.catalog.port import Aspect, Conflict, Json, Proposal
 from resources.catalog.registry import TIMESERIES
@@ -144,10 +144,8 @@ class _Batch:
         columns = tables.aspects.c
         query = select(columns.urn, columns.aspect, columns.value, columns.version)
         for part in batches(set(urns) - self._loaded, 500):
-            for urn, name, text, version in self._connection.execute(
-                query.where(columns.urn.in_(part))
-            ):
-                self._stored[urn, name] = (text, version)
+            for row in self._connection.execute(query.where(columns.urn.in_(part))):
+                self._stored[row.urn, row.aspect] = (row.value, row.version)
             self._loaded.update(part)
 
     def _run(self, statement: Any, rows: list[Json]) -> None:
@@ -166,8 +164,8 @@ def _on_dbt(urn: str) -> bool:
 
 def _entity(urn: str, *, stored: bool) -> Json:
     kind = entity_type(urn)
-    name = table_name(urn) if kind == "dataset" else None
-    return {"urn": urn, "type": kind, "table_name": name, "stored": stored, "removed": False}
+    name = name_key(urn) if kind == "dataset" else None
+    return {"urn": urn, "type": kind, "name_key": name, "stored": stored, "removed": False}
 
 
 def _event(urn: str, aspect: str, value: Json) -> Json:

@@ -23,7 +23,7 @@ def upgrade() -> None:
         "entities",
         *_texts("urn", key=True),
         *_texts("type"),
-        sa.Column("table_name", sa.Text),
+        sa.Column("name_key", sa.Text),
         sa.Column("stored", sa.Boolean, nullable=False),
         sa.Column("removed", sa.Boolean, nullable=False),
         sqlite_with_rowid=False,
@@ -39,7 +39,7 @@ def upgrade() -> None:
     )
     op.create_index("aspects_by_sequence", "aspects", ["sequence"])
     op.create_index("entities_by_type", "entities", ["type", "urn"])
-    op.create_index("entities_by_table_name", "entities", ["table_name"])
+    op.create_index("entities_by_name_key", "entities", ["name_key"])
     op.create_index("edges_by_writer", "edges", ["urn", "aspect"])
     op.create_index("edges_by_source", "edges", ["source", "name"])
     op.create_index("edges_by_destination", "edges", ["destination", "name"])
