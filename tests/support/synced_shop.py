@@ -82,3 +82,10 @@ def services_for(home: Path, *repositories: RepositorySettings, **settings) -> S
     home.mkdir(parents=True, exist_ok=True)
     settings.setdefault("catalog", CatalogSettings(backend="embedded"))
     return Services(Home(home), Settings(repositories=repositories, **settings))
+
+
+def with_settings(services: Services, **sections) -> Services:
+    """Other settings, on the catalog that is already open."""
+    changed = Services(services.home, services.settings.model_copy(update=sections))
+    vars(changed)["catalog"] = services.catalog
+    return changed

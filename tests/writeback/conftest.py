@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.synced_shop import services_for
+from tests.support.datahub.fixtures import *  # noqa: F403
 
 
 @pytest.fixture
-def services(tmp_path):
-    return services_for(tmp_path / "home")
+def services(catalog_services):
+    return catalog_services

@@ -24,7 +24,7 @@ from remediation_defs.model.stages import Impact, Verification
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
 from tests.support.repos import git, make_repo
-from tests.support.synced_shop import urn
+from tests.support.synced_shop import urn, with_settings
 
 ROOT = urn("duckdb", "raw.orders")
 STAGED, STAGED_TABLE = urn("dbt", "main.stg_orders"), urn("duckdb", "main.stg_orders")
@@ -260,9 +260,7 @@ def test_codeowners_outranks_the_upstream_owner(services, tmp_path):
     rules = "* @example/everyone\n/models/staging/ @example/staging lead@example.com # note\n"
     checkout = make_repo(tmp_path / "shop", {".github/CODEOWNERS": rules})
     repositories = (RepositorySettings(name="shop", location=str(checkout)),)
-    with_code = replace(
-        services, settings=services.settings.model_copy(update={"repositories": repositories})
-    )
+    with_code = with_settings(services, repositories=repositories)
     staged = finding(
         "stg", (STAGED,), "repaired", "edited", repository="shop", path="models/staging/stg.sql"
     )
@@ -317,7 +315,7 @@ def test_the_old_column_is_deprecated_only_by_the_deferred_effect(services):
 
 def test_a_renamed_table_is_deprecated_with_the_configured_sunset(services):
     catalog = services.settings.catalog.model_copy(update={"sunset_days": 7})
-    sooner = replace(services, settings=services.settings.model_copy(update={"catalog": catalog}))
+    sooner = with_settings(services, catalog=catalog)
     change = Change(action="rename_table", relation="shop.raw.orders", to="purchases")
     perform(sooner, planned(sooner, change), deferred=True)
     deprecation = value(services, ROOT, "deprecation")
