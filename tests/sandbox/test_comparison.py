@@ -164,3 +164,15 @@ def test_describing_runs_no_second_statement(sandbox):
     with pytest.raises(SqlError, match="several statements"):
         sandbox.describe("select 1; create table made as select 1")
     assert not sandbox.tables()
+
+
+def test_no_collation_hides_a_change_of_case(tmp_path, sandboxes, monkeypatch):
+    sandbox = sandboxes(duckdb_target(tmp_path, settings={"default_collation": "nocase"}))
+    sandbox.execute("create table t(id int, s text collate nocase)")
+    sandbox.execute("insert into t values (1, 'a'), (2, 'A')")
+    first, second = (sandbox.capture(f"select s, [s] l from t where id = {n}") for n in (1, 2))
+    for threshold in (0, 9):
+        monkeypatch.setattr(comparison, "HASHED_FROM", threshold)
+        for pair in ((0, 0), (1, 1)):
+            found = sandbox.compare(first, second, [pair])
+            assert (found.lost, len(found.columns)) == (1, 1)

@@ -1,7 +1,7 @@
 """Compares two tables as multisets of rows.
 
-Large tables are first hashed into buckets, and only the unequal buckets are subtracted. What is
-left over is then paired up, to measure gaps between numbers and to apply a tolerance.
+Large tables are first hashed into buckets, and only rows that the unequal buckets point to are
+subtracted. What is left over is paired up, to measure gaps between numbers and apply a tolerance.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from resources.sandbox.evidence.keys import Form, Key, rounded
 from resources.sandbox.interface import Comparison
 
 HASHED_FROM = 20_000  # rows; below this, subtracting everything is as quick
-_BUCKETS = 65_536
+_BUCKETS = 1 << 12
 _NOISE = 5e-13  # two floats this near may still round apart at the twelfth digit
 
 
@@ -38,7 +38,7 @@ def compare(
     tolerance: float,
 ) -> Comparison:
     hashed = max(side.rows for side in sides) >= HASHED_FROM
-    if hashed and not _find_unequal_buckets(connection, sides, keys):
+    if hashed and not _find_suspects(connection, sides, keys):
         return Comparison(0, 0)
     lost, gained = _subtract(connection, _rows(sides, keys, hashed), keys)
     if not (lost or gained):
@@ -66,42 +66,51 @@ def _row_hash(keys: Sequence[Key], side: int) -> str:
     for key in keys:
         value = key.sides[side]
         if key.form in (Form.TEXT, Form.NUMBER_TEXT):
-            # Strings that differ only in every eighth byte can collide. Shifted, they do not.
-            shifted = f"CASE WHEN strlen({value}) > 8 THEN encode(' ' || {value}) END"
-            values += [f"encode({value})", shifted]
+            # Long strings that differ only in every eighth byte can collide, but not when shifted.
+            shifted = _bytewise(f"('    ' || {value})")
+            values += [_bytewise(value), f"if(strlen({value}) > 12, hash({shifted}), 0)"]
         else:
             values.append(value)
     return f"hash(hash({', '.join(values)}))"
 
 
-def _find_unequal_buckets(
-    connection: Connection, sides: tuple[Side, Side], keys: Sequence[Key]
-) -> bool:
-    sums = [
-        f"SELECT (h % {_BUCKETS})::INTEGER AS bucket, count(*) AS n, sum(h) AS total"
-        f" FROM (SELECT {_row_hash(keys, number)} AS h FROM {side.table}) GROUP BY bucket"
+def _bytewise(text: str) -> str:
+    """Out of reach of the column's own collation, and of the profile's default."""
+    return f'({text} COLLATE "binary")'
+
+
+def _find_suspects(connection: Connection, sides: tuple[Side, Side], keys: Sequence[Key]) -> bool:
+    """Fills `suspects` with the rows whose hash is more common on one side."""
+    hashes = " UNION ALL ".join(
+        f"SELECT {1 - 2 * number}::TINYINT AS side, rowid AS place, {_row_hash(keys, number)} AS h"
+        f" FROM {side.table}"
         for number, side in enumerate(sides)
-    ]
-    ((found,),) = connection.run(
-        f"CREATE OR REPLACE TEMP TABLE unequal AS SELECT bucket FROM ({sums[0]}) a"
-        f" FULL JOIN ({sums[1]}) b USING (bucket)"
-        " WHERE a.n IS DISTINCT FROM b.n OR a.total IS DISTINCT FROM b.total"
     )
+    bucket = f"(h & {_BUCKETS - 1})::SMALLINT"
+    connection.run(f"CREATE OR REPLACE TEMP TABLE hashes AS {hashes}")
+    ((found,),) = connection.run(
+        "CREATE OR REPLACE TEMP TABLE suspects AS WITH unequal AS ("
+        f" SELECT {bucket} FROM hashes GROUP BY 1"
+        " HAVING sum(side) <> 0 OR sum((h >> 12)::BIGINT * side) <> 0),"
+        f" near AS (FROM hashes WHERE {bucket} IN (FROM unequal))"
+        " SELECT side, place FROM near"
+        " WHERE h IN (SELECT h FROM near GROUP BY h HAVING sum(side) <> 0)"
+    )
+    connection.run("DROP TABLE hashes")
     return bool(found)
 
 
-def _rows(sides: tuple[Side, Side], keys: Sequence[Key], only_unequal: bool) -> str:
+def _rows(sides: tuple[Side, Side], keys: Sequence[Key], only_suspects: bool) -> str:
     """Both sides in one query: `k` columns decide equality, and `v` columns measure gaps."""
     selects = []
     for number, side in enumerate(sides):
         columns = [f"{1 - 2 * number} AS side"]
         for i, key in enumerate(keys):
             value = key.sides[number]
-            # As bytes, text is out of reach of any collation.
-            form = {Form.FLOAT: rounded(value), Form.TEXT: f"encode({value})"}.get(key.form, value)
+            form = {Form.FLOAT: rounded(value), Form.TEXT: _bytewise(value)}.get(key.form, value)
             columns += [f"{form} AS k{i}", *[f"{value} AS v{i}"] * (key.form is Form.FLOAT)]
-        bucket = f"({_row_hash(keys, number)} % {_BUCKETS})::INTEGER"
-        where = f" WHERE {bucket} IN (FROM unequal)" if only_unequal else ""
+        suspects = f"SELECT place FROM suspects WHERE side = {1 - 2 * number}"
+        where = f" WHERE rowid IN ({suspects})" if only_suspects else ""
         selects.append(f"SELECT {', '.join(columns)} FROM {side.table}{where}")
     return " UNION ALL ".join(selects)
 

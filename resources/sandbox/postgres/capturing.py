@@ -56,7 +56,7 @@ def capture(session: Session, query: str, evidence: Evidence, folder: Path) -> C
             cursor.execute(f"BEGIN; {PORTABLE.format('LOCAL')}")
             # The leading 1 keeps a lone NULL from being an empty line.
             copy = f"COPY (SELECT 1, * FROM ({query}\n) q) TO STDOUT (FORMAT csv)"
-            cursor.copy_expert(copy, spool)  # type: ignore[arg-type]
+            cursor.copy_expert(copy, spool)
             cursor.execute("COMMIT")
         layout = ", ".join(f"c{i}: '{_NATIVE.get(t, 'VARCHAR')}'" for i, t in enumerate(types))
         rows = (

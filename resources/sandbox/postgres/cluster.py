@@ -41,7 +41,7 @@ kill $watcher 2>/dev/null
 def start_cluster(folder: Path, major: int, settings: SandboxSettings) -> Server:
     programs, data, log = _programs(major, settings), folder / "data", folder / "server.log"
     process = _process_options(folder)
-    initdb = [programs / "initdb", "-D", data, "-U", ADMIN, "-A", "trust", "-E", "UTF8"]
+    initdb = [str(programs / "initdb"), "-D", str(data), "-U", ADMIN, "-A", "trust", "-E", "UTF8"]
     try:
         subprocess.run(
             [*initdb, "--no-sync", "--locale=C"], capture_output=True, check=True, **process

@@ -82,7 +82,7 @@ def _connect(target: Target) -> psycopg2.extensions.connection:
     if user := os.environ.get(USER_VARIABLE):
         given |= {"user": user, "password": os.environ.get(PASSWORD_VARIABLE)}
     try:
-        return psycopg2.connect(
+        connection: psycopg2.extensions.connection = psycopg2.connect(
             None,
             dbname=target.database,
             connect_timeout=output.get("connect_timeout", 10),
@@ -97,3 +97,4 @@ def _connect(target: Target) -> psycopg2.extensions.connection:
             f"Cannot connect to the warehouse {target.database} at {_address(target)}: {reason}.",
             "Check that `dbt debug` passes.",
         ) from None
+    return connection

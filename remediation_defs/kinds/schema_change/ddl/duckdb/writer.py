@@ -64,7 +64,9 @@ class DuckDBWriter:
         return notes
 
     def write(self, step: str) -> Script:
-        forward, rollback, notes = [], [], list(map(view_note, self._views))
+        forward: list[Statement] = []
+        rollback: list[Statement] = []
+        notes = list(map(view_note, self._views))
         for change in self._changes:
             there, back = change.expand() if step == EXPAND else change.change(self._rebuild)
             # One transaction can write to only one database.
