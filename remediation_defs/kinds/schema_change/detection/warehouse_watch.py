@@ -5,6 +5,7 @@ from remediation_defs.kinds.schema_change.detection.budget import Budget
 from remediation_defs.model.errors import RemediationError
 from remediation_defs.model.values import digest_of
 from resources.dbt.reader import open_targets
+from resources.git.checkout import pin
 from resources.sandbox.engines import ADAPTERS, open_warehouse
 from resources.sandbox.interface import Target
 from resources.services import Services
@@ -15,17 +16,30 @@ _NAMESPACE = "schema_warehouses"
 def watch_warehouses(services: Services, budget: Budget) -> list[str]:
     """Copy changed columns into the catalog, whose feed then reports them. Returns notes."""
     try:
-        targets = [target for target in open_targets(services) if target.adapter in ADAPTERS]
+        targets = open_targets(services, _commits(services, budget.clock()))
     except RemediationError as error:
         return [f"No warehouse was checked: {error}"]
     notes = []
     for target in targets:
         try:
-            if _visit(services, target, budget.clock()) and budget.spent:
+            visited = target.adapter in ADAPTERS and _visit(services, target, budget.clock())
+            if visited and budget.spent:
                 break
         except RemediationError as error:
             notes.append(f"Skipped {target.database} until the next tick: {error.message}")
     return notes
+
+
+def _commits(services: Services, now: float) -> dict[str, str]:
+    """Where the profiles are read. Finding out fetches remotes, which is too much for each tick."""
+    repositories = [repository for repository in services.settings.repositories if repository.dbt]
+    key = digest_of(repositories)
+    last = services.ledger.values.get(_NAMESPACE, [key]).get(key)
+    if last and now < last["at"] + services.settings.sensor.warehouse_seconds:
+        return dict(last["commits"])
+    commits = {each.name: pin(services.home, each).commit for each in repositories}
+    services.ledger.values.put(_NAMESPACE, {key: {"commits": commits, "at": now}})
+    return commits
 
 
 def _visit(services: Services, target: Target, now: float) -> bool:
