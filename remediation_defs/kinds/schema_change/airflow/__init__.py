@@ -1,0 +1,1 @@
+"""Airflow DAGs, read as text: nothing of theirs is imported or run."""

@@ -1,0 +1,143 @@
+"""The edits that one reader needs, or what stands in their way. Nothing here is proved yet."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from remediation_defs.kinds.schema_change.files.codes import Code
+from remediation_defs.kinds.schema_change.files.placing import Edit, place
+from remediation_defs.kinds.schema_change.files.reading import Estate, Hold, Query, Reader, Reading
+from remediation_defs.kinds.schema_change.files.statements import name_parts, without_comments
+from remediation_defs.kinds.schema_change.files.traced import HOLE
+from remediation_defs.kinds.schema_change.reasons import Reason
+from remediation_defs.kinds.schema_change.sql.bind import bind
+from remediation_defs.kinds.schema_change.sql.repair import SqlRepair, repair_sql, rewritten
+from remediation_defs.kinds.schema_change.sql.rewrite import Rewrite, alias_reads
+from remediation_defs.kinds.schema_change.sql.schemas import Schemas
+from remediation_defs.model.relation import Relation
+
+_TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
+
+
+@dataclass
+class Proposal:
+    cast: bool = False
+    reads: set[Relation] = field(default_factory=set)
+    edits: set[Edit] = field(default_factory=set)
+    holds: list[Hold] = field(default_factory=list)
+    reasons: set[str] = field(default_factory=set)  # of its edits
+    relevant: set[int] = field(default_factory=set)  # the queries that read a watched relation
+    retyped: set[int] = field(default_factory=set)  # and those that only rows can clear
+
+
+def propose(reader: Reader, reading: Reading, estate: Estate, *, cast: bool = False) -> Proposal:
+    proposal = Proposal(cast, set(reader.reads), holds=list(reader.holds))
+    for number, query in enumerate(reader.queries):
+        code = without_comments(query.sql.text)
+        if not (estate.table_words.search(code) or HOLE in code):
+            continue
+        repair = repair_sql(query.sql.text, estate.scene.schemas, cast=cast)
+        if HOLE in code or repair.reason is Reason.UNREADABLE_SQL:
+            proposal.reads |= estate.mentioned(code)
+            proposal.holds += _unbound(query, code, reader, estate)
+            continue
+        proposal.holds += _lookalikes(query, code, estate)
+        if reads := repair.reads & estate.watched:
+            proposal.reads |= reads
+            proposal.relevant.add(number)
+            proposal.retyped |= {number} if repair.retyped else set()
+            _add_edits(proposal, query, repair, reading, estate)
+    return proposal
+
+
+def equivalent(before: str, after: str, schemas: Schemas) -> bool:
+    old, new = bind(before, schemas), bind(after, schemas, after=True)
+    names = [[output.name for output in binding.outputs] for binding in (old, new)]
+    return old.form is not None and old.form == new.form and names[0] == names[1]
+
+
+def _add_edits(
+    proposal: Proposal, query: Query, repair: SqlRepair, reading: Reading, estate: Estate
+) -> None:
+    sql = query.sql
+    mention = estate.old_words.search(without_comments(sql.text))
+    spot = sql.spot(repair.offset or (mention.start() if mention else 0))
+    returned = re.search(r"(?is)\breturning\b(.*)", sql.text)
+    if repair.rewrites is None:
+        dropped = repair.reason is Reason.USED_IN_LOGIC
+        detail = "It uses a column that goes." if dropped else "No edit keeps its meaning."
+        proposal.holds.append(Hold(repair.reason, detail, spot))
+        return
+    if (
+        returned
+        and repair.rewrites
+        and ("*" in returned[1] or estate.old_words.search(returned[1]))
+    ):
+        proposal.holds.append(Hold(Code.EXPORTED_NAME, "RETURNING would give a new name.", spot))
+        return
+    for reason, rewrites in _candidates(query, repair, estate.scene.schemas, proposal.cast):
+        edits = place(sql, rewrites, reading, estate.texts)
+        if edits is not None:
+            proposal.edits |= edits
+            proposal.reasons |= {reason} if edits else set()
+            strays = (reading.strays.get((edit.path, edit.start)) for edit in edits)
+            detail = "This copy of an edited list or mapping differs from it."
+            proposal.holds += [Hold(Code.TWIN_DIFFERS, detail, at) for at in strays if at]
+            return
+    hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, estate)
+    detail = "The name is put together, or has another use for which it must stay."
+    proposal.holds.append(
+        Hold(Code.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
+    )
+
+
+def _file(query: Query, estate: Estate) -> str:
+    """The LookML that a query is written in, if any."""
+    path = (query.sql.spot() or ("", 0))[0]
+    return estate.texts[path] if path.endswith("lkml") and path in estate.texts else ""
+
+
+def _candidates(
+    query: Query, repair: SqlRepair, schemas: Schemas, cast: bool
+) -> Iterator[tuple[str, Sequence[Rewrite]]]:
+    """Where a name cannot be edited in place, the table can be made to look as it did."""
+    yield repair.reason, repair.rewrites or ()
+    if query.fragment:
+        return
+    text = query.sql.text
+    binding = bind(text, schemas)
+    if equivalent(text, rewritten(text, alias_reads(binding, schemas)), schemas):
+        yield Reason.READ_ALIASED, alias_reads(binding, schemas, cast=cast)
+
+
+def _unbound(query: Query, code: str, reader: Reader, estate: Estate) -> Iterator[Hold]:
+    """SQL that is incomplete or does not parse is held if it could touch the change."""
+    tables = estate.mentioned(code) & estate.changed
+    column = estate.old_words.search(code)
+    if HOLE in code:
+        hidden = any(HOLE in name.rpartition(".")[2] for name in _TABLE.findall(code))
+        hidden = hidden or not _TABLE.search(code)
+        if tables or (hidden and (column or reader.reads & estate.changed)):
+            reason = Code.LIQUID_REFERENCE if reader.kind == "lookml" else Code.DYNAMIC_CODE
+            detail = "Part of its SQL is only known when it runs."
+            yield Hold(reason, detail, query.sql.spot(code.index(HOLE)))
+    elif tables and (column or not query.fragment):
+        problem = bind(query.sql.text, estate.scene.schemas).problem
+        spot = query.sql.spot(column.start() if column else 0)
+        yield Hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
+
+
+def _lookalikes(query: Query, code: str, estate: Estate) -> Iterator[Hold]:
+    """A table that the warehouse lacks, but that may be the changed one on its connection."""
+    for match in _TABLE.finditer(code):
+        parts = name_parts(re.sub(r"[`-]", "", match[1]))
+        is_cte = re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", code)
+        if not parts or is_cte or estate.find(parts):
+            continue
+        for key in sorted(estate.changed):
+            same = [key.schema.lower(), key.name.lower()][-len(parts) :] == parts[-2:]
+            star = re.search(r"(?i)(?:select|distinct|,|\.)\s*\*", code)
+            moved = estate.scene.schemas.shifts[key].moved_to
+            if same and (star or moved or estate.old_words.search(code)):
+                detail = f"{match[1]} may be {key}, depending on the connection."
+                yield Hold(Code.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))

@@ -1,0 +1,1 @@
+"""SQL scripts that belong to no DAG and no dbt project."""
