@@ -65,7 +65,9 @@ def dbt_run(workspace, output, models):
     profiles = {"shop": {"target": "dev", "outputs": {"dev": output}}}
     (workspace / "profiles.yml").write_text(json.dumps(profiles))
     for name, sql in models.items():
-        (workspace / "models" / f"{name}.sql").write_text(sql)
+        (workspace / "models" / f"{name}.{'py' if sql.startswith('def') else 'sql'}").write_text(
+            sql
+        )
     run = subprocess.run(
         [Path(sys.executable).with_name("dbt"), "run"], cwd=workspace, capture_output=True
     )
@@ -94,6 +96,19 @@ def test_our_queries_read_the_projects_files_and_write_none(project, workspace, 
     assert files_in(project.folder) == before
 
 
+def test_a_file_outside_the_project_is_read_only_once_the_settings_name_it(
+    project, workspace, sandboxes, tmp_path
+):
+    rates = tmp_path / "rates.csv"
+    rates.write_text("rate\n2\n")
+    closed, opened = sandboxes(project), sandboxes(project, readable=[str(rates)])
+    for sandbox in (closed, opened):
+        sandbox.profile(project, workspace, ())
+    assert opened.execute(f"from '{rates}'") == [(2,)]
+    with pytest.raises(SqlError, match="disabled"):
+        closed.execute(f"from '{rates}'")
+
+
 @pytest.mark.slow
 def test_dbt_on_duckdb_builds_in_the_sandbox_and_nowhere_else(project, workspace, sandboxes):
     before, sandbox = files_in(project.folder), sandboxes(project)
@@ -106,6 +121,7 @@ def test_dbt_on_duckdb_builds_in_the_sandbox_and_nowhere_else(project, workspace
         " from orders, old.prices, 'data/b.csv'",
         "exported": external.format(""),
         "writes_to_the_attachment": "{{ config(database='old') }} select 1 as n",
+        "in_python": "def model(dbt, session):\n    return dbt.ref('joined').limit(1)",
         "sets_a_limit": hooked("set memory_limit = '1GB'"),
     }
     escapes = {name: hooked(sql.format(outside=project.folder)) for name, sql in ESCAPES.items()}

@@ -10,6 +10,7 @@ from remediation_defs.model.values import Value
 class SandboxSettings(Value):
     timeout_seconds: int = Field(default=900, gt=0)  # for one dbt command or one query
     memory_mb: int = Field(default=2048, ge=256)  # for the container, and for our own queries
+    readable: tuple[str, ...] = ()  # more files that DuckDB models may read: paths or globs
     # The rest is for PostgreSQL.
     mode: Literal["auto", "container", "local"] = "auto"
     image: str = ""  # by default the official image of the source's major version

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import duckdb
 
-from remediation_defs.model.relation import Column, Relation
-from resources.sandbox.interface import Row, SqlError, Tables, TimeLimit
+from remediation_defs.model.relation import Column
+from resources.sandbox.interface import Row, SqlError, TimeLimit
+from resources.sandbox.runner import Runner
 
 OWN_PREFIX = "__remediation"  # of the databases that are ours, not the user's
 OFFLINE = {"autoinstall_known_extensions": False}
@@ -16,7 +17,14 @@ OFFLINE = {"autoinstall_known_extensions": False}
 _WORKING_FOLDER = threading.RLock()
 
 
-class Connection:
+class Connection(Runner):
+    columns_query = (
+        "SELECT database_name, schema_name, table_name, column_name, data_type"
+        " FROM system.main.duckdb_columns()"
+        " WHERE NOT internal AND database_name <> 'temp' AND column_name IS NOT NULL"
+        f" AND NOT starts_with(database_name, '{OWN_PREFIX}') ORDER BY 1, 2, 3, column_index"
+    )
+
     def __init__(self, raw: duckdb.DuckDBPyConnection, seconds: int) -> None:
         self.raw, self._seconds = raw, seconds
 
@@ -36,32 +44,10 @@ class Connection:
         finally:
             timer.cancel()
 
-    def attempt(self, sql: str) -> str:
-        """Run a statement that may fail. Gives the first line of the error, or nothing."""
-        try:
-            self.run(sql)
-        except TimeLimit:
-            raise
-        except SqlError as error:
-            return error.message.partition("\n")[0]
-        return ""
-
     def describe(self, query: str) -> tuple[Column, ...]:
         if ";" in query:
             self._require_one_query(query)
         return tuple(Column(row[0], row[1]) for row in self.run(f"DESCRIBE {query}"))
-
-    def tables(self) -> Tables:
-        rows = self.run(
-            "SELECT database_name, schema_name, table_name, column_name, data_type"
-            " FROM system.main.duckdb_columns()"
-            " WHERE NOT internal AND database_name <> 'temp' AND column_name IS NOT NULL"
-            f" AND NOT starts_with(database_name, '{OWN_PREFIX}') ORDER BY 1, 2, 3, column_index"
-        )
-        found: dict[Relation, list[Column]] = {}
-        for *name, column, kind in rows:
-            found.setdefault(Relation(*name), []).append(Column(column, kind))
-        return {relation: tuple(columns) for relation, columns in found.items()}
 
     def close(self) -> None:
         self.raw.close()

@@ -16,11 +16,15 @@ from resources.sandbox.sql_text import literal
 
 # Settings that hold a secret, name a place, or loosen the containment.
 _UNSAFE = re.compile(
-    r"secret|key|token|password|credential|connection_string|proxy|director|(?<!search)_path"
+    r"secret|key|token|password|credential|connection_string|proxy|directory$|directories|(?<!search)_path"
     r"|file_search|extension|external_access|access_mode|^allow|^lock|^log|_log|profil|output"
     r"|^(s3|azure|http|motherduck)_",
     re.IGNORECASE,
 )
+# Settings that would write a file, or shut us out, while we read the warehouse.
+_INTRUSIVE = re.compile(r"^log|_log|profil|^lock|external_access|access_mode", re.IGNORECASE)
+# DuckDB loads these on first use, which a contained instance can no longer do.
+_AUTOLOADED = ("excel", "fts", "inet")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ def contain(connection: duckdb.DuckDBPyConnection, fence: Fence) -> None:
         return
     connection.execute("SET autoinstall_known_extensions = false")
     connection.execute("SET allow_persistent_secrets = false")
-    configure(connection, fence.extensions, fence.settings)
+    remote = ["httpfs"] * any("://" in file for file in fence.files)
+    configure(connection, [*fence.extensions, *_AUTOLOADED, *remote], fence.settings)
     connection.execute(f"SET temp_directory = {literal(fence.spill)}")
     connection.execute(f"SET allowed_directories = {_list(f'{f}/' for f in fence.folders)}")
     connection.execute(f"SET allowed_paths = {_list(fence.files)}")
@@ -63,13 +68,18 @@ def configure(
             connection.execute(statement)
 
 
-def settings_of(target: Target) -> dict[str, str]:
+def _settings_of(target: Target) -> dict[str, str]:
     given = {**(target.output.get("config_options") or {}), **(target.output.get("settings") or {})}
     return {str(key): str(value) for key, value in given.items()}
 
 
 def harmless_settings(target: Target) -> dict[str, str]:
-    return {key: value for key, value in settings_of(target).items() if not _UNSAFE.search(key)}
+    return {key: value for key, value in _settings_of(target).items() if not _UNSAFE.search(key)}
+
+
+def reading_settings(target: Target) -> dict[str, str]:
+    """For a visit to the warehouse, which may need the profile's credentials."""
+    return {key: value for key, value in _settings_of(target).items() if not _INTRUSIVE.search(key)}
 
 
 def extensions_of(target: Target) -> list[str]:

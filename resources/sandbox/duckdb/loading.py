@@ -93,9 +93,7 @@ class Loader:
             f"DROP {kind} {Relation(_STAGE, schema, name).sql}"
             for kind, schema, name in self._relations(_STAGE).values()
         ]
-        # A foreign key makes its parent wait for a later round.
-        while drops != (left := [drop for drop in drops if visit.attempt(drop)]):
-            drops = left
+        visit.attempt_all(drops)
         error = error or visit.attempt(f"COPY FROM DATABASE {_STAGE} TO {_COPY} (SCHEMA)")
         visit.run(f"DETACH {_STAGE}")
         return [f"The macros and types of {self._database} were not copied: {error}"] * bool(error)

@@ -18,7 +18,7 @@ from resources.sandbox.duckdb.databases import Database, attachments_of, databas
 from resources.sandbox.duckdb.loading import Loader
 from resources.sandbox.duckdb.warehouse import DuckDBWarehouse
 from resources.sandbox.evidence.store import Evidence
-from resources.sandbox.interface import Capture, Comparison, Row, Tables, Target, unknown_world
+from resources.sandbox.interface import Capture, Row, Tables, Target, unknown_world
 from resources.sandbox.sql_text import literal
 from resources.scratch import Scratch
 
@@ -33,10 +33,12 @@ class DuckDBSandbox:
     def __init__(self, targets: Sequence[Target], home: Home, settings: SandboxSettings) -> None:
         self._warehouse = DuckDBWarehouse(targets, settings)
         self._targets, self._target = targets, targets[0]
+        self._readable = settings.readable
         self._scratch = Scratch(home, "sandbox")
         self._live = self._scratch.path / "live"
         (self._live / "external").mkdir(parents=True)
         self._evidence = Evidence(self._scratch.path, settings)
+        self.compare = self._evidence.compare
         self._connection: Connection | None = None
         self._workspaces: dict[Path, Path] = {}  # by the project's own folder
         self._folders: set[str] = set()
@@ -66,7 +68,7 @@ class DuckDBSandbox:
 
     def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
         workspace = workspace.resolve()
-        files = admit(readable, target.folder, workspace)
+        files = admit([*readable, *self._readable], target.folder, workspace)
         self._workspaces[target.folder] = workspace
         self._folders.add(str(workspace))
         self._files.update(files)
@@ -150,15 +152,6 @@ class DuckDBSandbox:
     def capture(self, query: str) -> Capture:
         with self._session() as connection:
             return self._evidence.keep(connection, query, connection.describe(query))
-
-    def compare(
-        self,
-        first: Capture,
-        second: Capture,
-        pairs: Sequence[tuple[int, int]] | None = None,
-        tolerance: float = 0.0,
-    ) -> Comparison:
-        return self._evidence.compare(first, second, pairs, tolerance)
 
     def close(self) -> None:
         try:

@@ -12,7 +12,7 @@ from remediation_defs.model.relation import quote
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.values import digest_of
 from resources.sandbox.duckdb.connection import OFFLINE, OWN_PREFIX, Connection, inside
-from resources.sandbox.duckdb.containment import configure, extensions_of, settings_of
+from resources.sandbox.duckdb.containment import configure, extensions_of, reading_settings
 from resources.sandbox.duckdb.databases import Database, all_databases
 from resources.sandbox.interface import Row, Tables, Target
 from resources.sandbox.sql_text import literal
@@ -50,7 +50,7 @@ class DuckDBWarehouse:
         raw = duckdb.connect(config={**OFFLINE})
         with closing(Connection(raw, self._settings.timeout_seconds)) as connection:
             for target in reversed(self._targets):
-                configure(raw, extensions_of(target), settings_of(target))
+                configure(raw, extensions_of(target), reading_settings(target))
                 for secret in target.output.get("secrets") or ():
                     _create_secret(connection, secret)
             folders = ",".join(str(target.folder) for target in self._targets)

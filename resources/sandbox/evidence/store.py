@@ -66,8 +66,8 @@ class Evidence:
         self,
         first: Capture,
         second: Capture,
-        pairs: Sequence[tuple[int, int]] | None,
-        tolerance: float,
+        pairs: Sequence[tuple[int, int]] | None = None,
+        tolerance: float = 0.0,
     ) -> Comparison:
         if pairs is None:
             shared = min(len(first.columns), len(second.columns))

@@ -84,10 +84,3 @@ def copy_foundations(source: Session, copy: Session, admin: Session) -> list[str
 def read_definitions(source: Session) -> list[str]:
     queries = (_SEQUENCES, _TYPES, _FUNCTIONS, _AGGREGATES)
     return [statement for query in queries for (statement,) in source.run(query)]
-
-
-def create_all(copy: Session, statements: list[str]) -> list[str]:
-    """In rounds, since one may need another. Gives those that still fail."""
-    while statements != (left := [s for s in statements if copy.attempt(s)]):
-        statements = left
-    return statements

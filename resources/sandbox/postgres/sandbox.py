@@ -9,9 +9,9 @@ from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from resources.sandbox.evidence.store import Evidence
-from resources.sandbox.interface import Capture, Comparison, Row, Tables, Target
+from resources.sandbox.interface import Capture, Row, Tables, Target
 from resources.sandbox.postgres import capturing
-from resources.sandbox.postgres.definitions import copy_foundations, create_all, read_definitions
+from resources.sandbox.postgres.definitions import copy_foundations, read_definitions
 from resources.sandbox.postgres.loading import PORTABLE, Loader
 from resources.sandbox.postgres.server import ADMIN, PORT
 from resources.sandbox.postgres.session import Session
@@ -43,6 +43,7 @@ class PostgresSandbox:
             stack.callback(self._worlds.close)
             self._resources = stack.pop_all()
         self._notes = list(self._worlds.notes)
+        self.compare = self._evidence.compare
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -115,15 +116,6 @@ class PostgresSandbox:
     def capture(self, query: str) -> Capture:
         return capturing.capture(self._connected(), query, self._evidence, self._folder)
 
-    def compare(
-        self,
-        first: Capture,
-        second: Capture,
-        pairs: Sequence[tuple[int, int]] | None = None,
-        tolerance: float = 0.0,
-    ) -> Comparison:
-        return self._evidence.compare(first, second, pairs, tolerance)
-
     def close(self) -> None:
         self._disconnect()
         self._resources.close()
@@ -137,10 +129,10 @@ class PostgresSandbox:
         if database not in waiting:
             with closing(self._worlds.session(database, ADMIN)) as admin:
                 self._notes += copy_foundations(source, copy, admin)
-            waiting[database] = create_all(copy, read_definitions(source))
+            waiting[database] = copy.attempt_all(read_definitions(source))
         loader = Loader(source, copy, self._settings.sample_rows)
         loader.load(relations, self._search_path(database))
-        waiting[database] = create_all(copy, waiting[database])
+        waiting[database] = copy.attempt_all(waiting[database])
         self._notes += loader.notes
         self.sampled |= loader.sampled
 

@@ -9,8 +9,8 @@ from psycopg2.errors import QueryCanceled
 from psycopg2.extensions import TRANSACTION_STATUS_INERROR, connection, cursor
 
 from remediation_defs.model.errors import Failure
-from remediation_defs.model.relation import Column, Relation
-from resources.sandbox.interface import Row, SqlError, Tables, TimeLimit
+from resources.sandbox.interface import Row, SqlError, TimeLimit
+from resources.sandbox.runner import Runner
 from resources.sandbox.sql_text import tokens
 
 USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
@@ -23,7 +23,9 @@ _TABLES = f"""
 """
 
 
-class Session:
+class Session(Runner):
+    columns_query = _TABLES
+
     def __init__(self, raw: connection, seconds: int, server: str) -> None:
         self._raw, self._seconds, self._server = raw, seconds, server
 
@@ -32,16 +34,6 @@ class Session:
             cursor.execute(*_bound(sql, parameters))
             return cursor.fetchall() if cursor.description else []
 
-    def attempt(self, sql: str) -> str:
-        """Run a statement that may fail. Gives the first line of the error, or nothing."""
-        try:
-            self.run(sql)
-        except TimeLimit:
-            raise
-        except SqlError as error:
-            return error.message.partition("\n")[0]
-        return ""
-
     @contextmanager
     def cursor(self) -> Iterator[cursor]:
         try:
@@ -49,12 +41,6 @@ class Session:
                 yield cursor
         except psycopg2.Error as error:
             raise self._explained(error) from error
-
-    def tables(self) -> Tables:
-        found: dict[Relation, list[Column]] = {}
-        for *name, column, kind in self.run(_TABLES):
-            found.setdefault(Relation(*name), []).append(Column(column, kind))
-        return {relation: tuple(columns) for relation, columns in found.items()}
 
     def close(self) -> None:
         self._raw.close()
