@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from remediation_defs.delivery.decisions import is_wanted, read_decisions
 from remediation_defs.delivery.digest import plan_digest, verification_digest
+from remediation_defs.delivery.owners import ensure_may_decide
 from remediation_defs.delivery.planning import VERIFICATION_STAGE
 from remediation_defs.delivery.record import load_delivery
 from remediation_defs.model.effect import Effect
@@ -59,7 +60,7 @@ def authorise(
         else:
             approvers = [approval.approver]
             _ensure_covers(services, delivery, approval)
-            read_decisions(delivery, approval.decisions)
+            _ensure_decides(services, delivery, approval)
             if not delivery.migration.state.ended:
                 delivery = _accept(services, kind, delivery, approval)
         yield Mandate(delivery, _covered(kind, delivery, approvers), lease)
@@ -122,6 +123,13 @@ def _ensure_covers(services: Services, delivery: Delivery, approval: Approval) -
         )
     if _is_policy(name) and approval.decisions:
         raise Refused("policy_cannot_decide", "Only a person can decide for a held consumer.")
+
+
+def _ensure_decides(services: Services, delivery: Delivery, approval: Approval) -> None:
+    decisions = read_decisions(delivery, approval.decisions)
+    for finding in delivery.plan.verification.findings:
+        if finding.consumer.id in decisions:
+            ensure_may_decide(services.settings.approvals, approval.approver, finding)
 
 
 def _accept(services: Services, kind: Kind, delivery: Delivery, approval: Approval) -> Delivery:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from remediation_defs.delivery.digest import consumer_digest
+from remediation_defs.delivery.owners import TIED, reserved_with, with_ties
 from remediation_defs.model.consumer import Consumer, Decision, Verdict
 from remediation_defs.model.effect import Effect, Status
 from remediation_defs.model.errors import BadInput, Refused, did_you_mean
@@ -40,7 +41,7 @@ def decisions_in_force(
                 then = consumer_digest(old.verification, consumer)
                 if then == consumer_digest(plan.verification, consumer):
                     decisions[consumer] = decision
-    return decisions
+    return with_ties(plan.verification, decisions)
 
 
 def is_wanted(effect: Effect, decisions: Mapping[str, Decision]) -> bool:
@@ -94,6 +95,7 @@ def _ensure_possible(
     if consumer.id not in answerable:
         raise BadInput("bad_decision", f"{consumer.name} is not held.", "It needs no decision.")
     if decision is Decision.APPLY:
+        _ensure_not_tied(delivery.plan, consumer)
         if not any(effect.condition == consumer.id for effect in delivery.plan.effects):
             raise BadInput(
                 "bad_decision",
@@ -105,4 +107,16 @@ def _ensure_possible(
             "already_applied",
             f"The patch for {consumer.name} has already been released.",
             "To take it back, abort the migration.",
+        )
+
+
+def _ensure_not_tied(plan: Plan, consumer: Consumer) -> None:
+    findings = {finding.consumer.id: finding for finding in plan.verification.findings}
+    if findings[consumer.id].reason == TIED:
+        reserved = reserved_with(plan.verification)[consumer.id]
+        names = ", ".join(findings[each].consumer.name for each in reserved)
+        raise BadInput(
+            "bad_decision",
+            f"The patch for {consumer.name} is right only together with that of {names}.",
+            f"Deciding `apply` for {names} releases it.",
         )

@@ -1,7 +1,50 @@
-"""Who may approve."""
+"""Who may approve, and which consumers only their owners may decide for."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
 
 from remediation_defs.model.values import Value
 
 
+def _owner(urn: str) -> str:
+    if not re.fullmatch(r"urn:li:(corpuser|corpGroup):.+", urn, re.IGNORECASE):
+        raise ValueError("should be urn:li:corpuser:NAME or urn:li:corpGroup:NAME")
+    return urn
+
+
+_Owner = Annotated[str, AfterValidator(_owner)]
+
+
+class Reservation(Value):
+    """Picks consumers by one of a tag, a glossary term, a domain or a path."""
+
+    tag: str = ""  # these three are names or URNs
+    term: str = ""
+    domain: str = ""
+    path: str = ""  # a folder or a shell-style pattern, after `repository:` for only one
+    owners: tuple[_Owner, ...] = ()  # instead of those in the catalog
+    reason: str = ""  # shown to the owner
+
+    @model_validator(mode="after")
+    def _picks_one_way(self) -> Self:
+        if sum(map(bool, (self.tag, self.term, self.domain, self.path))) != 1:
+            raise ValueError("should have exactly one of tag, term, domain and path")
+        return self
+
+
 class ApprovalSettings(Value):
     approvers: tuple[str, ...] = ()  # with none, any name may approve
+    identities: dict[str, tuple[_Owner, ...]] = {}  # the users and groups each approver acts for
+    unowned: tuple[str, ...] = ()  # approvers who decide for a consumer with no owner
+    reserved: tuple[Reservation, ...] = ()
+    settle_seconds: int = Field(default=60, ge=0)  # between a sensor's checks of one gate
+
+    @model_validator(mode="after")
+    def _deciders_may_approve(self) -> Self:
+        allowed = {name.casefold() for name in self.approvers}
+        for name in (*self.identities, *self.unowned):
+            if allowed and name.casefold() not in allowed:
+                raise ValueError(f"should list {name} under approvers, since {name} may decide")
+        return self

@@ -1,0 +1,1 @@
+"""Review on GitHub: pushed branches, draft pull requests and the producer's commit status."""

@@ -1,0 +1,142 @@
+"""The code that would ship with the producer's change, and which patches it has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from remediation_defs.delivery.landing import Landing, landing
+from remediation_defs.delivery.pull_requests.hosting import (
+    Hosted,
+    configured,
+    current_round,
+    fetch_hosted,
+)
+from remediation_defs.delivery.pull_requests.reviews import Review, reviews_in
+from remediation_defs.model.patch import patches_for
+from remediation_defs.model.plan import Delivery
+from remediation_defs.model.settings.repositories import RepositorySettings
+from remediation_defs.model.stages import RolloutName
+from resources.git.checkout import is_url, pin, read_files
+from resources.git.merging import branch_tip, contains, trial_merge
+from resources.git.review_clone import ReviewClone
+from resources.github.address import full_name
+from resources.github.client import GitHub, PullState
+from resources.services import Services
+
+
+@dataclass
+class Release:
+    commits: dict[str, str] = field(default_factory=dict)  # by repository
+    absent: set[str] = field(default_factory=set)  # consumers whose patch it lacks
+    reworked: set[str] = field(default_factory=set)  # those whose files someone else changed
+    waiting: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # about reworked files; a recheck ends them
+
+
+def read_release(services: Services, delivery: Delivery) -> Release:
+    """The base branches, with the open reviews merged in if all is to ship together."""
+    release, reviews = Release(), reviews_in(delivery)
+    github = GitHub(services.settings.github, services.progress)
+    for name in dict.fromkeys([*(r.repository for r in reviews), *delivery.plan.impact.commits]):
+        own = [r for r in reviews if r.repository == name and r.released(delivery)]
+        _Repository(services, github, delivery, configured(services, name), own).add_to(release)
+    return release
+
+
+class _Repository:
+    def __init__(
+        self,
+        services: Services,
+        github: GitHub,
+        delivery: Delivery,
+        settings: RepositorySettings,
+        reviews: Sequence[Review],
+    ) -> None:
+        self._services, self._github, self._delivery = services, github, delivery
+        self._settings, self._reviews = settings, reviews
+        self._clone = ReviewClone.of(services.home, settings.name)
+        self._together = delivery.plan.verification.rollout is RolloutName.TOGETHER
+        self._pin = pin(services.home, settings)
+        self._hosted: Hosted | None = None
+        name = next((r.github for r in reviews), settings.github and full_name(settings))
+        if name:
+            self._hosted = fetch_hosted(services, github, settings, name, delivery.migration.id)
+        self._base = self._hosted.base if self._hosted else self._pin.commit
+        self._branch = self._hosted.base_branch if self._hosted else self._pin.branch or "HEAD"
+
+    def add_to(self, release: Release) -> None:
+        name = self._settings.name
+        commit = self._with_reviews() if self._together else self._base
+        if commit is None:
+            release.absent.update(c for review in self._reviews for c in review.consumers)
+            release.waiting.append(f"The patch for {name} conflicts with {self._branch}.")
+            return
+        release.commits[name] = commit
+        for review in self._reviews:
+            landed = self._landings(review, commit)
+            absent = {consumer for consumer, state in landed if state is Landing.ABSENT}
+            reworked = {consumer for consumer, state in landed if state is Landing.REWORKED}
+            release.absent |= absent
+            release.reworked |= reworked
+            if absent:
+                release.waiting.append(self._why_absent(review))
+            elif reworked:
+                release.doubts.append(
+                    f"In {review.name}, someone changed a file that lacks its patch. "
+                    "That counts as merged once the code verifies."
+                )
+        # New readers are looked for in the checkout, so it must have all that GitHub has.
+        local = not is_url(self._settings.location)
+        if local and not contains(self._pin.folder, self._pin.commit, self._base):
+            release.waiting.append(f"The checkout of {name} is behind GitHub. Pull {self._branch}.")
+
+    def _landings(self, review: Review, commit: str) -> list[tuple[str, Landing]]:
+        patches = self._delivery.plan.verification.patches
+        whole = {p.path: p for p in patches if p.repository == self._settings.name}
+        released = review.released(self._delivery)
+        paths = [patch.path for patch in released]
+        files = read_files(self._services.home, self._settings, commit, paths)
+        return [
+            (consumer, landing(files.get(part.path), whole[part.path], part))
+            for consumer in review.consumers
+            for part in patches_for(released, {consumer})
+        ]
+
+    def _with_reviews(self) -> str | None:
+        unmerged = [
+            review
+            for review in self._reviews
+            if any(state is not Landing.MERGED for _, state in self._landings(review, self._base))
+        ]
+        heads = [head for review in unmerged if (head := self._head(review))]
+        if not heads:
+            return self._base
+        with self._services.ledger.leases.hold(f"the clone of {self._settings.name}"):
+            for commit in () if self._hosted else (self._base, *heads):
+                self._clone.fetch(self._pin.folder, commit)
+            return trial_merge(self._clone, self._base, heads)
+
+    def _head(self, review: Review) -> str | None:
+        if not self._hosted:
+            return branch_tip(self._pin.folder, review.branch)
+        current, _ = current_round(self._github, review, self._delivery.plan)
+        is_open = current.pull and current.pull.state is PullState.OPEN
+        return self._hosted.tips.get(current.branch) if is_open else None
+
+    def _why_absent(self, review: Review) -> str:
+        name, base = self._settings.name, self._branch
+        if not self._hosted:
+            if self._together:
+                return f"{name} lacks its patch. Fetch {review.branch} into it."
+            return f"{review.branch} is not merged into {base} of {name}."
+        current, merged = current_round(self._github, review, self._delivery.plan)
+        if pull := current.pull:
+            label = f"{review.github}#{pull.number}"
+            if pull.state is PullState.CLOSED:
+                return f"{label} was closed without a merge. Reopen it."
+            return f"{label} {'lacks part of its patch' if self._together else 'is not merged'}."
+        if merged:
+            return (
+                f"{review.github}#{merged[-1].number} was merged, but {base} lacks part of its "
+                "patch: it was reverted, or left out. Restore it, or plan again."
+            )
+        return f"{review.name} has no pull request. Approve again to open it."

@@ -1,0 +1,63 @@
+"""Whether the producer may ship: the rollout's condition, the decisions, and a fresh read."""
+
+from collections.abc import Collection, Iterator
+
+from remediation_defs.delivery.owners import reserved_with
+from remediation_defs.impact.gaps import listed
+from remediation_defs.kinds.schema_change.gate.expansion import Expansion
+from remediation_defs.kinds.schema_change.gate.inspection import Inspector, as_decided, recheck
+from remediation_defs.kinds.schema_change.gate.release import read_release
+from remediation_defs.model.consumer import Decision
+from remediation_defs.model.plan import Delivery, Gate
+from remediation_defs.model.stages import RolloutName
+from remediation_defs.report.standing import undecided
+from resources.services import Services
+
+_OPENED = {
+    RolloutName.STAGED: "The contract step can ship.",
+    RolloutName.TOGETHER: "Release the change and its patches together.",
+    RolloutName.ALREADY_APPLIED: "The repair is merged.",
+}
+
+
+def settle_gate(services: Services, delivery: Delivery, inspector: Inspector) -> Gate:
+    """Writes nothing outside. Cheap checks come first, since a sensor asks every minute."""
+    plan, rollout = delivery.plan, delivery.plan.verification.rollout
+    release = read_release(services, delivery)
+    expansion = Expansion(services, plan) if rollout is RolloutName.STAGED else None
+    waiting = [*(expansion.missing() if expansion else ()), *_undecided(delivery), *release.waiting]
+    if expansion and not waiting:
+        waiting += expansion.unfilled()
+    if not waiting and (readers := inspector.new_readers(as_decided(delivery))):
+        waiting += [*readers, f"Run `remediate plan again {plan.migration_id}` to cover that."]
+    if not waiting and (problems := recheck(services, delivery, inspector, release.commits)):
+        waiting += [f"The code does not verify: {each}" for each in problems]
+    if waiting:
+        unready = release.absent | release.reworked | {f.consumer.id for f in undecided(delivery)}
+        summary = _count(delivery, unready)
+        return Gate(open=False, summary=summary, waiting=(*waiting, *release.doubts))
+    outcome = f" {_OPENED[rollout]}" if rollout else ""
+    return Gate(open=True, summary=_count(delivery, ()) + outcome)
+
+
+def _count(delivery: Delivery, unready: Collection[str]) -> str:
+    findings = delivery.plan.verification.findings
+    ready = sum(finding.consumer.id not in unready for finding in findings)
+    return f"{ready} of {len(findings)} consumers ready."
+
+
+def _undecided(delivery: Delivery) -> Iterator[str]:
+    verification = delivery.plan.verification
+    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    needs = reserved_with(verification)
+    said = {name: word for each in delivery.approvals for name, word in each.decisions.items()}
+    for finding in undecided(delivery):
+        consumer = finding.consumer
+        others = [
+            name for name in needs.get(consumer.id, ()) if said.get(name) is not Decision.APPLY
+        ]
+        if consumer.id in others or not others:
+            owners = f" by {listed(consumer.owners)}" if consumer.owners else ""
+            yield f"{consumer.name} is held, and waits for a decision{owners}."
+        else:
+            yield f"{consumer.name} waits for `apply` on {listed(names[name] for name in others)}."

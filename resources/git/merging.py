@@ -1,0 +1,46 @@
+"""What is merged where, and trial merges in our own clone. Nothing here moves a branch."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from resources.git.command import GitError, git
+from resources.git.review_clone import ReviewClone
+
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)  # so that the same merge is always the same commit
+
+
+def branch_tip(folder: Path, branch: str) -> str | None:
+    """Of a local branch, or else of origin's."""
+    names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
+    tips = git(folder, "for-each-ref", "--format=%(objectname)", *names).decode().split()
+    return tips[0] if tips else None
+
+
+def contains(folder: Path, tip: str, commit: str) -> bool:
+    """Whether a commit, which the repository may never have seen, is in a tip's history."""
+    try:
+        git(folder, "merge-base", "--is-ancestor", commit, tip)
+    except GitError:
+        return False
+    return True
+
+
+def trial_merge(clone: ReviewClone, base: str, heads: Sequence[str]) -> str | None:
+    """The commit that merging these heads into the base would give. None if they conflict."""
+    merged = base
+    for head in heads:
+        tips = clone.independent([merged, head])
+        if len(set(tips)) == 1:
+            merged = tips[0]
+            continue
+        try:
+            located = {"GIT_DIR": str(clone.folder)}
+            tree = git(clone.folder, "merge-tree", "--write-tree", merged, head, env=located)
+        except GitError as error:
+            # A conflict is the one failure that git reports on standard output alone.
+            if error.message.endswith("failed: "):
+                return None
+            raise
+        merged = clone.commit(tree.decode().split()[0], tips, "Trial merge\n", _EPOCH)
+    return merged

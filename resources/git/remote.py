@@ -1,0 +1,54 @@
+"""A remote's branches, fetched into our clone and pushed from it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from remediation_defs.model.errors import Failure
+from resources.git.command import GitError, git
+from resources.git.review_clone import ReviewClone
+from resources.git.tree import list_tree, read_blobs, select
+
+_FETCHED = "refs/remediation/remote/"
+
+
+@dataclass(frozen=True)
+class Remote:
+    clone: ReviewClone
+    url: str
+    credentials: Mapping[str, str] = field(repr=False)  # as environment variables
+
+    def fetch(self, base: str, prefix: str) -> dict[str, str]:
+        """The commits of the base branch and of every branch with this prefix, by branch."""
+        self.clone.folder.mkdir(parents=True, exist_ok=True)
+        git(self.clone.folder, "init", "--quiet", "--bare", "--template=")
+        refs = [f"+refs/heads/{name}:{_FETCHED}{name}" for name in (base, f"{prefix}*")]
+        options = ("--quiet", "--prune", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
+        self._contact("repository_unreachable", "fetch", *options, "--", self.url, *refs)
+        listed = self._git("for-each-ref", "--format=%(refname:lstrip=3) %(objectname)", _FETCHED)
+        tips = dict(line.split(" ") for line in listed.splitlines())
+        return {name: tip for name, tip in tips.items() if name == base or name.startswith(prefix)}
+
+    def files(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
+        """Of a fetched commit. Missing ones are left out."""
+        return dict(read_blobs(select(list_tree(self.clone.folder, commit), paths)))
+
+    def push(self, branch: str, commit: str | None, *, expected: str | None) -> None:
+        """Move the branch, or delete it with None, only if it is still where the caller saw it."""
+        ref = f"refs/heads/{branch}"
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        options = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", lease)
+        self._contact("push_failed", "push", *options, "--", self.url, f"{commit or ''}:{ref}")
+        listed = self._contact("repository_unreachable", "ls-remote", "--", self.url, ref)
+        if next(iter(listed.split()), None) != commit:
+            raise Failure("read_back_failed", f"{branch} is not where it was just pushed to.")
+
+    def _contact(self, code: str, *arguments: str) -> str:
+        try:
+            return self._git(*arguments)
+        except GitError as error:
+            hint = "Check the branch's rules, and GITHUB_TOKEN or your SSH key."
+            raise Failure(code, " ".join(error.message.split()), hint) from error
+
+    def _git(self, *arguments: str) -> str:
+        environment = {"GIT_DIR": str(self.clone.folder), **self.credentials}
+        return git(self.clone.folder, *arguments, env=environment).decode(errors="replace")
