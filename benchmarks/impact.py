@@ -18,7 +18,7 @@ from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.catalog.batches import batches
 from resources.catalog.choice import open_catalog
-from resources.catalog.port import Proposal
+from resources.catalog.port import Json, Proposal
 from resources.catalog.urns import dataset_urn, field_urn, platform_urn
 from resources.settings_file import save_settings
 
@@ -35,7 +35,7 @@ def _urn(number: int) -> str:
 
 def _dataset(number: int) -> Iterator[Proposal]:
     urn, place = _urn(number), number % CONE
-    kind = {"type": {"com.linkedin.schema.NumberType": {}}}
+    kind: Json = {"type": {"com.linkedin.schema.NumberType": {}}}
     schema = {
         "schemaName": "schema",
         "platform": platform_urn("postgres"),

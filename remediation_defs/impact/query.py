@@ -29,7 +29,9 @@ class Answer:
 
 def ask(services: Services, target: str, column: str = "") -> Answer:
     """`target` is a URN, or a relation's name in the dbt projects or the catalog."""
-    target, column = target.strip(), simple_path(_unquoted(column.strip()))
+    # An argument in another encoding than the locale's cannot be sent anywhere as it is.
+    target, column = (text.encode(errors="replace").decode().strip() for text in (target, column))
+    column = simple_path(_unquoted(column))
     if target.lower().startswith("urn:"):
         parent, path = field_key(target) or (target, "")
         return _from_catalog(services, known_urns(services, parent), column or simple_path(path))

@@ -4,6 +4,7 @@ The SDK's generated classes do the same job some twenty times slower, after a sl
 """
 
 import json
+import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -17,6 +18,8 @@ from resources.catalog.urns import entity_type, key_parts
 _Check = Callable[[Any], Any]
 
 _URN_BYTES = 512
+_STRAY = re.compile("[\u241f\ud800-\udfff]")
+_LARGEST = {"int": 2**31, "long": 2**63, "float": 1e308, "double": 1e308}
 _KEY_PARTS = {
     **dict.fromkeys(("dataset", "dataFlow", "mlModel", "mlModelGroup", "mlModelDeployment"), 3),
     **dict.fromkeys(("chart", "dashboard", "dataJob", "schemaField", "mlFeatureTable"), 2),
@@ -74,7 +77,7 @@ def check_urn(urn: str) -> str:
         raise Misshapen(f"is invalid: {error}") from None
     kind = entity_type(urn)
     expected = _KEY_PARTS.get(kind)
-    if urn != urn.strip() or "\u241f" in urn or not all(parts):
+    if urn != urn.strip() or _STRAY.search(urn) or not all(parts):
         raise Misshapen(f"is invalid: {urn!r} has an empty part or a stray character")
     if expected and len(parts) != expected:
         raise Misshapen(f"is invalid: the key of {urn!r} must have {expected} parts")
@@ -134,9 +137,13 @@ def _inside(step: object, check: _Check, value: Any) -> Any:
 
 
 def _of_type(name: str, types: tuple[type, ...]) -> _Check:
+    largest = _LARGEST.get(name)
+
     def check(value: Any) -> Any:
         if type(value) not in types:
             raise Misshapen(f"must be of type {name}")
+        if largest and not -largest <= value < largest:
+            raise Misshapen(f"is out of the range of the type {name}")
         return value
 
     return check

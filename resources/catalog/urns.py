@@ -119,7 +119,10 @@ def short_name(urn: str) -> str:
     """What people would call the entity, if its URN is all there is to go by."""
     if dataset := dataset_key(urn):
         return dataset.name
-    parts = key_parts(urn)
+    try:
+        parts = key_parts(urn)
+    except ValueError:
+        return urn
     if len(parts) == 1:
         return decode(parts[0])
     if entity_type(urn) in ("dataJob", "schemaField") and entity_type(parts[0]):

@@ -69,6 +69,8 @@ def test_any_encoding_and_layout_loads_alike(embedded, file, encoding, layout):
         (proposal("status", {}, urn="orders"), "record 2: .* is not a URN"),
         (proposal("status", {}, urn=7), "record 2"),
         (proposal("upstreamLineage", {"upstreams": [{}]}), "record 2: .*/upstreams/0 lacks"),
+        (proposal("status", {}, urn="urn:li:tag:\ud800"), "stray character"),
+        (proposal("operation", {"timestampMillis": 10**30}), "out of the range"),
         (proposal("status", {}, "MERGE"), "not a change type"),
         (proposal("globalTags", [{"op": "move", "path": "/tags"}], "PATCH"), "not an operation"),
         (proposal("globalTags", {"arrayPrimaryKeys": {"tags": 1}, "patch": []}, "PATCH"), "Keys"),
@@ -79,3 +81,11 @@ def test_a_bad_record_is_named_and_nothing_is_loaded(embedded, file, bad, messag
     with pytest.raises(BadInput, match=message):
         load_metadata_file(embedded, file)
     assert embedded.changes("0").changed == ()
+
+
+def test_text_that_was_cut_inside_an_emoji_is_kept(embedded, file):
+    properties = {"customProperties": {"note": "cut \ud83d"}}
+    file.write_text(json.dumps([proposal("datasetProperties", properties)]))
+    load_metadata_file(embedded, file)
+    stored = embedded.get([ORDERS], ["datasetProperties"])[ORDERS]["datasetProperties"]
+    assert stored.value == properties

@@ -42,7 +42,8 @@ def terms_of(aspect: str, value: Json) -> Iterator[tuple[str, str]]:
         for text in values_at(value, path.split("/")):
             yield field, text
     for key, text in value.get("customProperties", {}).items():
-        yield "customProperties", f"{key}={text}"
+        # Text cut in the middle of an emoji is legal in JSON, but not in SQLite.
+        yield "customProperties", f"{key}={text}".encode(errors="replace").decode()
 
 
 def name_key(name_or_urn: str) -> str:

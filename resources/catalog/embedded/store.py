@@ -108,12 +108,10 @@ class EmbeddedCatalog:
         entity = tables.entities.c
         referenced = exists().where(tables.edges.c.destination == entity.urn)
         live = select(entity.urn).where(~entity.removed, or_(entity.stored, referenced))
+        found: set[str] = set()
         with self._database.reading() as connection:
-            found: set[str] = {
-                urn
-                for condition in _conditions(by, values)
-                for urn in connection.scalars(live.where(condition))
-            }
+            for condition in _conditions(by, values):
+                found.update(connection.scalars(live.where(condition)))
         folded = {value.lower() for value in values}
         return {urn for urn in found if dataset_key(urn) and (by != "urn" or urn.lower() in folded)}
 
