@@ -43,6 +43,22 @@ class Reason(StrEnum):
     NO_SANDBOX = "no_sandbox"
 
 
+MEANINGS = {
+    Reason.NOT_USED: "It reads a changed table, but nothing that changes in it.",
+    Reason.INPUTS_UNCHANGED: "Everything that it reads keeps its columns and rows.",
+    Reason.PASSES_THROUGH: "A star passes the change on to its output, with no edit.",
+    Reason.VALUES_UNCHANGED: "It reads the retyped column, and returns the same values.",
+    Reason.ALREADY_MIGRATED: "Its committed code already expects the change.",
+    Reason.EDITED: "The name is edited where it stands.",
+    Reason.READ_ALIASED: "Today's names are restored where it reads the table.",
+    Reason.OUTPUT_ALIASED: "A query around it restores today's output names.",
+    Reason.COMPATIBILITY_MODEL: "It reads a new model that has today's columns.",
+    Reason.CAST_ADDED: "A cast to today's type keeps its behaviour.",
+    Reason.COLUMN_REMOVED: "It only passed the dropped column on, and no longer does.",
+    Reason.YAML_UPDATED: "Its YAML or its fixtures follow the change.",
+    Reason.PRODUCER_CHANGED: "This is the change itself.",
+}
+
 NEXT_STEPS = {
     Reason.UPSTREAM_HELD: "Settle the held consumer that it reads, then plan again.",
     Reason.USED_IN_LOGIC: "Decide what replaces the column here, commit that, then plan again.",

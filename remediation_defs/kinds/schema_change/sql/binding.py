@@ -53,6 +53,7 @@ class Place(Enum):
     PROJECTED = auto()  # a whole item of a select list
     EXCLUDED = auto()  # in `* exclude (...)`
     NAMED = auto()  # where only a column's name may stand, as in `using (...)`
+    CAST_BACK = auto()  # a retyped column, cast to today's type
     LOGIC = auto()
     IMPLICIT = auto()  # used without being named, as by DISTINCT
 

@@ -89,6 +89,8 @@ def bind_expression(node: object, scope: Scope, context: Context) -> Form:
         return str(node)
     if parts := plain_column(node):
         return bind_name(parts, scope, context).form
+    if type(node) is exp.Cast and _restores_type(node, scope, context):
+        return bind_name(plain_column(node.this) or [], scope, context, Place.CAST_BACK).form
     if isinstance(node, exp.Query):
         return _subquery(node, scope, context)
     if isinstance(node, exp.Star) and isinstance(node.parent, exp.Count):
@@ -150,6 +152,17 @@ def star_target(
     start = (span_of(parts[0]) or (0, 0))[0]
     context.binding.uses.extend(Use(e.field, place, span_of(parts[-1]), start) for e in hit)
     return hit
+
+
+def _restores_type(cast: exp.Cast, scope: Scope, context: Context) -> bool:
+    """Whether a retyped column is cast to today's type. Only its rows can fault such a cast."""
+    parts = plain_column(cast.this)
+    field = scope.resolve([context.name(part) for part in parts]).field if parts else None
+    old_type = context.schemas.old_type(field.origin) if field else ""
+    dialect = context.schemas.dialect
+    return bool(old_type) and cast.to.sql(dialect).upper() == (
+        exp.DataType.build(old_type, dialect, udt=True).sql(dialect).upper()
+    )
 
 
 def _by_lambda(node: exp.Expr) -> bool:

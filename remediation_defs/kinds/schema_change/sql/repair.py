@@ -38,28 +38,26 @@ def repair_sql(
         return SqlRepair(reads, Reason.USED_IN_LOGIC)
     retyped = depends_on_retyped(binding, schemas)
     names = [output.name for output in binding.outputs if not output.gone]
-    for (reason, rewrites), (_, with_casts) in zip(
-        _proposals(binding, schemas, cast=False), _proposals(binding, schemas, cast), strict=True
-    ):
+    for reason, rewrites in _proposals(binding, schemas, cast and retyped):
         repaired = bind(rewritten(text, rewrites), schemas, after=True)
         if repaired.form != binding.form or [output.name for output in repaired.outputs] != names:
             continue
         if not (cast and retyped):
-            return SqlRepair(
-                reads, reason if rewrites else Reason.NOT_USED, tuple(rewrites), None, retyped
-            )
-        if with_casts != rewrites:
-            return SqlRepair(reads, Reason.CAST_ADDED, tuple(with_casts), None, retyped)
+            reason = reason if rewrites else Reason.NOT_USED
+            return SqlRepair(reads, reason, tuple(rewrites), None, retyped)
+        if not depends_on_retyped(repaired, schemas, unless_cast=True):
+            return SqlRepair(reads, Reason.CAST_ADDED, tuple(rewrites), None, retyped)
     return SqlRepair(reads, Reason.NO_SAFE_EDIT)
 
 
-def depends_on_retyped(binding: Binding, schemas: Schemas) -> bool:
-    """Whether a retyped column is used in logic or reaches the output."""
-    used = [use.field for use in binding.uses if use.place not in (Place.PROJECTED, Place.EXCLUDED)]
-    origins = {field.origin for field in (*used, *binding.outputs)}
-    return any(
-        (key, name) in origins for key, shift in schemas.shifts.items() for name in shift.retyped
-    )
+def depends_on_retyped(binding: Binding, schemas: Schemas, *, unless_cast: bool = False) -> bool:
+    """Whether a retyped column is used in logic or reaches the output.
+
+    With `unless_cast`, a use that is cast back to today's type does not count.
+    """
+    harmless = [Place.PROJECTED, Place.EXCLUDED, *[Place.CAST_BACK] * unless_cast]
+    used = [use.field for use in binding.uses if use.place not in harmless]
+    return any(schemas.old_type(field.origin) for field in (*used, *binding.outputs))
 
 
 def rewritten(text: str, rewrites: Sequence[Rewrite]) -> str:

@@ -117,12 +117,6 @@ def select_item(name: str, alias: str, type_: str, dialect: str) -> str:
     return value if name == alias and not type_ else f"{value} as {written(alias, dialect)}"
 
 
-def output_names(binding: Binding, schemas: Schemas, style: Style) -> list[str]:
-    """What the outputs will be called after `edit_names`."""
-    naming = _Naming(schemas, style)
-    return [naming.after(output) for output in binding.outputs if not output.gone]
-
-
 def naming_token(output: Field) -> Span | None:
     """The identifier that last named an output, looking back through stars."""
     while output.naming is Naming.INHERITED and output.parent:
@@ -151,10 +145,7 @@ class _Naming:
         """Today's type, if the field is a retyped column that has not been cast back yet."""
         while field.naming is Naming.INHERITED and field.copy_of:
             field = field.copy_of
-        shift = self.schemas.shifts.get(field.column[0]) if field.column else None
-        if not (self.style.cast and shift and field.name in shift.retyped):
-            return ""
-        return next(column.type for column in shift.columns if column.name == field.name)
+        return self.schemas.old_type(field.column) if self.style.cast else ""
 
 
 def _edit_use(
@@ -165,10 +156,10 @@ def _edit_use(
     if name != use.field.name:
         rewrites.append(_rename(text, token, name, schemas.dialect))
     contested = {schemas.fold(new) for new in schemas.new_names}
-    is_value = use.place in (Place.PROJECTED, Place.LOGIC)
+    is_value = use.place in (Place.PROJECTED, Place.LOGIC, Place.CAST_BACK)
     if naming.style.qualify and is_value and use.qualifier and schemas.fold(name) in contested:
         before = f"{use.qualifier}."
-    old_type = naming.old_type(use.field) if is_value else ""
+    old_type = naming.old_type(use.field) if use.place in (Place.PROJECTED, Place.LOGIC) else ""
     if old_type:
         before, behind = f"cast({before}", f" as {_type_name(old_type)})"
     if output and output.naming is Naming.BARE and (old_type or naming.after(output) != name):

@@ -39,6 +39,13 @@ class Schemas:
     def columns(self, key: Relation) -> tuple[Column, ...]:
         return self.shifts[key].columns if key in self.shifts else self.tables[key]
 
+    def old_type(self, column: tuple[Relation, str] | None) -> str:
+        """Today's type of a table's column, if it is being retyped."""
+        shift = self.shifts.get(column[0]) if column else None
+        if not (column and shift and column[1] in shift.retyped):
+            return ""
+        return next(known.type for known in shift.columns if known.name == column[1])
+
     def fold(self, name: str) -> str:
         return fold(name, self.dialect)
 

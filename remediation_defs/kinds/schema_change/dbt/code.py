@@ -1,0 +1,123 @@
+"""All the code behind a node: its own, its hooks, and the macros and vars that they use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from resources.dbt.project import Macro, Node, Project
+
+Path = tuple[str | int, ...]
+
+_CALLED = re.compile(r"""(\w+)(?:\s*\(|["'])""")
+_VAR = re.compile(r"""\bvar\s*\(\s*\\?["']([^"'\\]+)""")
+
+
+def hooks_of(node: Node) -> list[str]:
+    hooks = (*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ()))
+    return [hook["sql"] for hook in hooks]
+
+
+def arguments_of(node: Node) -> Mapping[str, Any]:
+    """A generic test's arguments."""
+    arguments: Mapping[str, Any] = node.details.get("test_metadata", {}).get("kwargs", {})
+    return arguments
+
+
+def strings_in(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from strings_in(item, (*path, key))
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from strings_in(item, (*path, position))
+
+
+def vars_in(text: str) -> set[str]:
+    return set(_VAR.findall(text))
+
+
+class Code:
+    """Reads one project's text. Calls are found by name, since dbt misses dynamic ones."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._calls: dict[str, frozenset[str]] = {}
+
+    def own_text(self, node: Node) -> str:
+        arguments = (text for _, text in strings_in(arguments_of(node)))
+        return "\n".join((node.code, *hooks_of(node), *arguments, node.config.get("where") or ""))
+
+    def macros(self, text: str) -> list[Macro]:
+        """The project's own macros that this text may call, directly or not."""
+        found, pending = set[str](), list(self._called(text))
+        while pending:
+            key = pending.pop()
+            if key not in found:
+                found.add(key)
+                if key not in self._calls:
+                    self._calls[key] = self._called(self._project.macros[key].code)
+                pending += self._calls[key]
+        return [self._project.macros[key] for key in sorted(found)]
+
+    def texts(self, node: Node) -> list[str]:
+        """Everything that may end up in the node's SQL, apart from installed macros."""
+        own = self.own_text(node)
+        texts = [own, *(macro.code for macro in self.macros(own))]
+        names = sorted({name for text in texts for name in vars_in(text)})
+        return texts + [t for name in names for _, t in strings_in(self._project.vars.get(name))]
+
+    def only_user(self, node: Node, macro: Macro) -> bool:
+        """Whether editing the macro can change nothing but this node."""
+        own = {called.unique_id for called in self.macros(self.own_text(node))}
+        return self._users[macro.unique_id] <= {node.unique_id, *own}
+
+    def only_reader(self, node: Node, var: str) -> bool:
+        """Whether editing the var can change nothing but this node."""
+        own = [macro for macro in self.macros(self.own_text(node)) if self.only_user(node, macro)]
+        return self._users[var] <= {node.unique_id, *(macro.unique_id for macro in own)}
+
+    def only_hook(self, node: Node, hook: str) -> bool:
+        others = (n for n in self._project.nodes.values() if n.unique_id != node.unique_id)
+        return not any(hook in hooks_of(other) for other in others)
+
+    def uncalled(self) -> list[Macro]:
+        """Macros that no node calls. `dbt run-operation` still may."""
+        nodes = self._project.nodes
+        return [
+            self._project.macros[key]
+            for key in sorted({key for keys in self._by_name.values() for key in keys})
+            if not any(user in nodes for user in self._users[key])
+        ]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        prefixes = ("default__", f"{self._project.target.adapter}__")
+        for key in self._project.macros:
+            _, package, name = key.split(".", 2)
+            if package == self._project.name:
+                for spelling in {name, *(name.removeprefix(prefix) for prefix in prefixes)}:
+                    names[spelling].append(key)
+        return dict(names)
+
+    def _called(self, text: str) -> frozenset[str]:
+        names = set(_CALLED.findall(text)) if self._by_name else ()
+        return frozenset(key for name in names for key in self._by_name.get(name, ()))
+
+    @cached_property
+    def _users(self) -> dict[str, set[str]]:
+        """The nodes and macros that use each macro, and those that name each var."""
+        project, users = self._project, defaultdict[str, set[str]](set)
+        texts = {key: self.own_text(node) for key, node in project.nodes.items()}
+        texts |= {key: project.macros[key].code for keys in self._by_name.values() for key in keys}
+        for key, text in texts.items():
+            for used in (*(macro.unique_id for macro in self.macros(text)), *vars_in(text)):
+                users[used].add(key)
+        for name, value in project.vars.items():
+            for used in vars_in(str(value)):
+                users[used].add(f"var {name}")
+        return users

@@ -1,0 +1,125 @@
+"""A draft as the findings and patches that a plan shows."""
+
+from collections.abc import Iterator, Mapping
+
+from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry
+from remediation_defs.kinds.schema_change.dbt.edits import line_of
+from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
+from remediation_defs.kinds.schema_change.dbt.jinja import without_comments
+from remediation_defs.kinds.schema_change.dbt.patches import file_patches
+from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
+from remediation_defs.kinds.schema_change.reasons import MEANINGS, NEXT_STEPS, Reason
+from remediation_defs.kinds.schema_change.sql.names import word_pattern
+from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.patch import FilePatch
+from remediation_defs.model.values import digest_of
+
+
+def findings_of(bench: Workbench, draft: Draft) -> tuple[Finding, ...]:
+    members, found = bench.graph.members, []
+    for key, entry in draft.entries.items():
+        # A changed source is a consumer only as far as its own YAML goes.
+        if members[key].kind != "source" or entry.edits or entry.hold:
+            found.append(_finding(bench, members[key], entry))
+    return (*found, *_uncalled_macros(bench, draft))
+
+
+def patches_of(bench: Workbench, draft: Draft) -> tuple[FilePatch, ...]:
+    return tuple(patch for _, _, patch in file_patches(bench, draft.entries))
+
+
+def files_read(bench: Workbench, draft: Draft) -> dict[str, dict[str, str]]:
+    """The files that the verdicts rest on. A commit to any other leaves the plan fresh."""
+    hashes: dict[str, dict[str, str]] = {}
+    for key, entry in draft.entries.items():
+        member = bench.graph.members[key]
+        unit, node = member.unit, member.node
+        if member.installed or not (entry.examined or entry.edits or entry.hold or entry.shift):
+            continue
+        paths = {"dbt_project.yml", node.path, node.yaml_path, *(edit.path for edit in entry.edits)}
+        paths.update(macro.path for macro in unit.code.macros(unit.code.own_text(node)))
+        for path in sorted(paths - {""}):
+            if (text := bench.runner.reader(unit)(path)) is not None:
+                known = hashes.setdefault(unit.project.repository, {})
+                known[unit.project.in_repository(path)] = digest_of(text.encode())
+    return hashes
+
+
+def consumer_of(graph: Graph, cone: Mapping[str, int], member: Member, name: str = "") -> Consumer:
+    node, project = member.node, member.unit.project
+    source = node.details.get("source_name")
+    return Consumer(
+        id=member.key,
+        name=name or (f"{source}.{node.name}" if source else node.name),
+        kind=member.kind,
+        unique_id=node.unique_id,
+        hops=cone.get(member.key, 1),
+        upstreams=tuple(sorted(key for key in graph.parents[member.key] if cone.get(key))),
+        repository=project.repository,
+        path="" if member.installed else project.in_repository(node.path),
+    )
+
+
+def _finding(bench: Workbench, member: Member, entry: Entry) -> Finding:
+    consumer = consumer_of(bench.graph, bench.cone, member, entry.name)
+    hold, project = entry.hold, member.unit.project
+    verdict = Verdict.HELD if hold else Verdict.REPAIRED if entry.edits else Verdict.UNAFFECTED
+    produces = member.built and member.relation in bench.roots and verdict is Verdict.REPAIRED
+    reason = Reason.PRODUCER_CHANGED if produces else entry.reason
+    path, line = (hold.path, hold.line) if hold else ("", None)
+    if entry.edits:
+        first = min(entry.edits, key=lambda edit: (edit.path != member.node.path, edit))
+        path, line = (
+            first.path,
+            line_of(bench.runner.reader(member.unit)(first.path) or "", first.start),
+        )
+    uses_column = (
+        entry.edits or entry.shift or entry.reason in (Reason.USED_IN_LOGIC, Reason.VALUES_CHANGE)
+    )
+    return Finding(
+        consumer=consumer.model_copy(update={"evidence": "column" if uses_column else "table"}),
+        verdict=verdict,
+        reason=reason,
+        detail=hold.detail if hold else MEANINGS[reason],
+        next_step=NEXT_STEPS.get(reason, ""),
+        proofs=() if hold else entry.proofs,
+        file=project.in_repository(path) if path and not member.installed else consumer.path,
+        line=line,
+        notes=entry.notes,
+        outputs=entry.shift.outputs if entry.shift else {},
+    )
+
+
+def _uncalled_macros(bench: Workbench, draft: Draft) -> Iterator[Finding]:
+    graph = bench.graph
+    shifts = draft.shifts(graph, bench.roots)
+    for unit in graph.units:
+        for macro in unit.code.uncalled():
+            named = {
+                graph.key(node.relation) for _, node in unit.calls(macro.code) if node.relation
+            }
+            read = [shifts[key] for key in (named | graph.mentions(macro.code)) & shifts.keys()]
+            words = [name for s in read for name in (*s.outputs, *s.retyped)]
+            words += [s.relation.name for s in read if s.moved_to and not named]
+            if match := word_pattern(words).search(without_comments(macro.code)):
+                file, path = (
+                    bench.runner.reader(unit)(macro.path) or "",
+                    unit.project.in_repository(macro.path),
+                )
+                yield Finding(
+                    consumer=Consumer(
+                        id=macro.unique_id,
+                        name=macro.name,
+                        kind="macro",
+                        unique_id=macro.unique_id,
+                        evidence="column",
+                        repository=unit.project.repository,
+                        path=path,
+                    ),
+                    verdict=Verdict.HELD,
+                    reason=Reason.UNCALLED_MACRO,
+                    detail=f"No node calls it, but it names a changed table and {match[0]}.",
+                    next_step=NEXT_STEPS[Reason.UNCALLED_MACRO],
+                    file=path,
+                    line=line_of(file, file.find(macro.code) + match.start()),
+                )

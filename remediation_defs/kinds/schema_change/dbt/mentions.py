@@ -1,0 +1,88 @@
+"""Tables that code names in ways dbt does not record: by hand, or in a branch it did not take."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from remediation_defs.kinds.schema_change.dbt.jinja import without_comments
+from remediation_defs.model.relation import Relation
+from resources.dbt.project import Node, Project
+
+CALL = re.compile(
+    r"""(?<![\w.])(dbt\.)?(ref|source)\s*\(\s*["']([^"']+)["']\s*(?:,\s*["']([^"']+)["']\s*)?"""
+    r"""(?:,\s*(?:v|version)\s*=\s*["']?([\w.]+)["']?\s*)?\)"""
+)
+_QUALIFIED = re.compile(r"""(?=(?:(?<![\w$])([\w$]+)|\}\})["`]?\.["`]?([\w$]*)(\{\{|["']\s*~)?)""")
+_BARE = re.compile(
+    r"""\b(?:from|join|into|update|using|table|on)\s+["`]?([\w$]+)["`]?(?![\w$.(])"""
+)
+_CTE = re.compile(r"""([\w$]+)["`]?\s*(?:\([^()]*\))?\s+as\s+(?:(?:not\s+)?materialized\s*)?\(""")
+_QUOTED = re.compile(r"""["']([\w$%]+)["']""")
+_BUILDS_NAMES = re.compile(
+    r"get_relation\b|relation\.create|\b(?:ref|source)\s*\(|(?:from|join)\s+\{\{\s*+(?!this\b)"
+)
+_LISTS_TABLES = re.compile(r"get_(?:relations|tables)_by_|list_relations|information_schema")
+_DEFAULT_SCHEMAS = ("main", "public")
+
+
+class Mentions:
+    """Errs towards finding too much: binding the rendered SQL settles it."""
+
+    def __init__(self, relations: Iterable[Relation]) -> None:
+        self._by_name = defaultdict[str, list[Relation]](list)
+        self._by_schema = defaultdict[str, list[Relation]](list)
+        for relation in relations:
+            self._by_name[relation.name.lower()].append(relation)
+            self._by_schema[relation.schema.lower()].append(relation)
+        self._found: dict[str, frozenset[Relation]] = {}
+
+    def __call__(self, text: str) -> frozenset[Relation]:
+        if text not in self._found:
+            plain = re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text))).lower()
+            found = (*self._qualified(plain), *self._bare(plain), *self._assembled(plain))
+            self._found[text] = frozenset(found)
+        return self._found[text]
+
+    def _qualified(self, text: str) -> Iterator[Relation]:
+        for qualifier, name, continues in set(_QUALIFIED.findall(text)):
+            if continues:
+                siblings = self._by_schema.get(qualifier, ())
+                yield from (r for r in siblings if r.name.lower().startswith(name))
+                continue
+            for relation in self._by_name.get(name, ()):
+                in_default = relation.schema in _DEFAULT_SCHEMAS and relation.database == qualifier
+                if in_default or qualifier in ("", relation.schema.lower()):
+                    yield relation
+
+    def _bare(self, text: str) -> Iterator[Relation]:
+        for name in set(_BARE.findall(text)) & self._by_name.keys():
+            reachable = [r for r in self._by_name[name] if r.schema in _DEFAULT_SCHEMAS]
+            if reachable and name not in _CTE.findall(text):
+                yield from reachable
+
+    def _assembled(self, text: str) -> Iterator[Relation]:
+        if _BUILDS_NAMES.search(text):
+            for name in set(_QUOTED.findall(text)):
+                yield from self._by_name.get(name, ())
+        if _LISTS_TABLES.search(text):
+            for name in set(_QUOTED.findall(text)):
+                yield from self._by_schema.get(name, ())
+
+
+class Calls:
+    """Resolves `ref()` and `source()` calls that are written out in full."""
+
+    def __init__(self, project: Project) -> None:
+        self._nodes = defaultdict[tuple[str, str], list[Node]](list)
+        for node in project.nodes.values():
+            if node.relation:
+                self._nodes[node.details.get("source_name", ""), node.name].append(node)
+
+    def __call__(self, text: str) -> Iterator[tuple[re.Match[str], Node]]:
+        for call in CALL.finditer(without_comments(text)):
+            _, function, first, second, version = call.groups()
+            key = (first, second) if function == "source" else ("", second or first)
+            for node in self._nodes.get(key, ()):
+                wanted = version or node.details.get("latest_version")
+                if str(node.details.get("version")) == str(wanted):
+                    yield call, node

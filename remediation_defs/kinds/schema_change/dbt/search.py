@@ -1,0 +1,207 @@
+"""Finding the smallest candidate that passes every check."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from remediation_defs.kinds.schema_change.dbt.candidates import (
+    Candidate,
+    aliased_output,
+    candidates,
+)
+from remediation_defs.kinds.schema_change.dbt.edits import Edit, Hold, line_of
+from remediation_defs.kinds.schema_change.dbt.judge import Judge, Names, Trial
+from remediation_defs.kinds.schema_change.dbt.rows import Rows, described
+from remediation_defs.kinds.schema_change.dbt.runner import brief
+from remediation_defs.kinds.schema_change.dbt.trace import Occurrence
+from remediation_defs.kinds.schema_change.reasons import Reason
+from remediation_defs.kinds.schema_change.sql.names import word_pattern
+from remediation_defs.kinds.schema_change.sql.removal import blocking_use
+from remediation_defs.kinds.schema_change.sql.repair import depends_on_retyped
+from remediation_defs.kinds.schema_change.sql.rewrite import select_item
+
+_NUMBER = re.compile(
+    r"u?(tiny|small|big|huge)?int(?!erval)|decimal|numeric|float|real|double", re.IGNORECASE
+)
+_TEXT = re.compile(r"text|(var)?char", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Solution:
+    candidate: Candidate
+    edits: tuple[Edit, ...]
+    trial: Trial
+    rows: Rows
+    equivalent: bool
+
+
+class Search:
+    def __init__(self, judge: Judge, barred: Collection[Reason] = ()) -> None:
+        self._judge, self._barred = judge, barred
+        self._trace, self._template = judge.trace, judge.trace.template
+        schemas, bindings = self._trace.schemas, [shown.binding for shown in self._trace.shown]
+        self._readable = all(binding.form is not None for binding in bindings)
+        self.retyped = any(depends_on_retyped(binding, schemas) for binding in bindings) or (
+            not self._readable and any(shift.retyped for shift in schemas.shifts.values())
+        )
+        self._misnamed: list[tuple[Candidate, Trial]] = []
+        self._obstacle: Hold | None = None
+
+    def run(self) -> Solution | Hold:
+        if hold := self._dropped_column() or self._unrendered_table():
+            return hold
+        tried = set()
+        for candidate, cast in self._candidates():
+            if (candidate.cuts, cast) not in tried and candidate.reason not in self._barred:
+                tried.add((candidate.cuts, cast))
+                if solution := self._try(candidate, cast):
+                    return solution
+        return self._obstacle or self._no_edit()
+
+    def _candidates(self) -> Iterator[tuple[Candidate, bool]]:
+        goal = self._judge.goal
+        casts = [False] if not self.retyped else [True] if self._must_cast() else [False, True]
+        for cast in casts:
+            flows = goal.names is not Names.KEEP
+            for candidate in candidates(self._trace, flows=flows, cast=cast, own=goal.own):
+                yield candidate, cast
+            for base, trial in self._misnamed[:1] if goal.runs else ():
+                dialect = self._trace.schemas.dialect
+                pairs = self._judge.name_pairs(trial)
+                items = [
+                    select_item(now, goal.own.get(was, was), "", dialect) for was, now in pairs
+                ]
+                yield aliased_output(self._template, base, items), cast
+            self._misnamed.clear()
+
+    def _try(self, candidate: Candidate, cast: bool) -> Solution | None:
+        try:
+            texts = self._template.edited(candidate.cuts)
+        except ValueError:
+            return None
+        edits = self._template.file_edits(candidate.cuts)
+        bindings = None if edits is None else self._judge.rebind(texts)
+        if edits is None or bindings is None or not self._covers_the_unseen(candidate):
+            return None
+        schemas = self._trace.schemas
+        if cast and any(depends_on_retyped(b, schemas, unless_cast=True) for b in bindings):
+            return None
+        trial = self._judge.run(bindings)
+        if trial.error:
+            self._note(Reason.BUILD_FAILS, brief(trial.error))
+        elif not self._judge.names_fit(trial):
+            self._misnamed.append((candidate, trial))
+        else:
+            rows = self._judge.rows(trial, self._judge.bench.request.tolerance * self.retyped)
+            reason = Reason.CAST_ADDED if cast else candidate.reason
+            equivalent = self._readable and not self.retyped
+            solution = Solution(
+                Candidate(reason, candidate.cuts), tuple(edits), trial, rows, equivalent
+            )
+            return solution if self._convincing(solution, cast) else None
+        return None
+
+    def _convincing(self, solution: Solution, cast: bool) -> bool:
+        rows, expected = solution.rows, self._judge.expected
+        if rows.difference and expected:
+            reason = Reason.VALUES_CHANGE if self.retyped else Reason.ROWS_DIFFER
+            self._note(reason, described(rows.difference, expected.rows))
+            return False
+        if solution.equivalent or rows.proved:
+            return True
+        # Without rows to show, only a repair that is right by construction will do.
+        losses = [
+            str(c) for cs in self._judge.bench.conversions.values() for c in cs if not c.lossless
+        ]
+        if cast and losses:
+            self._note(Reason.VALUES_CHANGE, f"{rows.doubt} {' '.join(losses)}")
+            return False
+        return cast if self.retyped else solution.candidate.reason is Reason.READ_ALIASED
+
+    def _covers_the_unseen(self, candidate: Candidate) -> bool:
+        """An aliased read is right for code that we could not see. An edit in place may not be."""
+        if candidate.reason is Reason.READ_ALIASED and not self._drops:
+            return True
+        if not self._readable:
+            names = word_pattern([*self._trace.schemas.old_names, *self._trace.schemas.new_names])
+            return not any(names.search(shown.binding.text) for shown in self._trace.shown)
+        if found := self._trace.unrendered():
+            self._obstacle = self._obstacle or self._unrendered(found)
+        return found is None
+
+    def _must_cast(self) -> bool:
+        """Stored tables keep their types, and text does not sort or compare as numbers do."""
+        if self._template.member.stateful or not self._judge.goal.runs:
+            return True
+        schemas = self._trace.schemas
+        return any(
+            _family(schemas.old_type((key, name))) != _family(new)
+            for key, shift in schemas.shifts.items()
+            for name, new in shift.retyped.items()
+        )
+
+    @property
+    def _drops(self) -> bool:
+        return any(shift.dropped for shift in self._trace.schemas.shifts.values())
+
+    def _dropped_column(self) -> Hold | None:
+        for shown in self._trace.shown:
+            outputs = shown.binding.outputs
+            if use := blocking_use(shown.binding):
+                place = self._trace.where(shown, use.token[0]) if use.token else ()
+                detail = f"Its result depends on {use.field.name}, which goes."
+                return Hold(Reason.USED_IN_LOGIC, detail, *place)
+            if outputs and all(output.gone for output in outputs) and not shown.binding.open:
+                return Hold(Reason.USED_IN_LOGIC, "No column of it would be left.")
+        return None
+
+    def _unrendered_table(self) -> Hold | None:
+        found = self._trace.unrendered(tables=True)
+        return self._unrendered(found) if found else None
+
+    def _unrendered(self, found: Occurrence) -> Hold:
+        detail = f"{found.word} appears in a Jinja branch that could not be rendered."
+        member = self._template.member
+        if found.piece[0] == "macro":
+            path = member.unit.project.macros[str(found.piece[1])].path
+        else:
+            path = member.node.path
+        file, piece = self._template.read(path) or "", self._template.pieces[found.piece]
+        line = line_of(file, file.find(piece) + found.span[0]) if piece in file else None
+        return Hold(Reason.UNRENDERED_BRANCH, detail, path, line)
+
+    def _note(self, reason: Reason, detail: str) -> None:
+        if self._obstacle is None or (
+            self._obstacle.reason is Reason.BUILD_FAILS and reason is not Reason.BUILD_FAILS
+        ):
+            self._obstacle = Hold(reason, detail, *self._first_use())
+
+    def _no_edit(self) -> Hold:
+        if problems := [s.binding.problem for s in self._trace.shown if s.binding.problem]:
+            return Hold(Reason.UNREADABLE_SQL, f"Its SQL could not be parsed: {problems[0]}")
+        detail = "No edit makes it read the changed table as it does today."
+        return Hold(Reason.NO_SAFE_EDIT, detail, *self._first_use())
+
+    def _first_use(self) -> tuple[str, int | None]:
+        old = {name.lower() for name in self._trace.schemas.old_names}
+        for shown in self._trace.shown:
+            for use in shown.binding.uses:
+                origin = use.field.origin
+                if (
+                    use.token
+                    and origin
+                    and origin[0] in self._trace.schemas.shifts
+                    and origin[1].lower() in old
+                ):
+                    return self._trace.where(shown, use.token[0])
+        return self._template.member.node.path, None
+
+
+def _family(type_: str) -> str:
+    return (
+        "number"
+        if _NUMBER.match(type_) and "[" not in type_
+        else "text"
+        if _TEXT.match(type_)
+        else type_
+    )

@@ -1,0 +1,141 @@
+"""One schema change, worked out on a workbench: first the candidates, then their proof."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+from remediation_defs.kinds.schema_change.dbt.draft import Draft, Limits
+from remediation_defs.kinds.schema_change.dbt.findings import files_read, findings_of, patches_of
+from remediation_defs.kinds.schema_change.dbt.verify import check_draft, verify_draft
+from remediation_defs.kinds.schema_change.dbt.walk import Walk
+from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
+from remediation_defs.kinds.schema_change.ddl import failures
+from remediation_defs.kinds.schema_change.rollout import choose_rollout, plan_steps
+from remediation_defs.kinds.schema_change.scene import Scene
+from remediation_defs.kinds.schema_change.shift import Shift
+from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.consumer import Finding, Verdict
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.stages import Preparation, Verification
+from resources.dbt.project import Project
+from resources.git.checkout import read_files
+from resources.sandbox.interface import Sandbox
+from resources.services import Services
+
+
+class Engine:
+    """Its results depend only on the pinned commits and the warehouse's rows."""
+
+    def __init__(
+        self, services: Services, projects: Sequence[Project], request: SchemaChange
+    ) -> None:
+        self.bench = Workbench(services, projects, request)
+        self.walk = Walk(self.bench)
+
+    def close(self) -> None:
+        self.bench.close()
+
+    @cached_property
+    def candidates(self) -> Draft:
+        self.bench.services.progress("Reading the code of each consumer")
+        return self.walk.draft(Limits())
+
+    @cached_property
+    def proved(self) -> Draft:
+        return verify_draft(self.bench, self.walk, self.candidates)
+
+    @property
+    def shifts(self) -> dict[Relation, Shift]:
+        return self.proved.shifts(self.bench.graph, self.bench.roots)
+
+    def preparation(self) -> Preparation:
+        bench, draft = self.bench, self.candidates
+        return Preparation(findings=findings_of(bench, draft), patches=patches_of(bench, draft))
+
+    def verification(self) -> Verification:
+        """Of the dbt projects alone, and without steps."""
+        bench, draft = self.bench, self.proved
+        return Verification(
+            findings=findings_of(bench, draft),
+            patches=patches_of(bench, draft),
+            files_read=files_read(bench, draft),
+            rollout=choose_rollout(bench),
+            blind_spots=self._blind_spots(),
+            notes=self._notes(),
+        )
+
+    def with_steps(self, verification: Verification) -> Verification:
+        patched = {
+            key for p in verification.patches for splice in p.splices for key in splice.consumers
+        }
+        order = tuple(f.consumer.id for f in verification.findings if f.consumer.id in patched)
+        steps = plan_steps(self.bench, self.walk, self.proved, choose_rollout(self.bench), order)
+        notes = (
+            *verification.notes,
+            *(f"The producer's DDL needs work. {f}" for f in failures(steps)),
+        )
+        return verification.model_copy(update={"steps": steps, "notes": notes})
+
+    def scene(self) -> Scene:
+        bench, draft, graph = self.bench, self.proved, self.bench.graph
+        members = [graph.members[key] for key in draft.entries]
+        built = {m.relation: m.key for m in members if m.built and m.relation}
+        held = {r for r, key in built.items() if draft.entries[key].hold and r not in bench.roots}
+
+        def stage(relations: Collection[Relation]) -> Sandbox:
+            bench.build_today(set(relations))
+            return bench.worlds.after(self.shifts, draft.queries(graph))
+
+        schemas = bench.schemas(graph.units[0].project, self.shifts)
+        return Scene(schemas, built, frozenset(held), bench.request.tolerance, stage)
+
+    def recheck(self, commits: Mapping[str, str], decided: Collection[Finding]) -> tuple[str, ...]:
+        """Build the files that the plan rests on as they are at these commits, and compare."""
+        bench, draft, files = self.bench, self.proved, {}
+        watched = files_read(bench, draft)
+        for patch in patches_of(bench, draft):
+            watched.setdefault(patch.repository, {}).setdefault(patch.path, "")
+        for unit in bench.graph.units:
+            project = unit.project
+            repository = bench.services.settings.repository(project.repository)
+            prefix = project.in_repository("")
+            paths = [
+                path for path in watched.get(project.repository, ()) if path.startswith(prefix)
+            ]
+            commit = commits.get(project.repository, project.commit)
+            now = read_files(bench.services.home, repository, commit, paths) if paths else {}
+            files[unit] = {
+                path.removeprefix(prefix): data.decode(errors="replace")
+                for path, data in now.items()
+            }
+        _, setbacks = check_draft(bench, self.walk, draft, files)
+        answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
+        return tuple(
+            f"{bench.graph.members[key].node.name}: {hold.detail}"
+            for key, hold in setbacks.items()
+            if key not in answered
+        )
+
+    def _blind_spots(self) -> tuple[str, ...]:
+        targets = sorted(
+            {f"{unit.project.name} ({unit.project.target.name})" for unit in self.bench.graph.units}
+        )
+        return (
+            f"dbt code was built for one target and its vars: {', '.join(targets)}. Other Jinja "
+            "branches were rendered and bound, but not run.",
+            "A table whose name is wholly computed while dbt runs is not seen as read.",
+        )
+
+    def _notes(self) -> tuple[str, ...]:
+        bench, request = self.bench, self.bench.request
+        notes = [*bench.sandbox.notes, *bench.runner.notes, *bench.worlds.notes]
+        for key, situation in bench.situations.items():
+            if situation.lost:
+                notes.append(
+                    f"The earlier values of {', '.join(situation.lost)} are gone, so the comparison "
+                    "starts from what is left, and cannot show what the change itself altered."
+                )
+            else:
+                notes += map(str, bench.conversions[key])
+        if request.tolerance:
+            notes.append(f"Numbers that move by at most {request.tolerance:g} count as the same.")
+        return tuple(notes)

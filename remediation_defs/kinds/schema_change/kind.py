@@ -1,0 +1,92 @@
+"""The schema-change kind."""
+
+from collections.abc import Mapping
+
+from pydantic import JsonValue
+
+from remediation_defs.delivery.branches import branch_effects, branch_performers
+from remediation_defs.delivery.freshness import stale_files
+from remediation_defs.kinds.schema_change.lineage import lineage_drift, read_lineage
+from remediation_defs.kinds.schema_change.planner import Planner
+from remediation_defs.kinds.schema_change.readers import new_code_readers
+from remediation_defs.kinds.schema_change.subjects import changed_columns, resolve_request
+from remediation_defs.kinds.schema_change.write_backs import catalog_effects, catalog_performers
+from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.effect import Effect
+from remediation_defs.model.kind import Kind, Performer
+from remediation_defs.model.migration import Migration, Request
+from remediation_defs.model.plan import Delivery, Gate, Plan
+from remediation_defs.model.stages import Impact, Preparation, Verification
+from resources.dbt.reader import open_projects
+from resources.git.checkout import pin
+from resources.services import Services
+
+
+def create(services: Services) -> Kind:
+    return SchemaChangeKind(services)
+
+
+class SchemaChangeKind:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._planner: Planner | None = None
+
+    def resolve(self, body: Mapping[str, JsonValue]) -> Request:
+        request = SchemaChange.model_validate(body)
+        return resolve_request(self._services, request, open_projects(self._services))
+
+    def impact(self, migration: Migration) -> Impact:
+        services, request = self._services, SchemaChange.model_validate(migration.request.body)
+        commits = {r.name: pin(services.home, r).commit for r in services.settings.repositories}
+        impact = read_lineage(services, changed_columns(request), open_projects(services, commits))
+        return impact.model_copy(update={"commits": commits})
+
+    def prepare(self, migration: Migration, impact: Impact) -> Preparation:
+        return self._planning(migration.request, impact).prepare()
+
+    def verify(
+        self, migration: Migration, impact: Impact, preparation: Preparation
+    ) -> Verification:
+        return self._planning(migration.request, impact).verify(migration)
+
+    def effects(
+        self, migration: Migration, impact: Impact, verification: Verification
+    ) -> tuple[Effect, ...]:
+        return (
+            *branch_effects(migration, verification),
+            *catalog_effects(self._services, migration, impact, verification),
+        )
+
+    def performers(self) -> Mapping[str, Performer]:
+        return {**branch_performers(self._services), **catalog_performers(self._services)}
+
+    def stale(self, plan: Plan) -> tuple[str, ...]:
+        return (*stale_files(self._services, plan), *self.new_readers(plan))
+
+    def standing(self, approver: str, effect: Effect) -> bool:
+        return False  # a change to code always needs a person
+
+    def settle(self, delivery: Delivery) -> Gate:
+        from remediation_defs.kinds.schema_change.gate import settle_gate
+
+        return settle_gate(self._services, delivery, self)
+
+    def new_readers(self, plan: Plan) -> tuple[str, ...]:
+        return (*lineage_drift(self._services, plan), *new_code_readers(self._services, plan))
+
+    def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
+        return self._planning(plan.request, plan.impact).recheck(plan, commits)
+
+    def close(self) -> None:
+        if self._planner:
+            self._planner.close()
+            self._planner = None
+
+    def _planning(self, request: Request, impact: Impact) -> Planner:
+        change = SchemaChange.model_validate(request.body)
+        if not (
+            self._planner and (self._planner.request, self._planner.impact) == (change, impact)
+        ):
+            self.close()
+            self._planner = Planner(self._services, change, impact)
+        return self._planner

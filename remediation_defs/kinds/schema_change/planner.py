@@ -1,0 +1,91 @@
+"""Joins what dbt code, other code and the catalog say about one change."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from remediation_defs.kinds.schema_change.lineage import merge_findings
+from remediation_defs.kinds.schema_change.memory import recall
+from remediation_defs.kinds.schema_change.shift import Shift
+from remediation_defs.kinds.schema_change.subjects import (
+    changed_columns,
+    relation_of,
+    warehouse_relations,
+)
+from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.migration import Migration
+from remediation_defs.model.plan import Plan
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.stages import Impact, Preparation, RolloutName, Verification
+from resources.dbt.project import Project
+from resources.dbt.reader import open_projects
+from resources.services import Services
+
+if TYPE_CHECKING:
+    from remediation_defs.kinds.schema_change.engine import Engine
+
+
+class Planner:
+    def __init__(self, services: Services, request: SchemaChange, impact: Impact) -> None:
+        self._services, self.request, self.impact = services, request, impact
+        self._started: Engine | None = None
+
+    def close(self) -> None:
+        if self._started:
+            self._started.close()
+
+    def prepare(self) -> Preparation:
+        return self._engine.preparation() if self._engine else Preparation()
+
+    def verify(self, migration: Migration) -> Verification:
+        engine = self._engine
+        found = self._with_files(engine, engine.verification()) if engine else self._without_code()
+        shifts: Mapping[Relation, Shift] = engine.shifts if engine else {}
+        findings, notes = merge_findings(self.impact, found.findings, shifts)
+        guesses = [
+            f"It is a guess that {change.column} became {change.to}. Approving confirms it."
+            for change in self.request.changes
+            if change.guessed
+        ]
+        notes = (*guesses, *found.notes, *notes, *recall(self._services, migration, self.impact))
+        found = found.model_copy(update={"findings": findings, "notes": notes})
+        return engine.with_steps(found) if engine else found
+
+    def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
+        if not self._engine:
+            return ()
+        return self._engine.recheck(commits, plan.verification.findings)
+
+    @cached_property
+    def _engine(self) -> "Engine | None":
+        """None if no configured project can reach the changed relations."""
+        projects = self._projects(open_projects(self._services, self.impact.commits))
+        if projects:
+            from remediation_defs.kinds.schema_change.engine import Engine
+
+            self._started = Engine(self._services, projects, self.request)
+        return self._started
+
+    def _projects(self, projects: tuple[Project, ...]) -> list[Project]:
+        """Those on the engine that holds the changed relations."""
+        wanted = {relation.folded for relation in changed_columns(self.request)}
+        for adapter in dict.fromkeys(project.target.adapter for project in projects):
+            group = [project for project in projects if project.target.adapter == adapter]
+            known = {n.relation.folded for p in group for n in p.nodes.values() if n.relation}
+            if wanted <= known or wanted <= known | {
+                relation.folded for relation in warehouse_relations(self._services, group)
+            }:
+                return group
+        return []
+
+    def _with_files(self, engine: "Engine", found: Verification) -> Verification:
+        return found
+
+    def _without_code(self) -> Verification:
+        names = ", ".join(dict.fromkeys(relation_of(c).name for c in self.request.changes))
+        return Verification(
+            rollout=RolloutName.ALREADY_APPLIED if self.request.detected else RolloutName.TOGETHER,
+            blind_spots=(
+                f"No configured dbt project or warehouse has {names}, so no code was read.",
+            ),
+        )

@@ -1,0 +1,54 @@
+"""Code that has begun to read the changed data since a plan was made."""
+
+from collections.abc import Collection, Sequence
+
+from remediation_defs.kinds.schema_change.subjects import changed_columns
+from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.plan import Plan
+from remediation_defs.model.relation import Relation
+from resources.dbt.project import Project
+from resources.dbt.reader import open_projects
+from resources.git.checkout import pin
+from resources.services import Services
+
+
+def new_code_readers(services: Services, plan: Plan) -> tuple[str, ...]:
+    """A sentence for each dbt node that now reads a relation whose columns the plan changes."""
+    commits = {r.name: pin(services.home, r).commit for r in services.settings.repositories}
+    if commits == plan.impact.commits:
+        return ()
+    roots = changed_columns(SchemaChange.model_validate(plan.request.body))
+    findings = plan.verification.findings
+    changing = {f.consumer.id for f in findings if f.outputs or f.verdict is Verdict.HELD}
+    then = _readers(open_projects(services, plan.impact.commits), roots, changing)
+    now = _readers(open_projects(services, commits), roots, changing)
+    ours = {
+        (patch.repository, patch.path)
+        for patch in plan.verification.patches
+        if patch.before is None
+    }
+    return tuple(
+        f"{name} has begun to read the changed data."
+        for key, (name, place) in sorted(now.items())
+        if key not in then and place not in ours
+    )
+
+
+def _readers(
+    projects: Sequence[Project], roots: Collection[Relation], changing: Collection[str]
+) -> dict[str, tuple[str, tuple[str, str]]]:
+    """By key: the node's name, and its repository and path."""
+    from remediation_defs.kinds.schema_change.dbt.graph import Graph
+
+    graph = Graph(projects, "duckdb", roots)  # ignoring letter case can only find more readers
+    built = (graph.members[key].relation for key in changing if key in graph.members)
+    return {
+        member.key: (
+            member.node.name,
+            (project.repository, project.in_repository(member.node.path)),
+        )
+        for relation in (*map(graph.key, roots), *filter(None, built))
+        for member in graph.readers.get(relation, ())
+        if not member.generic and member.kind != "unit_test" and (project := member.unit.project)
+    }

@@ -1,0 +1,159 @@
+"""The order in which a change and its patches can ship, with each step rehearsed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from remediation_defs.kinds.schema_change.dbt.draft import Draft
+from remediation_defs.kinds.schema_change.dbt.graph import Member
+from remediation_defs.kinds.schema_change.dbt.judge import Judge
+from remediation_defs.kinds.schema_change.dbt.template import Key
+from remediation_defs.kinds.schema_change.dbt.walk import Walk
+from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
+from remediation_defs.kinds.schema_change.ddl import expand, rehearse
+from remediation_defs.kinds.schema_change.shift import Shift
+from remediation_defs.kinds.schema_change.situation import Progress
+from remediation_defs.model.stages import RolloutName, Step
+from resources.sandbox.interface import Capture, SqlError
+
+_EXPANDED = "expanded"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The consumers that cannot simply move between expand and contract."""
+
+    with_expand: tuple[str, ...] = ()  # expand alone would change their result
+    with_contract: tuple[str, ...] = ()  # their patch is wrong while both columns exist
+
+
+def choose_rollout(bench: Workbench) -> RolloutName:
+    if all(situation.progress is Progress.APPLIED for situation in bench.situations.values()):
+        return RolloutName.ALREADY_APPLIED
+    in_place = any(
+        shift.retyped or any(shift.column(new) for new in shift.renamed.values())
+        for shift in bench.roots.values()
+    )
+    produced = any(bench.graph.builder(key) for key in bench.roots)
+    return RolloutName.TOGETHER if in_place or produced else RolloutName.STAGED
+
+
+def plan_steps(
+    bench: Workbench, walk: Walk, draft: Draft, rollout: RolloutName, repaired: tuple[str, ...]
+) -> tuple[Step, ...]:
+    """`repaired` are the consumers that have a patch, upstreams first."""
+    ddl = _ddl(bench, rollout)
+    if rollout is RolloutName.ALREADY_APPLIED:
+        return (Step(name="repair", description="Merge the patches now.", consumers=repaired),)
+    if rollout is RolloutName.TOGETHER:
+        description = "Ship these patches in one release with the producer's change."
+        seeds = [
+            m.node.name
+            for key in bench.roots
+            if (m := bench.graph.builder(key)) and m.kind == "seed"
+        ]
+        description += f" Run `dbt seed --full-refresh` for {', '.join(seeds)}." if seeds else ""
+        return (*ddl, Step(name="release", description=description, consumers=repaired))
+    timing = _timing(bench, walk, draft)
+    special = {*timing.with_expand, *timing.with_contract}
+    consumers = (
+        (
+            "shield",
+            "Expand alone would change what these return, as it does for `select *`. Their patches "
+            "name their columns: ship them with expand, before dbt next runs.",
+            timing.with_expand,
+        ),
+        (
+            "migrate",
+            "Merge these patches in this order. They hold while both columns exist, and afterwards.",
+            tuple(key for key in repaired if key not in special),
+        ),
+        (
+            "release",
+            "These patches are wrong while both columns exist: ship them with contract.",
+            timing.with_contract,
+        ),
+    )
+    shield, migrate, release = (
+        [Step(name=n, description=d, consumers=c)] if c else [] for n, d, c in consumers
+    )
+    return (*shield, *ddl[:-1], *migrate, *release, *ddl[-1:])
+
+
+def _ddl(bench: Workbench, rollout: RolloutName) -> tuple[Step, ...]:
+    """For the tables that dbt does not rebuild."""
+    graph, shifts = bench.graph, list[Shift]()
+    expanded = [s.shift for s in bench.situations.values() if s.progress is Progress.EXPANDED]
+    for key, situation in bench.situations.items():
+        builder = graph.builder(key)
+        is_file = any(owner.node.external for owner in graph.owners.get(key, ()))
+        stored = builder is None or (builder.stateful and key in bench.worlds.stored)
+        if stored and not is_file and situation.progress is not Progress.APPLIED:
+            shifts.append(situation.shift)
+    if not shifts:
+        return ()
+    bench.worlds.before().fork(_EXPANDED)
+    for shift in expanded:
+        expand(bench.sandbox, shift)
+    rebuilt = [m.node.relation for m in graph.members.values() if m.built and m.node.relation]
+    return rehearse(
+        bench.sandbox, bench.warehouse, shifts, rollout, expanded=bool(expanded), rebuilt=rebuilt
+    )
+
+
+def _timing(bench: Workbench, walk: Walk, draft: Draft) -> Timing:
+    """Run each direct reader, unpatched and patched, while both columns exist."""
+    readers = list(_direct_readers(bench, walk, draft))
+    bench.worlds.before().fork(_EXPANDED)
+    for shift in bench.roots.values():
+        expand(bench.sandbox, shift)
+    early = [
+        m.key
+        for m, judge in readers
+        if not _holds(bench, m, judge, {}, judge.expected, moved=False)
+    ]
+    queries = draft.queries(bench.graph)
+    for key, shift in draft.shifts(bench.graph, bench.roots).items():
+        if key not in bench.roots:
+            bench.worlds.apply(shift, queries.get(key, ""))
+    late = []
+    for member, judge in readers:
+        found = walk.solution(member.key)
+        if found and (found.edits or member.key in early):
+            texts = judge.trace.template.edited(found.candidate.cuts)
+            if not _holds(bench, member, judge, texts, found.trial.capture, moved=True):
+                late.append(member.key)
+    return Timing(tuple(key for key in early if key not in late), tuple(late))
+
+
+def _direct_readers(bench: Workbench, walk: Walk, draft: Draft) -> Iterator[tuple[Member, Judge]]:
+    for key, entry in draft.entries.items():
+        member, judge = bench.graph.members[key], walk.judge(key)
+        direct = bench.graph.reads[key] & bench.roots.keys()
+        if member.built and direct and not entry.hold and judge and judge.expected:
+            yield member, judge
+
+
+def _holds(
+    bench: Workbench,
+    member: Member,
+    judge: Judge,
+    texts: dict[Key, str],
+    expected: Capture | None,
+    *,
+    moved: bool,
+) -> bool:
+    shown = judge.trace.shown[0]
+    (rendered,) = bench.render(
+        member, [judge.trace.template.rendering(texts, shown.view)], moved=moved
+    )
+    try:
+        actual = bench.sandbox.capture(rendered.sql)
+        if expected is None or actual.columns != expected.columns:
+            return expected is None
+        again = not bench.sandbox.compare(expected, actual).same and bench.sandbox.capture(
+            rendered.sql
+        )
+    except SqlError:
+        return False
+    # Rows that differ from one run to the next say nothing about the extra column.
+    return not again or not bench.sandbox.compare(actual, again).same
