@@ -131,7 +131,7 @@ class Engine:
         for key, situation in bench.situations.items():
             if situation.lost:
                 notes.append(
-                    f"The earlier values of {', '.join(situation.lost)} are gone, so the comparison "
+                    f"The earlier values of {', '.join(situation.lost)} are gone. The comparison "
                     "starts from what is left, and cannot show what the change itself altered."
                 )
             else:

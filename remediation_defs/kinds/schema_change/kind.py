@@ -4,8 +4,13 @@ from collections.abc import Mapping
 
 from pydantic import JsonValue
 
-from remediation_defs.delivery.branches import branch_effects, branch_performers
 from remediation_defs.delivery.freshness import stale_files
+from remediation_defs.kinds.schema_change.gate import (
+    canonical_producer_pr,
+    review_effects,
+    review_performers,
+    settle_gate,
+)
 from remediation_defs.kinds.schema_change.lineage import lineage_drift, read_lineage
 from remediation_defs.kinds.schema_change.planner import Planner
 from remediation_defs.kinds.schema_change.readers import new_code_readers
@@ -33,6 +38,8 @@ class SchemaChangeKind:
 
     def resolve(self, body: Mapping[str, JsonValue]) -> Request:
         request = SchemaChange.model_validate(body)
+        producer_pr = canonical_producer_pr(self._services.settings, request.producer_pr)
+        request = request.model_copy(update={"producer_pr": producer_pr})
         return resolve_request(self._services, request, open_projects(self._services))
 
     def impact(self, migration: Migration) -> Impact:
@@ -53,12 +60,12 @@ class SchemaChangeKind:
         self, migration: Migration, impact: Impact, verification: Verification
     ) -> tuple[Effect, ...]:
         return (
-            *branch_effects(migration, verification),
+            *review_effects(self._services, migration, impact, verification),
             *catalog_effects(self._services, migration, impact, verification),
         )
 
     def performers(self) -> Mapping[str, Performer]:
-        return {**branch_performers(self._services), **catalog_performers(self._services)}
+        return {**review_performers(self._services), **catalog_performers(self._services)}
 
     def stale(self, plan: Plan) -> tuple[str, ...]:
         return (*stale_files(self._services, plan), *self.new_readers(plan))
@@ -67,8 +74,6 @@ class SchemaChangeKind:
         return False  # a change to code always needs a person
 
     def settle(self, delivery: Delivery) -> Gate:
-        from remediation_defs.kinds.schema_change.gate import settle_gate
-
         return settle_gate(self._services, delivery, self)
 
     def new_readers(self, plan: Plan) -> tuple[str, ...]:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from remediation_defs.kinds.schema_change.files import recheck_files, repair_files
 from remediation_defs.kinds.schema_change.lineage import merge_findings
 from remediation_defs.kinds.schema_change.memory import recall
+from remediation_defs.kinds.schema_change.reservations import reserve
 from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.kinds.schema_change.subjects import (
     changed_columns,
@@ -42,6 +44,7 @@ class Planner:
         found = self._with_files(engine, engine.verification()) if engine else self._without_code()
         shifts: Mapping[Relation, Shift] = engine.shifts if engine else {}
         findings, notes = merge_findings(self.impact, found.findings, shifts)
+        findings = reserve(self._services.settings, findings, found.patches)
         guesses = [
             f"It is a guess that {change.column} became {change.to}. Approving confirms it."
             for change in self.request.changes
@@ -54,7 +57,8 @@ class Planner:
     def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
         if not self._engine:
             return ()
-        return self._engine.recheck(commits, plan.verification.findings)
+        problems = self._engine.recheck(commits, plan.verification.findings)
+        return problems + recheck_files(self._services, plan, commits, self._engine.scene())
 
     @cached_property
     def _engine(self) -> "Engine | None":
@@ -79,7 +83,22 @@ class Planner:
         return []
 
     def _with_files(self, engine: "Engine", found: Verification) -> Verification:
-        return found
+        files = repair_files(self._services, self.impact, engine.scene())
+        read = {
+            name: found.files_read.get(name, {}) | files.files_read.get(name, {})
+            for name in sorted({*found.files_read, *files.files_read})
+        }
+        # A folder of plain SQL may hold a dbt project, whose own repair stands.
+        taken = {(patch.repository, patch.path) for patch in found.patches}
+        patches = (patch for patch in files.patches if (patch.repository, patch.path) not in taken)
+        return found.model_copy(
+            update={
+                "findings": (*found.findings, *files.findings),
+                "patches": (*found.patches, *patches),
+                "files_read": read,
+                "blind_spots": (*found.blind_spots, *files.blind_spots),
+            }
+        )
 
     def _without_code(self) -> Verification:
         names = ", ".join(dict.fromkeys(relation_of(c).name for c in self.request.changes))

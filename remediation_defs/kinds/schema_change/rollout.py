@@ -58,8 +58,8 @@ def plan_steps(
     consumers = (
         (
             "shield",
-            "Expand alone would change what these return, as it does for `select *`. Their patches "
-            "name their columns: ship them with expand, before dbt next runs.",
+            "Expand alone changes what these return, as it does for `select *`. Ship their "
+            "patches with it, before dbt next runs.",
             timing.with_expand,
         ),
         (

@@ -108,7 +108,7 @@ def _located(trace: Trace, rewrites: Callable[[Shown], list[Rewrite]]) -> Cuts |
 
 
 def _follows_anyway(trace: Trace, shown: Shown, rewrite: Rewrite) -> bool:
-    """A name that is written nowhere may come from `ref()` or the warehouse, and change by itself."""
+    """A name that is written nowhere may come from `ref()` or the warehouse, and follow alone."""
     token = (rewrite.start, rewrite.end)
     return bool(rewrite.name) and not any(
         trace.probe(shown, occurrence).lands_in(token) for occurrence in trace.occurrences

@@ -23,7 +23,7 @@ SUFFIX = "__compat"
 def through_compatibility_model(
     graph: Graph, member: Member, read: ReadFile, shifts: Mapping[Relation, Shift]
 ) -> tuple[Edit, ...] | None:
-    """None unless every read of a changed table is a plain `ref()` or `source()` in its own file."""
+    """None unless each read of a changed table is a plain `ref()` or `source()` in its file."""
     unit, node = member.unit, member.node
     _, *others = texts = unit.code.texts(node)
     elsewhere = {n.relation for text in others for _, n in unit.calls(text) if n.relation}

@@ -54,7 +54,7 @@ class Judge:
     def rebind(
         self, texts: Mapping[Key, str], template: Template | None = None
     ) -> list[Binding] | None:
-        """The template with these pieces, after the change. None if any view means something else."""
+        """With these pieces, after the change. None if any view then means something else."""
         template, shown = template or self.trace.template, self.trace.shown
         self.after()
         renderings = [template.rendering(texts, each.view) for each in shown]

@@ -93,7 +93,7 @@ class Trace:
         return shown.probes[occurrence]
 
     def steering(self) -> list[Occurrence]:
-        """Occurrences that decide what is rendered, as in `except=[...]` or a compile-time query."""
+        """Those that decide what is rendered, as in `except=[...]` or a compile-time query."""
         return [
             occurrence
             for occurrence in self.occurrences
@@ -226,12 +226,17 @@ class Trace:
                 yield Cut(segment.piece, offset, offset, rewrite.text)
 
     def _replacements(self, shown: Shown, rewrite: Rewrite) -> Iterator[Cut]:
-        for first in shown.in_text(rewrite.start, rewrite.start + 1):
-            for last in shown.in_text(rewrite.end - 1, rewrite.end):
+        # Segments leave out the white space at the ends of lines, so a span may touch them only.
+        for first in shown.in_text(rewrite.start, rewrite.start):
+            for last in shown.in_text(rewrite.end, rewrite.end):
                 key, text = first.segment.piece, self.template.pieces[first.segment.piece]
                 start = first.segment.span[0] + rewrite.start - first.start
                 end = last.segment.span[0] + rewrite.end - last.start
-                if last.segment.piece == key and start < end and "{" not in text[start:end]:
+                same = (
+                    text[start:end].replace("\r", "")
+                    == shown.binding.text[rewrite.start : rewrite.end]
+                )
+                if last.segment.piece == key and same:
                     span = (start, end) if rewrite.text else tidied(text, start, end)
                     yield Cut(key, *span, rewrite.text)
         token = shown.binding.text[rewrite.start : rewrite.end]

@@ -44,8 +44,8 @@ class Walk:
             draft = Draft(self._entries(limits), limits)
             for key, entry in draft.entries.items():
                 member = self._graph.members[key]
-                unrepaired = (
-                    entry.hold or (entry.reason is Reason.COMPATIBILITY_MODEL and member.stateful)
+                unrepaired = entry.hold or (
+                    entry.reason is Reason.COMPATIBILITY_MODEL and member.stateful
                 )
                 if unrepaired and member.kind != "exposure":
                     limits.contained.update(self.renaming_parents(draft, member))

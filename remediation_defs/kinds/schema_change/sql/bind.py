@@ -48,7 +48,8 @@ def bind(text: str, schemas: Schemas, *, after: bool = False) -> Binding:
         trees = Dialect.get_or_raise(schemas.dialect).parse(source)
         statements = [t for t in trees if t and not isinstance(t, exp.Semicolon)]
         forms = [_statement(statement, context) for statement in statements]
-    except (SqlglotError, RecursionError) as error:
+    # sqlglot has more shapes of tree than we bind. One that trips us is unread, not a crash.
+    except (SqlglotError, RecursionError, AttributeError, LookupError, ValueError) as error:
         problem = str(error).splitlines()[0] if str(error) else "it is nested too deeply"
         return Binding(text, reads=_reads_by_token(source, schemas, after), problem=problem)
     binding.form = (tuple(forms), tuple(context.side_forms))
@@ -124,7 +125,7 @@ def _on_table(node: exp.Expr, context: Context) -> Form:
         if isinstance(other, exp.Expr):
             forms.append(bind_source(other.this if other.key == "from" else other, scope, context))
     forms += bind_joins(node, scope, context)
-    forms += [_assigned(part, own, context) for part in list(node.walk(bfs=False))]
+    forms += filter(None, [_assigned(part, own, context) for part in list(node.walk(bfs=False))])
     skip = (place, "this", "using", "from_", "joins", "with_")
     return (node.key, *forms, bind_arguments(node, scope, context, skip=skip))
 
@@ -141,7 +142,7 @@ def _assigned(node: exp.Expr, own: Scope, context: Context) -> Form:
     form = _column_list(names, own, context)
     for name in names:
         name.replace(exp.Null())
-    return form or None
+    return form
 
 
 def _column_list(

@@ -85,7 +85,7 @@ def alias_reads(
             continue
         items = restoring_items(shift, schemas.dialect, cast=cast)
         if in_star and read.star:
-            rewrites.append(Rewrite(*read.star, _listed(items, binding.text, read.star[0])))
+            rewrites.append(_instead_of_star(items, binding.text, read.star))
             continue
         start, end = read.span
         alias = "" if read.aliased else f" as {written(shift.relation.name, schemas.dialect)}"
@@ -179,6 +179,16 @@ def _rename(text: str, token: Span, name: str, dialect: str) -> Rewrite:
     new = written(name, dialect)
     shouts = old.isupper() and new == name and not case_sensitive(dialect)
     return Rewrite(*token, new.upper() if shouts else new, name)
+
+
+def _instead_of_star(items: Sequence[str], text: str, star: Span) -> Rewrite:
+    (start, end), listed = star, _listed(items, text, star[0])
+    if listed[0] != "\n":
+        return Rewrite(start, end, listed)
+    start, rest = len(text[:start].rstrip(" \t")), text[end:].lstrip(" \t")
+    if rest.startswith("\n"):
+        return Rewrite(start, end, listed.rstrip())
+    return Rewrite(start, len(text) - len(rest), listed)
 
 
 def _type_name(type_: str) -> str:
