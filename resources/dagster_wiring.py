@@ -15,6 +15,8 @@ from resources.services import Services, load_services
 LOCATION = "remediation"  # as in workspace.yaml; links into the UI depend on it
 PARTITIONS = "migrations"
 PARTITION_TAG = "dagster/partition"
+_RUN_LEASE = "run "
+_KILLED = "Its process was killed. Run it again: finished effects are not repeated."
 
 
 class LedgerIOManager(dg.IOManager):
@@ -52,13 +54,35 @@ def ledger_io_manager(context: dg.InitResourceContext) -> LedgerIOManager:
     return LedgerIOManager(context.resources.runtime.services)
 
 
-def runtime_resource(open_kind: OpenKind) -> dg.ResourceDefinition:
+def runtime_resource(source: OpenKind | Runtime) -> dg.ResourceDefinition:
+    """Opens a runtime for each run, or takes over the one that a command has already warmed."""
+
     @dg.resource(description="The ledger, catalog and kinds of the folder in REMEDIATION_HOME.")
-    def runtime() -> Iterator[Runtime]:
-        with Runtime(load_services(dg.get_dagster_logger().info), open_kind) as opened:
+    def runtime(context: dg.InitResourceContext) -> Iterator[Runtime]:
+        if isinstance(source, Runtime):
+            opened = source
+        else:
+            opened = Runtime(load_services(dg.get_dagster_logger().info), source)
+        assert context.run
+        with opened.services.ledger.leases.hold(_RUN_LEASE + context.run.run_id), opened:
             yield opened
 
     return runtime
+
+
+def fail_killed_runs(services: Services, instance: dg.DagsterInstance) -> int:
+    """Dagster would show them as running for ever, and queue their migrations' runs behind them."""
+    ledger, failed = services.ledger, 0
+    for name in ledger.leases.abandoned():
+        run_id = name.removeprefix(_RUN_LEASE)
+        if run_id == name:
+            continue
+        with ledger.leases.hold(name):
+            run = instance.get_run_by_id(run_id)
+            if run and not run.is_finished:
+                instance.report_run_failed(run, _KILLED)
+                failed += 1
+    return failed
 
 
 def approval_config(approver: str, digest: str, decisions: dict[str, str]) -> dict[str, Any]:

@@ -58,7 +58,7 @@ def perform(
 @dg.graph_asset(
     partitions_def=migrations,
     group_name="delivery",
-    ins={"review_package": dg.AssetIn(dagster_type=dg.Nothing)},  # type: ignore[arg-type]
+    ins={"review_package": dg.AssetIn(dagster_type=dg.Nothing)},
 )
 def writeback_receipts(review_package: Any) -> Any:
     """What was written after approval, as read back: review branches and catalog records."""

@@ -9,11 +9,13 @@ import yaml
 
 from remediation_defs.delivery.planning import Packaged
 from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.patch import patches_for
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.model.stages import Impact, Preparation, Verification
 from remediation_defs.report import markdown
+from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import fenced
-from remediation_defs.report.standing import fetch_lines, tally
+from remediation_defs.report.standing import fetch_lines, tally, undecided
 from resources.dagster_wiring import LOCATION, PARTITION_TAG, approval_config
 
 Metadata = dict[str, Any]
@@ -49,7 +51,8 @@ def of_verification(verification: Verification) -> Metadata:
 def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
     plan, migration = packaged.plan, packaged.migration
     approvable = not migration.state.ended and not plan.verification.blockers
-    effects = [(e.kind, e.target, e.summary, _when(e.condition, e.deferred)) for e in plan.effects]
+    waiting = {finding.consumer.id for finding in undecided(delivery)}
+    effects = [(e.summary, _when(e.condition, e.deferred)) for e in plan.effects]
     facts: Metadata = {"state": migration.state.value, "summary": tally(delivery)}
     facts["plan_digest"] = plan.digest
     if packaged.previous_digest:
@@ -59,8 +62,9 @@ def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
         approve=f"[Approve this plan]({approval_link(plan)})" if approvable else "",
         differences=markdown.bullets(packaged.differences),
         consumers=markdown.findings_table(plan.verification.findings),
-        diff=markdown.diff_text(plan.verification.patches),
-        effects=markdown.table(("Effect", "Target", "What", "When"), effects),
+        diff=markdown.diff_text(released_patches(plan.verification, delivery.decisions)),
+        diff_awaiting_decisions=markdown.diff_text(patches_for(plan.verification.patches, waiting)),
+        effects=markdown.table(("Effect", "When"), effects),
         review=markdown.review_text(delivery),
     )
 
@@ -97,7 +101,7 @@ def approval_link(plan: Plan) -> str:
 
 def _when(condition: str, deferred: bool) -> str:
     if condition:
-        return f"if {condition} is decided apply"
+        return "if decided apply"
     return "once the gate opens" if deferred else "on approval"
 
 

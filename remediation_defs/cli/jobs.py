@@ -9,7 +9,7 @@ import dagster as dg
 from remediation_defs.assets.graph import graph
 from remediation_defs.model.errors import BadInput, RemediationError
 from remediation_defs.model.migration import State
-from resources.dagster_wiring import PARTITIONS, open_instance
+from resources.dagster_wiring import PARTITIONS, fail_killed_runs, open_instance, runtime_resource
 from resources.runtime import Runtime
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -50,8 +50,9 @@ def _execute(
     config: Mapping[str, Any],
     run_id: str,
 ) -> None:
+    fail_killed_runs(runtime.services, instance)
     instance.add_dynamic_partitions(PARTITIONS, [migration_id])
-    job = graph(dg.ResourceDefinition.hardcoded_resource(runtime)).resolve_job_def(name)
+    job = graph(runtime_resource(runtime)).resolve_job_def(name)
     try:
         job.execute_in_process(
             {**config, **_QUIET}, instance=instance, partition_key=migration_id, run_id=run_id

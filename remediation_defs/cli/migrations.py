@@ -58,7 +58,6 @@ def _plan(runtime: Runtime, migration_id: str, as_json: bool) -> None:
 
     services = runtime.services
     run_plan(runtime, migration_id)
-    runtime.close()
     standing, failure = load_standing(services, migration_id), None
     event = services.ledger.events.last(migration_id, "plan", "replay")
     if event and event.name == "replay":

@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
 
 from remediation_defs.model.errors import Failure
 from resources.ledger.database import Database, put
@@ -63,13 +66,17 @@ class Leases:
             with self._database.write() as connection:
                 connection.execute(leases.delete().filter_by(name=name, token=lease.token))
 
+    def abandoned(self) -> list[str]:
+        """The names of leases whose holders died or fell silent without releasing them."""
+        with self._database.read() as connection:
+            return [row.name for row in connection.execute(leases.select()) if not _is_live(row)]
+
     def _take(self, lease: Lease) -> bool:
-        host = _host()
         with self._database.write() as connection:
             held = connection.execute(leases.select().filter_by(name=lease.name)).first()
-            if held and held.expires > time.time() and (held.host != host or _alive(held.pid)):
+            if held and _is_live(held):
                 return False
-            holder = {"token": lease.token, "host": host, "pid": os.getpid()}
+            holder = {"token": lease.token, "host": _host(), "pid": os.getpid()}
             expires = time.time() + lease.seconds
             put(connection, leases, {"name": lease.name}, holder | {"expires": expires})
             return True
@@ -79,6 +86,10 @@ def _keep(lease: Lease, done: threading.Event) -> None:
     while not done.wait(lease.seconds / 4):
         with suppress(Failure):  # the holder finds out when it renews before its next write
             lease.renew()
+
+
+def _is_live(row: sa.Row[Any]) -> bool:
+    return bool(row.expires > time.time() and (row.host != _host() or _alive(row.pid)))
 
 
 def _host() -> str:

@@ -52,5 +52,5 @@ class Approvals:
         """Of all its plans, oldest first."""
         query = sa.select(approvals.c.body).filter_by(migration_id=migration_id)
         with self._database.read() as connection:
-            bodies = connection.scalars(query.order_by(approvals.c.id))
-            return tuple(map(Approval.model_validate, bodies))
+            rows = connection.execute(query.order_by(approvals.c.id))
+            return tuple(Approval.model_validate(row.body) for row in rows)

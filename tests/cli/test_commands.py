@@ -116,6 +116,8 @@ def test_an_approval_that_was_killed_or_failed_resumes_without_repeating_a_write
     assert [each["status"] for each in receipts] == ["succeeded", "succeeded", "outcome_unknown"]
     (world.outside / "status").write_text("raise")
     assert run(world, *approval(plan), "--json", expect=1).json["receipts"][2]["status"] == "failed"
+    with open_instance(world.services) as instance:
+        assert [each.is_finished for each in instance.get_runs()] == [True, True]
     (world.outside / "status").unlink()
     world.approve(plan)
     assert world.notes() == ["tag PREPARED", "status PREPARED"]

@@ -1,9 +1,6 @@
-import os
-import shutil
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,36 +14,15 @@ from remediation_defs.model.plan import Approval
 from resources.ledger import tables
 from resources.ledger.artifacts import Artifact
 from resources.ledger.store import Ledger
-from tests.support.needs import needs_postgres
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    """The URL of a server that listens only on a socket in a folder of its own."""
-    programs, folder = needs_postgres(), tempfile.mkdtemp(dir="/tmp")
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-    if user:
-        shutil.chown(folder, user)
-
-    def run(program, *arguments):
-        command = [programs / program, "-D", f"{folder}/data", *arguments]
-        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-    run("initdb", "--no-sync", "--auth=trust", "--username=ledger", "--encoding=UTF8")
-    run("pg_ctl", "start", "-l", f"{folder}/log", "-o", f"-F -h '' -k {folder}")
-    yield f"postgresql+psycopg2://ledger@/postgres?host={folder}"
-    run("pg_ctl", "stop", "--mode=immediate")
-    shutil.rmtree(folder)
+from tests.support.postgres import OWNER, postgres_source  # noqa: F401
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/ledger.db"
-    url = request.getfixturevalue("postgres")
-    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        connection.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    return url
+    cluster = request.getfixturevalue("postgres_source")
+    return f"postgresql+psycopg2://{OWNER}@:5432/{cluster.create()}?host={cluster.socket}"
 
 
 @pytest.fixture

@@ -1,0 +1,94 @@
+"""Where the demo's chapters play: a home of their own, and the real commands."""
+
+import os
+import shlex
+import shutil
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from dbt_estate.setup import create_estate
+from remediation_defs.cli.context import out, print_error, progress
+from remediation_defs.cli.main import build_app
+from remediation_defs.model.errors import BadInput, Failure, RemediationError
+from remediation_defs.model.home import HOME_VARIABLE, Home
+from remediation_defs.model.migration import Migration
+from remediation_defs.model.settings import Settings
+from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.settings.repair import RepairSettings
+from resources.services import Services
+from resources.settings_file import save_settings
+
+_MARK = ".demo-home"
+
+
+@dataclass(frozen=True)
+class Stage:
+    services: Services
+    estate: Path
+
+    @classmethod
+    def set(cls, folder: Path) -> "Stage":
+        """Start afresh. Only a folder that an earlier demo made is emptied."""
+        home = Home(folder.expanduser().resolve())
+        _empty(home.root)
+        os.environ[HOME_VARIABLE] = str(home.root)
+        progress("Building the demo estate: a git repository, and a warehouse made by dbt")
+        estate = home.root / "estate"
+        settings = Settings(
+            repositories=create_estate(estate),
+            # Named, so that a DataHub server in the user's environment gets none of our writes.
+            catalog=CatalogSettings(backend="embedded"),
+            repair=RepairSettings(companion_yaml=True),
+        )
+        save_settings(home, settings)
+        return cls(Services(home, settings, progress), estate)
+
+    def scene(self, title: str, text: str) -> None:
+        out.print()
+        out.rule(title, align="left", style="blue")
+        out.print(textwrap.fill(text, min(out.width, 100)), soft_wrap=True)
+
+    def run(self, *arguments: str, expect: int = 0) -> None:
+        """Show a command and run it. The demo fails unless it ends as the story says."""
+        command = shlex.join(("remediate", *arguments))
+        out.print(f"\n$ {command}", style="bold cyan", soft_wrap=True)
+        try:
+            code = build_app()(arguments, prog_name="remediate", standalone_mode=False) or 0
+        except RemediationError as error:
+            if error.exit_code != expect:
+                raise
+            print_error(error)
+            code = error.exit_code
+        if code == 130:
+            raise KeyboardInterrupt
+        if code != expect:
+            raise Failure("demo_failed", f"`{command}` exited with {code}, not {expect}.")
+
+    def newest(self) -> Migration:
+        return self.services.ledger.migrations.list()[-1]
+
+    def command(self, *arguments: str) -> str:
+        """As the user would type it afterwards, with or without an active virtual environment."""
+        program = "remediate" if shutil.which("remediate") == sys.argv[0] else sys.argv[0]
+        home = shlex.quote(str(self.services.home.root))
+        return f"{HOME_VARIABLE}={home} {shlex.join((program, *arguments))}"
+
+
+def _empty(folder: Path) -> None:
+    mark = folder / _MARK
+    if folder.exists() and not mark.is_file() and (folder.is_file() or any(folder.iterdir())):
+        raise BadInput(
+            "home_not_empty",
+            f"{folder} is in use, and the demo did not make it.",
+            "Give --home a new or empty folder.",
+        )
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mark.touch()
+    # The mark stays throughout, so that an interrupted demo can be run again.
+    for entry in set(folder.iterdir()) - {mark}:
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
