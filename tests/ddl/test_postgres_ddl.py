@@ -161,6 +161,20 @@ def test_expand_keeps_both_columns_in_step_and_contract_moves_the_views_made_mea
     assert shop.warehouse.tables()[TABLE] == shift.columns_after
 
 
+def test_a_generated_column_stays_in_step_and_text_keeps_its_collation(shops):
+    generated = "twice int generated always as (n * 2) stored"
+    shop = shops(
+        f"""create table raw.orders (n int, {generated}, "it's $1" name collate "POSIX")"""
+    )
+    shift = shop.shift(renamed={"twice": "double"}, retyped={"it's $1": "text"})
+    expand, contract = shop.rehearse("staged", shift)
+    assert (expand.notes[0], contract.notes[0]) == (UNDONE, UNDONE)
+    shop.run(*expand.sql, "insert into raw.orders (n) values (4)")
+    assert shop.run("select twice, double from raw.orders") == [(8, 8)]
+    collation = """select collation for ("it's $1") from raw.orders"""
+    assert shop.run(*contract.sql, collation) == [('"POSIX"',)]
+
+
 def test_a_table_that_our_script_expanded_only_contracts(shops):
     shop = shops(ORDERS)
     expand, _ = shop.rehearse("staged", shop.shift(renamed={"note": "memo"}))

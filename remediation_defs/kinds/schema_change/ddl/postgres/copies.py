@@ -56,18 +56,27 @@ class Copies:
         relation = self.shift.relation
         return f"{quote(relation.schema)}.{quote(trigger_name(relation))}()"
 
+    @property
+    def _filled(self) -> dict[str, str]:
+        """A trigger runs before a generated column has its value, so that copy is generated too."""
+        return {old: new for old, new in self.names.items() if not self.columns[old].generated}
+
     def add(self) -> list[str]:
         statements = []
         for old, new in self.names.items():
             model = self.columns.get(new) or self.columns[old]
-            kind = self.shift.retyped.get(old) or model.type
+            kind = model.retyped(self.shift.retyped.get(old, ""))
+            if old not in self._filled:
+                kind += f" GENERATED ALWAYS AS ({self.columns[old].default}) STORED"
             statements.append(f"ALTER TABLE {self._table} ADD COLUMN {quote(new)} {kind}")
             statements += model.trimmings(self.shift.relation, new)
         return statements
 
     def backfill(self) -> list[Statement]:
         """The table's own triggers stay quiet, or they would stamp every row as updated."""
-        fills = [f"{quote(new)} = {new_value(self.shift, old)}" for old, new in self.names.items()]
+        fills = [
+            f"{quote(new)} = {new_value(self.shift, old)}" for old, new in self._filled.items()
+        ]
         if not fills:
             return []
 
@@ -81,7 +90,7 @@ class Copies:
     def keep_in_step(self) -> list[str]:
         if not self.names:
             return []
-        lines = [line for pair in self.names.items() for line in self._in_step(*pair)]
+        lines = [line for pair in self._filled.items() for line in self._in_step(*pair)]
         body = "\n".join(["#variable_conflict use_column", "BEGIN", *lines, "  RETURN NEW;", "END"])
         return [
             f"CREATE FUNCTION {self._function} RETURNS trigger LANGUAGE plpgsql"

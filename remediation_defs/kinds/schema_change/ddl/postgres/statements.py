@@ -48,12 +48,14 @@ class TableChange:
         return [*ending, *self.drop_alias()]
 
     def alter(self) -> list[str]:
-        shift, table = self.shift, local(self.shift.relation)
+        shift, table, columns = self.shift, local(self.shift.relation), self.copies.columns
         # One ALTER TABLE, so that the table is rewritten once and every USING sees today's values.
         actions = [
             action
             for name, kind in shift.retyped.items()
-            for action in self._retype(name, kind, new_value(shift, name), forward=True)
+            for action in self._retype(
+                name, columns[name].retyped(kind), new_value(shift, name), True
+            )
         ]
         drops = [f"ALTER TABLE {table} DROP COLUMN {quote(name)}" for name in sorted(shift.dropped)]
         retype = [f"ALTER TABLE {table} {', '.join(actions)}"] * bool(actions)

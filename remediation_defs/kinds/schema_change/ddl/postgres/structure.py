@@ -30,6 +30,13 @@ class Attribute:
     comment: str | None = None
     grants: tuple[tuple[str, str], ...] = ()  # a privilege, and to whom
 
+    def retyped(self, kind: str) -> str:
+        """Its type after a change, if any. Text stays in its collation."""
+        _, word, collation = self.type.partition(" COLLATE ")
+        if kind.startswith(("text", "character", "varchar")):
+            return kind + word + collation
+        return kind or self.type
+
     def trimmings(self, relation: Relation, name: str = "") -> list[str]:
         """Gives this column's grants and comment to one that was just made."""
         table, column = local(relation), quote(name or self.name)
