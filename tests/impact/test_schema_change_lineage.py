@@ -202,6 +202,9 @@ def test_two_datasets_for_one_node_hold_it_and_what_relies_on_its_repair(impact_
         "sales": "held upstream_held",
     }
     assert [consumer.id for consumer in impact.consumers] == [STAGED, SALES]
+    check = Consumer(id="test.shop.check", name="check", kind="test", upstreams=(STAGED,))
+    repaired = Finding(consumer=check, verdict=Verdict.REPAIRED, reason="from_code")
+    assert verdicts(impact, [*CONTAINED, repaired])["check"] == "held upstream_held"
 
 
 def test_a_job_that_runs_a_model_does_not_hold_its_repair(impact_of):

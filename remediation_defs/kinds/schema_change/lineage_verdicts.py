@@ -45,6 +45,7 @@ def judge(
 ) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
     graph = _Graph(found, findings, shifts)
     judged = {f.consumer.id: graph.reviewed(f) for f in findings}
+    judged |= _dependants(findings, judged)
     judged |= {f.consumer.id: f for f in graph.unread()}
     order = upstreams_first(judged, graph.reads(judged))
     unknown = [
@@ -56,6 +57,18 @@ def judge(
     if unknown:
         notes += (f"Only their code shows that these read the changed data: {listed(unknown)}.",)
     return tuple(judged[id_] for id_ in order), notes
+
+
+def _dependants(findings: Sequence[Finding], judged: Mapping[str, Finding]) -> dict[str, Finding]:
+    """Holds for what builds on a withheld repair but is no catalog asset, such as a test."""
+    repaired = (f.consumer.id for f in findings if f.verdict is Verdict.REPAIRED)
+    withheld = {id_: 0 for id_ in repaired if judged[id_].verdict is Verdict.HELD}
+    reads = {id_: f.consumer.upstreams for id_, f in judged.items() if not f.consumer.urns}
+    return {
+        id_: _held(judged[id_], CatalogReason.UPSTREAM_HELD, "It builds on a repair that is held.")
+        for id_ in distances(withheld, reads)
+        if judged[id_].verdict is not Verdict.HELD
+    }
 
 
 class _Graph:
