@@ -19,4 +19,9 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: requirements.lock
+      # One test builds an environment for DataHub's own dbt ingestion.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/remediation-graph
+          key: test-tools-${{ hashFiles('requirements.lock', 'tests/support/dbt_ingestion.py') }}
       - run: .ci/run

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
 from remediation_defs.report.escape import one_line
+from remediation_defs.report.standing import describe_step
 
 
 def commit_message(delivery: Delivery, patches: Sequence[FilePatch]) -> str:
@@ -18,7 +19,11 @@ def commit_message(delivery: Delivery, patches: Sequence[FilePatch]) -> str:
         if finding.consumer.id in edited
     ]
     order = [
-        textwrap.fill(one_line(f"{number}. {step.description}"), 72, subsequent_indent="   ")
+        textwrap.fill(
+            f"{number}. {one_line(describe_step(plan.verification, step))}",
+            72,
+            subsequent_indent="   ",
+        )
         for number, step in enumerate(plan.verification.steps, 1)
     ]
     title = one_line(plan.request.title)

@@ -9,7 +9,14 @@ from remediation_defs.model.plan import Delivery
 from remediation_defs.model.stages import Verification
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.escape import fenced, markdown
-from remediation_defs.report.standing import blind_spots, notes, place, tally, with_verdict
+from remediation_defs.report.standing import (
+    blind_spots,
+    describe_step,
+    notes,
+    place,
+    tally,
+    with_verdict,
+)
 
 _UNAFFECTED_SHOWN = 15
 _DIFF_CHARACTERS = 40_000  # GitHub takes 65,536 in a pull request's description
@@ -65,7 +72,8 @@ def receipts_table(receipts: Sequence[Receipt]) -> str:
 def steps_text(verification: Verification) -> str:
     blocks = []
     for number, step in enumerate(verification.steps, 1):
-        blocks += [f"**{number}. {markdown(step.name)}.** {markdown(step.description)}"]
+        description = markdown(describe_step(verification, step))
+        blocks += [f"**{number}. {markdown(step.name)}.** {description}"]
         blocks += [fenced("\n".join(step.sql), "sql")] if step.sql else []
         blocks += ["To undo:", fenced("\n".join(step.rollback), "sql")] if step.rollback else []
         blocks += [bullets(step.notes)] if step.notes else []

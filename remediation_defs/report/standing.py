@@ -7,6 +7,7 @@ from typing import Any
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Delivery, Gate, Plan
+from remediation_defs.model.stages import Step, Verification
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,13 @@ def place(finding: Finding) -> str:
     if finding.file and finding.line:
         return f"{finding.file}:{finding.line}"
     return finding.file or finding.consumer.path
+
+
+def describe_step(verification: Verification, step: Step) -> str:
+    """Its description, and the consumers it is about."""
+    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    listed = ", ".join(names.get(consumer, consumer) for consumer in step.consumers)
+    return f"{step.description} ({listed})" if listed else step.description
 
 
 def blind_spots(plan: Plan) -> list[str]:

@@ -17,6 +17,7 @@ from remediation_defs.report.escape import one_line, printable
 from remediation_defs.report.standing import (
     Standing,
     blind_spots,
+    describe_step,
     fetch_lines,
     notes,
     place,
@@ -76,10 +77,10 @@ def print_standing(
 
 class _Page:
     def __init__(self, console: Console, everything: bool) -> None:
-        self._console, self._everything = console, everything
+        self._console, self.everything = console, everything
 
     def folds(self, items: Sequence[object]) -> bool:
-        return len(items) > _FOLD_AFTER and not self._everything
+        return len(items) > _FOLD_AFTER and not self.everything
 
     def heading(self, text: str) -> None:
         self._console.print(Text(f"\n{one_line(text)}", "bold"))
@@ -165,13 +166,16 @@ def _print_steps(page: _Page, delivery: Delivery) -> None:
     if verification.steps:
         page.heading(f"Rollout: {verification.rollout}" if verification.rollout else "Steps")
     for number, step in enumerate(verification.steps, 1):
-        page.text(f"{number}. {step.description}")
+        page.text(describe_step(verification, step), bullet=f"{number}. ")
         for statement in step.sql:
             page.code(statement, indent=5)
-        for statement in step.rollback:
-            page.code("-- to undo: " + statement.replace("\n", "\n-- "), indent=5)
+        if step.rollback and page.everything:
+            # As comments, so that pasting the step does not also undo it.
+            page.code("\n".join(("-- To undo:", *step.rollback)).replace("\n", "\n-- "), indent=5)
         for note in step.notes:
             page.text(note, indent=5)
+    if not page.everything and any(step.rollback for step in verification.steps):
+        page.text("`show --all` adds the SQL that undoes each step.")
 
 
 def _print_effects(page: _Page, delivery: Delivery) -> None:

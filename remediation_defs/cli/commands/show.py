@@ -13,7 +13,10 @@ def register(app: typer.Typer) -> None:
 
 def show(
     migration_id: MigrationId,
-    everything: Annotated[bool, typer.Option("--all", help="Do not fold long lists.")] = False,
+    everything: Annotated[
+        bool,
+        typer.Option("--all", help="Unfold long lists, and add the SQL that undoes each step."),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show a migration's plan, decisions and receipts."""

@@ -48,7 +48,12 @@ class Stage:
     def scene(self, title: str, text: str) -> None:
         out.print()
         out.rule(title, align="left", style="blue")
-        out.print(textwrap.fill(text, min(out.width, 100)), soft_wrap=True)
+        out.print(
+            textwrap.fill(
+                text, min(out.width, 100), break_on_hyphens=False, break_long_words=False
+            ),
+            soft_wrap=True,
+        )
 
     def run(self, *arguments: str, expect: int = 0) -> None:
         """Show a command and run it. The demo fails unless it ends as the story says."""
