@@ -52,7 +52,8 @@ def earlier_playbooks(
 
 def roots_of(change: Change, impact: Impact) -> list[str]:
     """The URNs of the relation that changes. A platform instance may prefix their names."""
-    return [u for u in impact.roots if u == change.relation or name_matches(u, change.relation)]
+    name = change.relation.replace('"', "")
+    return [urn for urn in impact.roots if urn == name or name_matches(urn, name)]
 
 
 def _catalog_type(services: Services, change: Change, impact: Impact) -> str:

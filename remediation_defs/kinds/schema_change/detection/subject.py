@@ -15,6 +15,11 @@ def relation_name(urn: str) -> str:
     return ".".join(parts[-3:]) if len(parts) >= 3 else urn
 
 
+def _bare(relation: str) -> str:
+    """A request quotes the parts that need it, and a URN does not."""
+    return relation.replace('"', "").lower()
+
+
 def _table(urn: str) -> list[str]:
     return short_name(urn).lower().split(".")[-2:]
 
@@ -43,10 +48,10 @@ class Subject:
         return f"{self.relation.lower()} {self.urns[0].rpartition(',')[2].rstrip(')')}"
 
     def is_named(self, relation: str) -> bool:
-        return relation.lower() in {relation_name(urn).lower() for urn in self.urns}
+        return _bare(relation) in {relation_name(urn).lower() for urn in self.urns}
 
     def reads(self, relation: str) -> bool:
-        return relation.lower() in self._ancestors and not self.is_named(relation)
+        return _bare(relation) in self._ancestors and not self.is_named(relation)
 
     @cached_property
     def _ancestors(self) -> set[str]:
