@@ -21,6 +21,7 @@ from remediation_defs.kinds.schema_change.files.statements import (
     with_values,
 )
 from remediation_defs.kinds.schema_change.files.traced import (
+    HOLE,
     VALUE,
     Mode,
     Spot,
@@ -48,7 +49,9 @@ class Tables:
         self._reader, self._estate, self._code = reader, estate, code
         self.tied = set(reader.reads)
         self.called: set[Relation] = set()  # named in a call
+        self.listed: set[Relation] = set()  # with a list or mapping of their columns
         self.used: set[Spot] = set()
+        self.elsewhere: set[Spot] = set()  # names that go with other tables
         self.edited: set[Spot] = set()  # of those, the names that follow the table's
         self.opaque: list[Spot | None] = []  # where a table is read by code that we cannot see
 
@@ -83,7 +86,11 @@ class Tables:
             keywords["table"] = next(dotted, None)
             lists = (a for a in call.arguments if names_in("", a))
             keywords.update({f"columns{number}": each for number, each in enumerate(lists)})
-        for key, table, relation in self.table_in(keywords):
+        found = list(self.table_in(keywords))
+        given = texts_in([value for key, value in keywords.items() if TABLE_KEY.fullmatch(key)])
+        if given and not any(HOLE in t.text or self._estate.mentioned(t.text) for t in given):
+            self.elsewhere |= {s for text in texts_in(list(keywords.values())) for s in text.spots}
+        for key, table, relation in found:
             writes = bool(_WRITES.fullmatch(call.name) or _DESTINATION.search(key))
             self._add(call, keywords, table, relation, writes)
 
@@ -92,6 +99,7 @@ class Tables:
         candidates = names.fitting(self._estate.column_names(key), wholly=wholly)
         if not candidates:
             return False
+        self.listed.add(key)
         side = names.source_side(candidates, self._code)
         self.used.update(spot for name in names.all for spot in name.spots)
         old = [name for name in names.all if self._estate.old_words.fullmatch(name.text)]
@@ -118,7 +126,7 @@ class Tables:
             return
         spot, listed = (call.path, call.offset), False
         for label, value in keywords.items():
-            if _COLUMN_KEY.fullmatch(label) and not HEADER_KEY.fullmatch(label):
+            if is_column_key(label):
                 exports = bool(_EXPORTS.fullmatch(call.name))
                 listed |= self._add_argument(label, value, table, key, spot, exports)
         conditions = Pairs([(made_up(label), value) for label, value in keywords.items()])
@@ -170,6 +178,10 @@ class Tables:
         exact = shift.column(name.text) == name.text or not name.text.isupper()
         item = '"' + name + '"' if exact else name
         add_query(self._reader, column_query(table, item), self._estate, [key])
+
+
+def is_column_key(label: str) -> bool:
+    return bool(_COLUMN_KEY.fullmatch(label)) and not HEADER_KEY.fullmatch(label)
 
 
 def labelled(named: Iterable[tuple[str, Value]]) -> list[tuple[Names, Pairs | None]]:

@@ -3,9 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from remediation_defs.kinds.schema_change.airflow.columns import HEADER_KEY, Tables, labelled
+from remediation_defs.kinds.schema_change.airflow.columns import (
+    HEADER_KEY,
+    Tables,
+    is_column_key,
+    labelled,
+)
 from remediation_defs.kinds.schema_change.airflow.data_files import ENDINGS
 from remediation_defs.kinds.schema_change.airflow.jinja import render
+from remediation_defs.kinds.schema_change.airflow.mappings import Names
 from remediation_defs.kinds.schema_change.airflow.program import Program
 from remediation_defs.kinds.schema_change.airflow.values import (
     Call,
@@ -15,7 +21,14 @@ from remediation_defs.kinds.schema_change.airflow.values import (
     texts_in,
 )
 from remediation_defs.kinds.schema_change.files.codes import Code
-from remediation_defs.kinds.schema_change.files.reading import Estate, Hold, Reader, Reading, stem
+from remediation_defs.kinds.schema_change.files.reading import (
+    Estate,
+    Hold,
+    Query,
+    Reader,
+    Reading,
+    stem,
+)
 from remediation_defs.kinds.schema_change.files.statements import add_script, looks_like_sql
 from remediation_defs.kinds.schema_change.files.traced import (
     HOLE,
@@ -31,6 +44,8 @@ from remediation_defs.model.relation import Relation
 _PROSE = re.compile(r"doc(_\w+)?|description|tags|\w+_id|owner|subject|html_content|(in|out)lets")
 _LABELS = {"Dataset", "Asset", "DAG", "dag", "TaskGroup", "Label", "xcom_pull", "xcom_push"}
 _WRITERS = {"writerow", "DictWriter", "to_csv", "DataFrame", "dump", "dumps", "zip", "write"}
+_RUNNERS = {"execute", "get_records", "get_first", "get_pandas_df", "get_df", "read_sql_query"}
+_BY_POSITION = re.compile(r"Check|Sensor|Branch|get_first|get_records")
 _SHELL_SQL = re.compile(
     r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|<<-?\s*'?(\w+)'?\n(.*?)\n\s*\3)""", re.S
 )
@@ -47,6 +62,7 @@ class Dag:
         self._tables = Tables(reader, estate, estate.texts[reader.path])
         self.covered: set[Spot] = set()  # the text that is read as SQL
         self._headers: list[Value] = list(self._facts.exported)
+        self._arguments: list[Value] = []
         self._others: list[Value] = list(self._facts.loose)
         data = sorted(path for path in self._facts.files if path.endswith(ENDINGS))
         self._named = [*self._facts.named, *((stem(path), program.data(path)) for path in data)]
@@ -71,24 +87,24 @@ class Dag:
 
     def read_names(self, covered: set[Spot]) -> None:
         """Lists and mappings that only lineage, or a table's name nearby, ties to the change."""
-        tables, estate = self._tables, self._estate
-        queried = self._queried_names()
+        tables, changed = self._tables, self._estate.changed
         nearby = [t for t in self._strings() if "." in t.text and not _within(t, covered)]
         named = {key: text for text in nearby if (key := tables.resolve(text))}
-        for key in sorted((self._lineage | tables.tied | set(named)) & estate.changed):
-            table, found = named.get(key) or made_up(key.sql), False
-            for names, _ in labelled(self._named):
-                spots = {spot for name in names.all for spot in name.spots}
-                results = all(name.text.lower() in queried for name in names.sides[0])
-                results = results or any(n.text.lower() in queried for n in self._old(names.all))
-                if results or spots & (covered | tables.used) or HEADER_KEY.fullmatch(names.label):
-                    continue
-                if len(names.all) > 1 or not queried:
-                    found |= tables.add_names(names, table, key, wholly=True)
-            if found or key in named:
+        self.reader.reads |= set(named)
+        explained = set()
+        for key in sorted((self._lineage | tables.tied | set(named)) & changed):
+            table = named.get(key) or made_up(key.sql)
+            free = self._free_collections(covered | tables.used | tables.elsewhere)
+            if [names for names in free if tables.add_names(names, table, key, wholly=True)]:
                 tables.add_table(table, key)
-            if not found and not self._explained(key):
+                explained.add(key)
+            elif self._explained(key):
+                explained.add(key)
+            elif key in named:
                 tables.opaque.append(table.spot())
+        # Lineage does not say which of several changed tables a task reads.
+        if self._lineage & changed and not explained & self._lineage:
+            tables.opaque.append(None)
 
     def finish(self, covered: set[Spot]) -> None:
         """Hold what may still touch the change, and pin the text that has other uses."""
@@ -97,22 +113,40 @@ class Dag:
         loose = [text for text in texts_in(self._others) if not looks_like_sql(text.text)]
         listed = tables.edited - covered
         self._reading.pinned |= exported | {s for text in loose for s in text.spots} - listed
-        known = covered | tables.used
+        known = covered | tables.used | tables.elsewhere
         twins = (twin for at, each in self._reading.twins.items() if at in known for twin in each)
         known = known | {spot for twin in twins for spot in twin.spots}
         strays = [t for t in loose if not _within(t, known) and not re.match(r"\w+://", t.text)]
         for text in strays:
             if estate.mentioned(text.text) & estate.changed and self._is_command(text):
                 self._hold("It names the table in text that is not plain SQL.", text.spot())
-        if tables.tied & estate.changed and (tables.used or tables.opaque):
-            queried = self._queried_names()
-            for text in self._old([*strays, *self._facts.attributes]):
-                if text.text.lower() not in queried and not text.spots & exported:
-                    self._hold(
-                        f"It uses {text.text} in a way that cannot be followed.", text.spot()
-                    )
+        bare = (t for t in self._strings() if estate.table_words.fullmatch(t.text))
+        hinted = any(estate.mentioned(t.text) & estate.changed for t in bare if not t.spots & known)
+        if hinted or tables.tied & estate.changed & (tables.called | tables.listed):
+            self._hold_mentions([text for text in strays if not text.spots & exported])
         for spot in tables.opaque:
             self._hold("It uses the table through code that names no columns.", spot)
+
+    def _free_collections(self, taken: set[Spot]) -> Iterator[Names]:
+        """Those that are not accounted for, and do not name the results of a query."""
+        queried = self._queried_names()
+        given = [item for call in self._facts.calls for item in call.keywords.items()]
+        for names, _ in labelled([*self._named, *(i for i in given if is_column_key(i[0]))]):
+            results = all(name.text.lower() in queried for name in names.sides[0])
+            results = results or any(n.text.lower() in queried for n in self._old(names.all))
+            slight = len(names.all) == 1 and not is_column_key(names.label)
+            used = any(name.spots & taken for name in names.all)
+            if not (results or slight or used or HEADER_KEY.fullmatch(names.label)):
+                yield names
+
+    def _hold_mentions(self, strays: list[Traced]) -> None:
+        """Without a query to keep the old name, any other use of it may break."""
+        queried, spot = self._queried_names(), None
+        for text in self._old([*strays, *self._facts.attributes]):
+            if text.text.lower() not in queried:
+                spot = spot or text.spot()
+        if spot:
+            self._hold("It uses the column's name in a way that cannot be followed.", spot)
 
     def _read_call(self, call: Call, shared: dict[str, Value]) -> None:
         own = call.keywords.get("params")
@@ -121,12 +155,17 @@ class Dag:
             k: v for k, v in call.keywords.items() if not _PROSE.fullmatch(k) and k != "params"
         }
         values = [*call.arguments, *given.values()]
+        certain = [given["sql"]] if "sql" in given else call.arguments[: call.name in _RUNNERS]
+        if any(part is None for part in parts_of(certain)):
+            self.reader.queries.append(Query(written_at(HOLE, call.path, call.offset)))
         for text in texts_in(values):
-            for script in self._scripts(text, call.path):
-                self._add_sql(script, params)
-                self.covered |= text.spots if script is not text else set()
+            is_sql = text in texts_in(certain) and re.search(rf"\s|^{HOLE}$", text.text)
+            scripts = [text] if is_sql else list(self._scripts(text, call.path))
+            for script in scripts:
+                self._add_sql(script, params, nameless=bool(_BY_POSITION.search(call.name)))
+            self._others += _outside(text, self.covered) if scripts else [text]
         self._tables.add_call(Call(call.name, call.arguments, given, call.path, call.offset))
-        self._others += values
+        self._arguments += values
         headers = [value for key, value in given.items() if HEADER_KEY.fullmatch(key)]
         self._headers += values if call.name in _WRITERS else headers
 
@@ -151,7 +190,7 @@ class Dag:
         self._facts.files.add(path)
         return written_at(self._estate.texts[path], path)
 
-    def _add_sql(self, script: Traced, params: dict[str, Value]) -> None:
+    def _add_sql(self, script: Traced, params: dict[str, Value], *, nameless: bool = False) -> None:
         def included(match: re.Match[str]) -> Traced | None:
             path = self._program.find(match[1], self.reader.path)
             return self._file(path) if path else None
@@ -160,7 +199,7 @@ class Dag:
         names = {"params": Pairs([(made_up(key), value) for key, value in params.items()])}
         for text in render(script.sub(_INCLUDE, included), names):
             self.covered |= text.spots
-            add_script(self.reader, text, self._estate, self._lineage)
+            add_script(self.reader, text, self._estate, self._lineage, nameless=nameless)
 
     def _shared_params(self) -> dict[str, Value]:
         params: dict[str, Value] = {}
@@ -176,7 +215,7 @@ class Dag:
         return [*self._facts.strings, *texts_in([value for _, value in self._named])]
 
     def _dicts(self) -> Iterator[Pairs]:
-        values = [*(value for _, value in self._named), *self._others]
+        values = [*(value for _, value in self._named), *self._others, *self._arguments]
         return (part for part in parts_of(values) if isinstance(part, Pairs))
 
     def _old(self, texts: Iterable[Traced]) -> list[Traced]:
@@ -207,3 +246,10 @@ def _within(text: Traced, covered: set[Spot]) -> bool:
     """Whether most of it is there. Templates lose their fields on the way."""
     spots = text.spots
     return 2 * len(spots & covered) > len(spots) or not spots
+
+
+def _outside(text: Traced, covered: set[Spot]) -> list[Traced]:
+    """The stretches of a command that were not read as SQL."""
+    mask = "".join(" " if o and (o.path, o.start) in covered else "x" for o in text.origins)
+    stretches = (text.cut(*match.span()) for match in re.finditer("x+", mask))
+    return [each.sub(_SQL_FILE, lambda match: "") for each in stretches]

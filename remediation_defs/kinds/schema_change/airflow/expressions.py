@@ -181,8 +181,8 @@ class Expressions(ABC):
     def _attribute(self, subject: Value, name: cst.Name, scope: Scope) -> Value:
         if isinstance(subject, Either):
             return either(self._attribute(each, name, scope) for each in subject.options)
-        if isinstance(subject, Scope):
-            return subject.names.get(name.value)
+        if isinstance(subject, Scope) and subject.names.get(name.value) is not None:
+            return subject.names[name.value]
         if isinstance(subject, Pairs):
             return subject.by_name().get(name.value)
         where = self._offset(name, scope)

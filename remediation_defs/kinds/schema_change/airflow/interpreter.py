@@ -32,8 +32,9 @@ def follow_files(program: Program, paths: Iterable[str]) -> None:
     for path in paths:
         interpreter.module(path)
     while waiting := [f for node, f in program.functions.items() if node not in program.followed]:
-        # The last first: helpers come before their callers, who know their arguments.
-        interpreter.orphan(waiting[-1])
+        # Constructors, then the last: helpers come before the callers who know their arguments.
+        first = (f for f in waiting if f.owner and f.owner.names.get("__init__") is f)
+        interpreter.orphan(next(first, waiting[-1]))
 
 
 class _Interpreter(Expressions):

@@ -83,7 +83,7 @@ def _of_text(text: Traced, call: Call) -> Value:
     if name in ("substitute", "safe_substitute"):
         return substituted(text, keywords)
     if name == "join":
-        return combined(elements(first), lambda chosen: joined(map(text_of, chosen), text))
+        return combined(elements(first), lambda chosen: joined(map(_as_item, chosen), text))
     if name == "joinpath":
         return joined([text, *map(text_of, given)], "/")
     if name == "strip" and not given:
@@ -97,6 +97,12 @@ def _of_text(text: Traced, call: Call) -> Value:
         pieces = re.finditer(f"(?:(?!{re.escape(first.text)}).)+", text.text, re.DOTALL)
         return [name_or_text(text.cut(*piece.span())) for piece in pieces]
     return text if name in _SAME_METHODS else UNKNOWN
+
+
+def _as_item(value: Value) -> Traced:
+    text = text_of(value)
+    is_name = all(origin and origin.mode is Mode.NAME for origin in text.origins)
+    return text.marked(Mode.ITEM) if is_name and "." not in text.text else text
 
 
 def _replaced(text: Traced, old: str, new: Sequence[Value]) -> Value:

@@ -10,7 +10,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 from remediation_defs.kinds.schema_change.airflow.data_files import DataError, load_data
 from remediation_defs.kinds.schema_change.airflow.values import Call, Scope, Value
-from remediation_defs.kinds.schema_change.files.reading import line_starts, offset_of_line
+from remediation_defs.kinds.schema_change.files.reading import line_starts, nearness, offset_of_line
 from remediation_defs.kinds.schema_change.files.traced import HOLE, Traced
 
 
@@ -94,7 +94,7 @@ class Program:
         if beside in self.texts:
             return beside
         ranks = {
-            path: (_shared(path.split("/")[::-1], wanted[::-1]), _shared(path, near))
+            path: (nearness(path.split("/")[::-1], wanted[::-1]), nearness(path, near))
             for path in self.texts
             if path.rpartition("/")[2] == wanted[-1]
         }
@@ -106,10 +106,5 @@ class Program:
         for ending in (f"{tail}.py", f"{tail}/__init__.py"):
             found = [path for path in self.texts if f"/{path}".endswith(f"/{ending}")]
             if found := [path for path in found if path != near]:
-                return max(found, key=lambda path: _shared(path, near))
+                return max(found, key=lambda path: nearness(path, near))
         return None
-
-
-def _shared(first: list[str] | str, second: list[str] | str) -> int:
-    pairs = list(zip(first, second, strict=False))
-    return next((number for number, (a, b) in enumerate(pairs) if a != b), len(pairs))

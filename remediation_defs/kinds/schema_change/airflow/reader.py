@@ -17,6 +17,7 @@ from remediation_defs.model.consumer import Consumer
 from resources.catalog.urns import decode, entity_type, key_parts
 
 _DECORATED = re.compile(r"@dag\b.*?\bdef\s+(\w+)", re.DOTALL)
+_TEMPLATE = re.compile(r"""['"/]([\w-]+\.sql)['"]""")
 # Tasks that start code which is not in the DAG's file.
 _ELSEWHERE = re.compile(r"Docker|Kubernetes|Spark|Databricks|Ecs|SSH|Papermill|Glue|Lambda")
 
@@ -44,6 +45,7 @@ def read_dags(estate: Estate, reading: Reading) -> None:
         for path in sorted(reader.files & set(program.problems)):
             if estate.unreadable("airflow", path, ""):
                 reader.holds.append(Hold(Code.UNREADABLE_FILE, f"It uses {path}.", (path, 0)))
+    reading.blind_spots += _missing_templates(estate)
     reading.readers += [reader for reader in readers if reader.path not in program.problems]
     for path, problem in sorted(program.problems.items()):
         reading.readers += estate.unreadable("airflow", path, *problem)
@@ -64,6 +66,13 @@ def _relevant(estate: Estate) -> list[str]:
         fresh = {path for path in waiting - found if names.search(texts[path])}
         found |= fresh
     return sorted(found)
+
+
+def _missing_templates(estate: Estate) -> Iterator[str]:
+    names = {path.rpartition("/")[2] for path in estate.texts}
+    for path in estate.paths(estate.repository.airflow, ".py"):
+        for name in sorted(set(_TEMPLATE.findall(estate.texts[path])) - names):
+            yield f"{path} names {name}, which is in no configured folder, so it was not read."
 
 
 def _as_calls(path: str, program: Program) -> None:

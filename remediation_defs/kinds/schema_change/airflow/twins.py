@@ -8,17 +8,14 @@ from remediation_defs.kinds.schema_change.airflow.program import Program
 from remediation_defs.kinds.schema_change.airflow.values import Pairs
 from remediation_defs.kinds.schema_change.files.reading import Estate, Reading, stem
 from remediation_defs.kinds.schema_change.files.traced import Traced
-from remediation_defs.kinds.schema_change.sql.names import word_pattern
 
 
 def pair_twins(program: Program, data: Iterable[str], estate: Estate, reading: Reading) -> None:
     """A twin becomes one of its Python file's own files, so that they change as one."""
-    schemas = estate.scene.schemas
-    words = word_pattern(schemas.old_names | schemas.new_names)
     copies = [
         names
         for names, holder in labelled((stem(path), program.data(path)) for path in data)
-        if any(words.fullmatch(name.text) for name in names.all)
+        if any(estate.column_words.fullmatch(name.text) for name in names.all)
         and not HEADER_KEY.fullmatch(names.label)
         and not _of_another_table(holder, estate)
     ]

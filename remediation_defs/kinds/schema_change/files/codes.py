@@ -16,6 +16,7 @@ class Code(StrEnum):
     EXPORTED_NAME = "exported_name"
     AMBIGUOUS_MAPPING = "ambiguous_mapping"
     TWIN_DIFFERS = "twin_differs"
+    DEFINES_TABLE = "defines_table"
     NO_EVIDENCE = "no_evidence"
 
 
@@ -27,6 +28,7 @@ _STEPS: dict[str, str] = {
     Code.EXPORTED_NAME: "Read the table with a query that lists its columns, then plan again.",
     Code.AMBIGUOUS_MAPPING: "Edit the side of the mapping that names the table's columns.",
     Code.TWIN_DIFFERS: "Make the two copies agree, then plan again.",
+    Code.DEFINES_TABLE: "Edit it with the producer's change, unless it never runs again.",
     Code.NO_EVIDENCE: "Plan against a warehouse with rows in the column, or check it yourself.",
     Reason.BASELINE_FAILS: "Make it run on the warehouse as it is today, or edit it yourself.",
     Reason.BUILD_FAILS: "Read the engine's message, and edit it yourself.",

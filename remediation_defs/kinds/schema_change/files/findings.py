@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from remediation_defs.kinds.schema_change.files.codes import Code, next_step
 from remediation_defs.kinds.schema_change.files.placing import Edit
@@ -14,7 +15,7 @@ from remediation_defs.kinds.schema_change.files.reading import (
     Reading,
     line_starts,
 )
-from remediation_defs.kinds.schema_change.files.traced import Spot
+from remediation_defs.kinds.schema_change.files.traced import Mode, Spot
 from remediation_defs.kinds.schema_change.reasons import Reason
 from remediation_defs.model.consumer import Consumer, Finding, Proof, Verdict
 
@@ -40,6 +41,11 @@ class Case:
     @property
     def edits(self) -> set[Edit]:
         return set() if self.hold else self.proposal.edits
+
+    @cached_property
+    def own_text(self) -> set[Spot]:
+        origins = (o for query in self.reader.queries for o in query.sql.origins if o)
+        return {(o.path, o.start) for o in origins if o.mode is not Mode.BORROWED}
 
     @property
     def paths(self) -> set[str]:

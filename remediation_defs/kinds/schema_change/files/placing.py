@@ -71,7 +71,7 @@ def _origin(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
         return None
     first = origins[0]
     if (first.path, first.start) in reading.pinned or (
-        first.mode is Mode.NAME and not rewrite.name
+        first.mode in (Mode.NAME, Mode.ITEM) and not rewrite.name
     ):
         return None
     return first._replace(end=origins[-1].end)
@@ -85,8 +85,11 @@ def _gap(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
     left = [o._replace(start=o.end) for o in free(sql.origins[max(at - 1, 0) : at])]
     right = [o._replace(end=o.start) for o in free(sql.origins[at : at + 1])]
     anchors = free(origin for position, origin in sql.anchors if position == at)
+    if own := [o for o in (left if rewrite.closes else right) if o.mode is Mode.ITEM]:
+        written = {(o.path, o.start) for o in sql.origins if o and o.mode is Mode.ITEM}
+        return None if written & set(reading.twins) else own[0]
     order = [*left, *anchors, *right] if rewrite.closes else [*right, *anchors[::-1], *left]
-    return next((origin for origin in order if origin.mode is not Mode.NAME), None)
+    return next((origin for origin in order if origin.mode in (Mode.TEXT, Mode.BORROWED)), None)
 
 
 def _escaped(text: str, quote: str, file: str) -> str:

@@ -30,6 +30,7 @@ class _Case:
     new: Query
     retyped: bool
     cast: bool
+    edited: bool
 
     @property
     def at_risk(self) -> bool:
@@ -40,8 +41,11 @@ class _Case:
 def prove(old: Sequence[Query], new: Sequence[Query], proposal: Proposal, scene: Scene) -> Evidence:
     """A proof is given only if every statement that was checked earned it."""
     cases = {
-        number: _Case(first, second, number in proposal.retyped, proposal.cast)
+        number: _Case(
+            first, second, number in proposal.retyped, proposal.cast, number in proposal.edited
+        )
         for number, (first, second) in enumerate(zip(old, new, strict=True))
+        if number not in proposal.skipped
     }
     checked = {n: c for n, c in cases.items() if n in proposal.relevant or c.at_risk}
     evidence = Evidence(proofs={Proof.EQUIVALENT} if checked else set())
@@ -66,7 +70,7 @@ def prove(old: Sequence[Query], new: Sequence[Query], proposal: Proposal, scene:
 
 
 def _binds_alike(case: _Case, scene: Scene) -> bool:
-    return equivalent(case.old.sql.text, case.new.sql.text, scene.schemas)
+    return equivalent(case.old, case.new.sql.text, scene.schemas)
 
 
 class _Trial:
@@ -92,14 +96,14 @@ class _Trial:
         if old.error:
             detail = f"It fails in the sandbox without the change: {old.error}"
             hold = Hold(Reason.BASELINE_FAILS, detail, spot)
-            return Evidence(hold) if case.at_risk else Evidence(notes=[detail])
+            return Evidence(hold) if case.edited or case.retyped else Evidence(notes=[detail])
         if new.error or bool(old.rows) != bool(new.rows) or _partial(old) != _partial(new):
             detail = f"It fails after the change: {new.error or 'its target refuses the rows.'}"
             return Evidence(Hold(Reason.BUILD_FAILS, detail, spot))
         if old.rows is None or new.rows is None:
             return _unproved(case, "It gives no rows to compare.")
         names = [[column.name for column in rows.columns] for rows in (old.rows, new.rows)]
-        if not old.target and names[0] != names[1]:
+        if not (old.target or case.old.nameless) and names[0] != names[1]:
             return Evidence(Hold(Reason.COLUMNS_DIFFER, "Its output names would change.", spot))
         difference = self._compare(old.rows, new.rows, old.target, case)
         if not difference.same:

@@ -8,11 +8,16 @@ from remediation_defs.kinds.schema_change.files.codes import Code
 from remediation_defs.kinds.schema_change.files.placing import Edit, place
 from remediation_defs.kinds.schema_change.files.reading import Estate, Hold, Query, Reader, Reading
 from remediation_defs.kinds.schema_change.files.statements import name_parts, without_comments
-from remediation_defs.kinds.schema_change.files.traced import HOLE
+from remediation_defs.kinds.schema_change.files.traced import HOLE, Mode
 from remediation_defs.kinds.schema_change.reasons import Reason
 from remediation_defs.kinds.schema_change.sql.bind import bind
-from remediation_defs.kinds.schema_change.sql.repair import SqlRepair, repair_sql, rewritten
-from remediation_defs.kinds.schema_change.sql.rewrite import Rewrite, alias_reads
+from remediation_defs.kinds.schema_change.sql.repair import (
+    SqlRepair,
+    depends_on_retyped,
+    repair_sql,
+    rewritten,
+)
+from remediation_defs.kinds.schema_change.sql.rewrite import Rewrite, Style, alias_reads, edit_names
 from remediation_defs.kinds.schema_change.sql.schemas import Schemas
 from remediation_defs.model.relation import Relation
 
@@ -22,43 +27,78 @@ _TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
 @dataclass
 class Proposal:
     cast: bool = False
+    aliased: bool = False  # it leaves the names in whole queries alone, and aliases their tables
     reads: set[Relation] = field(default_factory=set)
     edits: set[Edit] = field(default_factory=set)
     holds: list[Hold] = field(default_factory=list)
     reasons: set[str] = field(default_factory=set)  # of its edits
     relevant: set[int] = field(default_factory=set)  # the queries that read a watched relation
     retyped: set[int] = field(default_factory=set)  # and those that only rows can clear
+    edited: set[int] = field(default_factory=set)  # those that have edits of their own
+    skipped: set[int] = field(default_factory=set)  # unreadable, but renamed through other fields
 
 
-def propose(reader: Reader, reading: Reading, estate: Estate, *, cast: bool = False) -> Proposal:
-    proposal = Proposal(cast, set(reader.reads), holds=list(reader.holds))
+def propose(
+    reader: Reader, reading: Reading, estate: Estate, *, cast: bool = False, aliased: bool = False
+) -> Proposal:
+    proposal = Proposal(cast, aliased, set(reader.reads), holds=list(reader.holds))
     for number, query in enumerate(reader.queries):
         code = without_comments(query.sql.text)
         if not (estate.table_words.search(code) or HOLE in code):
             continue
-        repair = repair_sql(query.sql.text, estate.scene.schemas, cast=cast)
+        repair = _repair(query, estate.scene.schemas, cast)
+        if repair.reason is Reason.UNREADABLE_SQL and _only_borrows(query, code, estate):
+            proposal.skipped.add(number)
+            continue
         if HOLE in code or repair.reason is Reason.UNREADABLE_SQL:
             proposal.reads |= estate.mentioned(code)
             proposal.holds += _unbound(query, code, reader, estate)
             continue
         proposal.holds += _lookalikes(query, code, estate)
+        proposal.holds += _quoted_names(query, code, estate.changed - repair.reads, estate)
         if reads := repair.reads & estate.watched:
             proposal.reads |= reads
             proposal.relevant.add(number)
             proposal.retyped |= {number} if repair.retyped else set()
-            _add_edits(proposal, query, repair, reading, estate)
+            edits = _edits(proposal, query, repair, reading, estate)
+            proposal.edits |= edits
+            proposal.edited |= {number} if edits else set()
     return proposal
 
 
-def equivalent(before: str, after: str, schemas: Schemas) -> bool:
-    old, new = bind(before, schemas), bind(after, schemas, after=True)
-    names = [[output.name for output in binding.outputs] for binding in (old, new)]
+def equivalent(query: Query, after: str, schemas: Schemas) -> bool:
+    old, new = bind(query.sql.text, schemas), bind(after, schemas, after=True)
+    names = [
+        [o.name for o in binding.outputs if o.token or o.parent or not query.nameless]
+        for binding in (old, new)
+    ]
     return old.form is not None and old.form == new.form and names[0] == names[1]
 
 
-def _add_edits(
+def _repair(query: Query, schemas: Schemas, cast: bool) -> SqlRepair:
+    text = query.sql.text
+    repair = repair_sql(text, schemas, cast=cast)
+    if query.nameless and not cast and repair.reason in (Reason.READ_ALIASED, Reason.NO_SAFE_EDIT):
+        binding = bind(text, schemas)
+        rewrites = tuple(edit_names(binding, schemas, Style()))
+        if equivalent(query, rewritten(text, rewrites), schemas):
+            retyped = depends_on_retyped(binding, schemas)
+            return SqlRepair(repair.reads, Reason.EDITED, rewrites, None, retyped)
+    return repair
+
+
+def _only_borrows(query: Query, code: str, estate: Estate) -> bool:
+    """Whether it meets the change only through fields that keep their names and types."""
+    origins = [query.sql.origins[match.start()] for match in estate.old_words.finditer(code)]
+    retypes = any(shift.retyped for shift in estate.scene.schemas.shifts.values())
+    borrowed = all(origin and origin.mode is Mode.BORROWED for origin in origins)
+    return query.fragment and borrowed and HOLE not in code and not (retypes and origins)
+
+
+def _edits(
     proposal: Proposal, query: Query, repair: SqlRepair, reading: Reading, estate: Estate
-) -> None:
+) -> set[Edit]:
+    """Adds their reason to the proposal, or the hold that stands in their way."""
     sql = query.sql
     mention = estate.old_words.search(without_comments(sql.text))
     spot = sql.spot(repair.offset or (mention.start() if mention else 0))
@@ -67,28 +107,28 @@ def _add_edits(
         dropped = repair.reason is Reason.USED_IN_LOGIC
         detail = "It uses a column that goes." if dropped else "No edit keeps its meaning."
         proposal.holds.append(Hold(repair.reason, detail, spot))
-        return
+        return set()
     if (
         returned
         and repair.rewrites
         and ("*" in returned[1] or estate.old_words.search(returned[1]))
     ):
         proposal.holds.append(Hold(Code.EXPORTED_NAME, "RETURNING would give a new name.", spot))
-        return
-    for reason, rewrites in _candidates(query, repair, estate.scene.schemas, proposal.cast):
+        return set()
+    for reason, rewrites in _candidates(query, repair, estate.scene.schemas, proposal):
         edits = place(sql, rewrites, reading, estate.texts)
         if edits is not None:
-            proposal.edits |= edits
             proposal.reasons |= {reason} if edits else set()
             strays = (reading.strays.get((edit.path, edit.start)) for edit in edits)
             detail = "This copy of an edited list or mapping differs from it."
             proposal.holds += [Hold(Code.TWIN_DIFFERS, detail, at) for at in strays if at]
-            return
+            return edits
     hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, estate)
     detail = "The name is put together, or has another use for which it must stay."
     proposal.holds.append(
         Hold(Code.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
     )
+    return set()
 
 
 def _file(query: Query, estate: Estate) -> str:
@@ -98,16 +138,18 @@ def _file(query: Query, estate: Estate) -> str:
 
 
 def _candidates(
-    query: Query, repair: SqlRepair, schemas: Schemas, cast: bool
+    query: Query, repair: SqlRepair, schemas: Schemas, proposal: Proposal
 ) -> Iterator[tuple[str, Sequence[Rewrite]]]:
     """Where a name cannot be edited in place, the table can be made to look as it did."""
-    yield repair.reason, repair.rewrites or ()
-    if query.fragment:
-        return
+    in_place = (repair.reason, repair.rewrites or ())
+    if not (proposal.aliased and repair.rewrites):
+        yield in_place
     text = query.sql.text
     binding = bind(text, schemas)
-    if equivalent(text, rewritten(text, alias_reads(binding, schemas)), schemas):
-        yield Reason.READ_ALIASED, alias_reads(binding, schemas, cast=cast)
+    aliased = rewritten(text, alias_reads(binding, schemas))
+    if not query.fragment and equivalent(query, aliased, schemas):
+        yield Reason.READ_ALIASED, alias_reads(binding, schemas, cast=proposal.cast)
+    yield in_place
 
 
 def _unbound(query: Query, code: str, reader: Reader, estate: Estate) -> Iterator[Hold]:
@@ -125,6 +167,19 @@ def _unbound(query: Query, code: str, reader: Reader, estate: Estate) -> Iterato
         problem = bind(query.sql.text, estate.scene.schemas).problem
         spot = query.sql.spot(column.start() if column else 0)
         yield Hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
+
+
+def _quoted_names(
+    query: Query, code: str, unread: frozenset[Relation], estate: Estate
+) -> Iterator[Hold]:
+    """A table named in a string, as for `dblink` or the information schema."""
+    about_schema = re.search(r"(?i)information_schema|pg_catalog|duckdb_columns", code)
+    for match in re.finditer(r"'[^']*'", code):
+        if estate.mentioned(match[0]) & unread and (about_schema or "." in match[0]):
+            lists_all = re.search(r"(?i)column_name|select\s+\*", code)
+            if lists_all or estate.old_words.search(code):
+                detail = "It names the table inside a string."
+                yield Hold(Code.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
 
 
 def _lookalikes(query: Query, code: str, estate: Estate) -> Iterator[Hold]:

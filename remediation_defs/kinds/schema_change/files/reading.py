@@ -30,6 +30,7 @@ class Query:
     sql: Traced
     fragment: bool = False  # made around an expression, and only run if the change touches it
     inlined: tuple[tuple[str, str], ...] = ()  # stand-in table names, and the SQL to run for them
+    nameless: bool = False  # nothing reads the names that the engine makes up for its outputs
 
 
 @dataclass
@@ -70,6 +71,7 @@ class Reading:
     strays: dict[Spot, Spot] = field(default_factory=dict)  # names whose twin has drifted, and it
     slots: dict[str, Slot] = field(default_factory=dict)  # by the path that their origins carry
     claimed: set[str] = field(default_factory=set)  # files that are part of some reader
+    blind_spots: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,10 @@ class Estate:
     @cached_property
     def old_words(self) -> re.Pattern[str]:
         return word_pattern(self.scene.schemas.old_names)
+
+    @cached_property
+    def column_words(self) -> re.Pattern[str]:
+        return word_pattern(self.scene.schemas.old_names | self.scene.schemas.new_names)
 
     def mentioned(self, text: str) -> set[Relation]:
         """The watched relations whose name is in this text, unless under another schema's."""
@@ -157,6 +163,12 @@ def inside(path: str, folder: str) -> bool:
 
 def stem(path: str) -> str:
     return path.rpartition("/")[2].partition(".")[0] or path
+
+
+def nearness(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of the start that two paths share."""
+    pairs = list(zip(first, second, strict=False))
+    return next((number for number, (a, b) in enumerate(pairs) if a != b), len(pairs))
 
 
 def line_starts(text: str) -> list[int]:

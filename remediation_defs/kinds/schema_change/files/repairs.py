@@ -12,7 +12,6 @@ from remediation_defs.kinds.schema_change.files.placing import Edit, applied, cl
 from remediation_defs.kinds.schema_change.files.proof import Evidence, prove
 from remediation_defs.kinds.schema_change.files.proposals import propose
 from remediation_defs.kinds.schema_change.files.reading import Estate, Hold, Query, Reader
-from remediation_defs.kinds.schema_change.files.traced import Mode
 from remediation_defs.kinds.schema_change.reasons import Reason
 from remediation_defs.kinds.schema_change.scene import Scene
 from remediation_defs.model.patch import FilePatch, Splice
@@ -41,11 +40,12 @@ def repair_repository(
             owners.setdefault(edit, []).append(f"{name}:{case.reader.key}")
     paths = {edit.path for edit in owners} | {path for case in cases for path in case.paths}
     hashes = {path: digest_of(files.data[path]) for path in sorted(paths & set(files.data))}
+    empty = (f"{name} has no DAG, LookML or SQL file in {f}." for f in files.empty_folders)
     return FileRepairs(
         tuple(finding_of(case, cases, estate, work.reading) for case in cases),
         tuple(_patches(estate, owners)),
         {name: hashes} if hashes else {},
-        tuple(f"{name} has no DAG, LookML or SQL file in {f}." for f in files.empty_folders),
+        (*empty, *work.reading.blind_spots),
     )
 
 
@@ -61,7 +61,7 @@ def _patches(estate: Estate, owners: dict[Edit, list[str]]) -> Iterator[FilePatc
 
 
 class _Repair:
-    """Each round holds a reader or gives it casts, and neither is undone, so rounds end."""
+    """Each round holds a reader or gives it casts or aliases. None is undone, so rounds end."""
 
     def __init__(self, estate: Estate, foreign: frozenset[str]) -> None:
         self._estate, self._foreign = estate, foreign
@@ -100,37 +100,56 @@ class _Repair:
             concerned = case.proposal.reads or self._touching(case)
             hold = Hold(Reason.NO_SAFE_EDIT, "The edited file does not read like the original.")
             return Evidence(hold if concerned else None)
-        key = (case.reader.key, case.proposal.cast, tuple(map(_content, new)))
+        key = (
+            case.reader.key,
+            case.proposal.cast,
+            case.proposal.aliased,
+            tuple(map(_content, new)),
+        )
         if key not in self._proved:
             self._proved[key] = prove(old, new, case.proposal, self._estate.scene)
         return self._proved[key]
 
     def _retry_or_hold(self, case: Case) -> None:
         if case.proposal.retyped and not case.proposal.cast:
-            casting = propose(case.reader, self.reading, self._estate, cast=True)
+            casting = propose(
+                case.reader, self.reading, self._estate, cast=True, aliased=case.proposal.aliased
+            )
             if not casting.holds:
                 case.proposal = casting
                 return
         culprits = self._touching(case)
         for other in culprits:
-            other.hold = _shared(case)
+            self._give_way(other, _shared(case))
         if not culprits:
-            case.hold = case.evidence.hold
+            self._give_way(case, case.evidence.hold)
+
+    def _give_way(self, case: Case, hold: Hold | None) -> None:
+        """A name that cannot change where it is written may still be given back by an alias."""
+        if case.edits and not case.proposal.aliased:
+            cast = case.proposal.cast
+            other = propose(case.reader, self.reading, self._estate, cast=cast, aliased=True)
+            if not other.holds and other.edits != case.edits:
+                case.proposal = other
+                return
+        case.hold = hold
 
     def _hold_on_sight(self) -> bool:
         """Holds that need nothing to be run."""
-        for case in self.cases.values():
-            if not case.hold and (hold := next(self._obstacles(case), None)):
-                case.hold = hold
-                return True
+        waiting = [case for case in self.cases.values() if not case.hold]
+        for case in waiting:
+            case.hold = next(self._obstacles(case), None)
+        if any(case.hold for case in waiting):
+            return True
         for case in self.cases.values():
             if case.hold and (culprits := self._touching(case)):
-                culprits[0].hold = _shared(case)
+                self._give_way(culprits[0], _shared(case))
                 return True
         editing = [case for case in self.cases.values() if case.edits]
         for first, second in combinations(editing, 2):
             if any(clashes(a, b) for a in first.edits for b in second.edits):
-                first.hold, second.hold = _shared(second), _shared(first)
+                self._give_way(first, _shared(second))
+                self._give_way(second, _shared(first))
                 return True
         return False
 
@@ -151,9 +170,8 @@ class _Repair:
 
     def _touching(self, case: Case) -> list[Case]:
         """The readers whose edits change this one's own text in a way it did not ask for."""
-        origins = (o for query in case.reader.queries for o in query.sql.origins if o)
-        spots = {(o.path, o.start) for o in origins if o.mode is not Mode.BORROWED}
-        spots |= {self.reading.slots[path].spot for path, _ in spots if path in self.reading.slots}
+        slots = self.reading.slots
+        spots = case.own_text | {slots[path].spot for path, _ in case.own_text if path in slots}
         return [
             other
             for other in self.cases.values()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.files.codes import Code
 from remediation_defs.kinds.schema_change.files.reading import Estate, Hold, Query, Reader
@@ -17,7 +18,9 @@ _TOKEN = re.compile(
     rf"|(?P<value>{VALUE}|%\(\w+\)s|%s\b|(?<![\w$])\$\w+|(?<=[\s(,=<>]):'?[A-Za-z_]\w*'?)",
     re.DOTALL,
 )
-_STRUCTURE = re.compile(rf"{_COMMENT}|{_QUOTED}|[;()]|^[ \t]*\\[^\n]*", re.DOTALL | re.MULTILINE)
+_STRUCTURE = re.compile(
+    rf"{_COMMENT}|{_QUOTED}|[;()]|^[ \t\ufeff]*\\[^\n]*", re.DOTALL | re.MULTILINE
+)
 _LEADING = re.compile(rf"(?:[\s\ufeff]|{_COMMENT})*", re.DOTALL)
 _BEFORE_VALUE = re.compile(
     r"(?:[=<>]|\s[-+/]|\b(?:limit|offset|between|interval|i?like)|\bin\s*\(?"
@@ -40,6 +43,11 @@ _UPKEEP = re.compile(
     rf"\s+({_NAME})(?:\s+[\w\s]*)?$",
     re.IGNORECASE,
 )
+_DEFINES = re.compile(
+    rf"(?:create|alter|drop)\s+(?:or\s+replace\s+)?(?:materialized\s+)?(?:table|view)\s+"
+    rf"(?:if\s+(?:not\s+)?exists\s+)?({_NAME})",
+    re.IGNORECASE,
+)
 _SEARCH_PATH = re.compile(r"(?:set\s+(?:search_path|schema)\s*(?:to|=)?|use)\s*['\"]?(\w+)", re.I)
 _TABLE = re.compile(rf"\b(?:from|join|into|update)\s+({_NAME})(?![\w.{HOLE}])", re.IGNORECASE)
 
@@ -49,19 +57,28 @@ def looks_like_sql(text: str) -> bool:
     return bool(_STARTS.match(text, _code_start(text)))
 
 
-def add_script(reader: Reader, script: Traced, estate: Estate, tied: Collection[Relation]) -> None:
+def add_script(
+    reader: Reader,
+    script: Traced,
+    estate: Estate,
+    tied: Collection[Relation],
+    *,
+    nameless: bool = False,
+) -> None:
     """Add each statement. `tied` are the relations that a bare table name may mean."""
     for statement in _split(with_values(script)):
         if setting := _SEARCH_PATH.match(statement.text):
             tied = [key for key in estate.watched if key.schema.lower() == setting[1].lower()]
             continue
         for query in _queries(statement, reader, estate):
-            add_query(reader, query, estate, tied)
+            add_query(reader, replace(query, nameless=nameless), estate, tied)
 
 
 def add_query(reader: Reader, query: Query, estate: Estate, tied: Collection[Relation]) -> None:
     sql = query.sql.sub(_TABLE, lambda match: _qualified(match, query.sql, estate, tied))
-    query = Query(sql, query.fragment, query.inlined)
+    # PostgreSQL names an expression after its function, not after the columns in it.
+    nameless = query.nameless or estate.scene.schemas.dialect == "postgres"
+    query = replace(query, sql=sql, nameless=nameless)
     if query not in reader.queries:
         reader.queries.append(query)
 
@@ -116,7 +133,7 @@ def _split(script: Traced) -> Iterator[Traced]:
     for match in _STRUCTURE.finditer(script.text):
         if match[0] == ";":
             cuts += match.span()
-        elif match[0].lstrip().startswith("\\"):  # psql's commands end with their line
+        elif match[0].lstrip(" \t\ufeff").startswith("\\"):  # psql's commands end with their line
             cuts += [match.start(), match.start(), match.end(), match.end()]
     for start, end in zip(cuts[::2], [*cuts[1::2], len(script.text)], strict=True):
         statement = script.cut(start + _code_start(script.text[start:end]), end)
@@ -135,6 +152,17 @@ def _queries(statement: Traced, reader: Reader, estate: Estate) -> list[Query]:
                 return [Query(statement.cut(opening.end(), match.start()))]
     if upkeep := _UPKEEP.match(text):
         return [column_query(statement.cut(*upkeep.span(1)), None)]
+    defined = _DEFINES.match(text)
+    if defined and (key := estate.find(name_parts(defined[1]))) in estate.changed:
+        reader.reads.add(key)
+        if (
+            estate.old_words.search(text)
+            or "*" in text
+            or estate.scene.schemas.shifts[key].moved_to
+        ):
+            detail = "It defines the table that changes."
+            reader.holds.append(Hold(Code.DEFINES_TABLE, detail, statement.spot()))
+        return []
     copy = _COPY.match(text)
     if not copy:
         return [Query(statement)]

@@ -15,6 +15,7 @@ Spot = tuple[str, int]  # a path and an offset
 class Mode(Enum):
     TEXT = auto()
     NAME = auto()  # may be renamed, but must stay a name
+    ITEM = auto()  # a name in a joined list: what is added to it must stay in the list with it
     BORROWED = auto()  # another consumer's, which edits it
 
 

@@ -1,9 +1,9 @@
 """A LookML project's views and explores, with `extends` and refinements applied."""
 
-import os.path
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from remediation_defs.kinds.schema_change.files.reading import nearness
 from remediation_defs.kinds.schema_change.files.traced import Traced, name_or_text
 from remediation_defs.kinds.schema_change.lookml.syntax import Block
 
@@ -55,7 +55,7 @@ class Project:
 
     def _nearest(self, kind: str, name: str, near: str) -> Block | None:
         blocks = self._declared.get((kind, name), [])
-        return max(blocks, key=lambda b: len(os.path.commonprefix([b.path, near])), default=None)
+        return max(blocks, key=lambda b: nearness(b.path, near), default=None)
 
     def _resolve(self, block: Block) -> Definition | None:
         if block not in self._resolved:

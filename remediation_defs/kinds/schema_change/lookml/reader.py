@@ -36,7 +36,8 @@ def read_lookml(estate: Estate, reading: Reading) -> None:
         return Writer(reader, project, estate, reading)
 
     for view in project.all("view"):
-        if not _abstract(view):
+        has_table = view.final.value("sql_table_name") or view.final.children("derived_table")
+        if has_table or not _abstract(view):
             _read_view(view, writer("view", view.path, view.name), project)
     for explore in project.all("explore"):
         if not _abstract(explore):
@@ -105,9 +106,9 @@ def _named_directly(sql: Traced, own: Definition, writer: Writer, project: Proje
 
 def _read_statements(block: Block, own: str, views: Aliases, writer: Writer) -> None:
     inner = (b for b in block.walk() if b.kind != "derived_column")
-    for sql in (value for b in inner for key in _STATEMENTS for value in b.values.get(key, ())):
+    for key, sql in ((k, v) for b in inner for k in _STATEMENTS for v in b.values.get(k, ())):
         for text in writer.texts(sql, own, views):
-            writer.add(text, fragment=False)
+            writer.add(text, fragment=False, nameless="trigger" in key)
 
 
 def _read_explore(explore: Definition, writer: Writer, project: Project) -> None:

@@ -37,9 +37,13 @@ class Writer:
         self._derived: dict[str, str] = {}
         self._entered: set[str] = set()
 
-    def add(self, sql: Traced, *, fragment: bool) -> None:
+    def add(self, sql: Traced, *, fragment: bool, nameless: bool = False) -> None:
         inlined = tuple(item for item in self._derived.items() if item[0] in sql.text)
-        query = Query(with_values(sql), fragment, inlined)
+        estate = self._estate
+        named = estate.table_words.search(sql.text) or estate.column_words.search(sql.text)
+        if fragment and not (named or HOLE in sql.text):
+            return
+        query = Query(with_values(sql), fragment, inlined, nameless)
         add_query(self.reader, query, self._estate, self.reader.reads)
 
     def alias(self, name: str) -> str:
