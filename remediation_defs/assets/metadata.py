@@ -43,6 +43,7 @@ def of_verification(verification: Verification) -> Metadata:
     return {"passed": not verification.blockers, **verdicts} | _texts(
         blockers=markdown.bullets(verification.blockers),
         proofs=markdown.findings_table(verification.findings),
+        evidence=markdown.evidence_text(verification.findings),
         steps=markdown.steps_text(verification),
         not_covered=markdown.bullets(verification.blind_spots),
     )
@@ -62,6 +63,7 @@ def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
         approve=f"[Approve this plan]({approval_link(plan)})" if approvable else "",
         differences=markdown.bullets(packaged.differences),
         consumers=markdown.findings_table(plan.verification.findings),
+        held=markdown.held_text(delivery),
         diff=markdown.diff_text(released_patches(plan.verification, delivery.decisions)),
         diff_awaiting_decisions=markdown.diff_text(patches_for(plan.verification.patches, waiting)),
         effects=markdown.table(("Effect", "When"), effects),

@@ -29,7 +29,8 @@ def review_text(delivery: Delivery) -> str:
     sections = {
         "Verification failed": bullets(verification.blockers),
         "Consumers": findings_table(verification.findings),
-        "Held": _held(delivery),
+        "Held": held_text(delivery),
+        "Evidence": evidence_text(verification.findings),
         f"Rollout: {verification.rollout}" if verification.rollout else "Steps": steps_text(
             verification
         ),
@@ -56,12 +57,31 @@ def findings_table(findings: Sequence[Finding]) -> str:
     unaffected = sum(finding.verdict is Verdict.UNAFFECTED for finding in findings)
     folded = unaffected > _UNAFFECTED_SHOWN
     rows = [
-        (f.consumer.name, f.consumer.kind, f.verdict, f.reason, ", ".join(f.proofs), _why(f))
+        (f.consumer.name, f.consumer.kind, f.verdict, f.reason, ", ".join(f.proofs))
         for f in findings
         if not (folded and f.verdict is Verdict.UNAFFECTED)
     ]
-    text = table(("Consumer", "Kind", "Verdict", "Reason", "Proofs", "Detail"), rows)
+    text = table(("Consumer", "Kind", "Verdict", "Reason", "Proofs"), rows)
     return f"{text}\n\n{unaffected} more are unaffected.".strip() if folded else text
+
+
+def evidence_text(findings: Sequence[Finding]) -> str:
+    """Why each consumer has its verdict. An unaffected one is listed only for a caveat."""
+    return bullets(
+        " ".join((f"{finding.consumer.name}:", finding.detail, *finding.notes))
+        for finding in findings
+        if finding.notes or (finding.detail and finding.verdict is not Verdict.UNAFFECTED)
+    )
+
+
+def held_text(delivery: Delivery) -> str:
+    return bullets(
+        f"{finding.consumer.name}"
+        + (f" at {place(finding)}" if place(finding) else "")
+        + f": {delivery.decisions.get(finding.consumer.id, 'undecided')}."
+        + f" Owner: {', '.join(finding.consumer.owners) or 'none known'}. {finding.next_step}"
+        for finding in with_verdict(delivery.plan, Verdict.HELD)
+    )
 
 
 def receipts_table(receipts: Sequence[Receipt]) -> str:
@@ -100,21 +120,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def bullets(sentences: Iterable[str]) -> str:
     return "\n".join(f"- {markdown(sentence)}" for sentence in sentences)
-
-
-def _why(finding: Finding) -> str:
-    return " ".join((finding.detail, *finding.notes))
-
-
-def _held(delivery: Delivery) -> str:
-    rows = [
-        (
-            finding.consumer.name,
-            place(finding),
-            ", ".join(finding.consumer.owners) or "none known",
-            finding.next_step,
-            delivery.decisions.get(finding.consumer.id, "undecided"),
-        )
-        for finding in with_verdict(delivery.plan, Verdict.HELD)
-    ]
-    return table(("Consumer", "Where", "Owners", "Next step", "Decision"), rows)
