@@ -1,6 +1,6 @@
 """Whether the files that a plan read are still as it saw or predicted them."""
 
-from remediation_defs.model.patch import FilePatch
+from remediation_defs.delivery.landing import made_edits
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.values import digest_of
 from resources.git.checkout import pin, read_files
@@ -25,21 +25,7 @@ def stale_files(services: Services, plan: Plan) -> tuple[str, ...]:
             content = files.get(path)
             if content is not None and digest_of(content) == hashes.get(path):
                 continue
-            if path not in patches or not _is_planned(content, patches[path]):
+            # Any of its edits may have been made: consumers that share a file merge apart.
+            if path not in patches or made_edits(content, patches[path]) is None:
                 stale.append(f"{path} in {name} {'is gone' if content is None else 'has changed'}.")
     return tuple(stale)
-
-
-def _is_planned(content: bytes | None, patch: FilePatch) -> bool:
-    """Whether it is the file with any of its edits made: consumers that share it merge apart."""
-    if content is None:
-        return patch.before is None
-    text, before = content.decode(errors="surrogateescape"), patch.before or ""
-    reached, position = {0}, 0
-    for start, end, new in sorted({(s.start, s.end, s.text) for s in patch.splices}):
-        options = (before[position:end], before[position:start] + new)
-        reached = {
-            at + len(each) for at in reached for each in options if text.startswith(each, at)
-        }
-        position = end
-    return any(text[at:] == before[position:] for at in reached)

@@ -15,6 +15,7 @@ from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.values import digest_of
 from resources.git.command import GitError, git
+from resources.git.review_clone import ReviewClone
 from resources.git.tree import list_tree, read_blobs, select, write_tree
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:", re.IGNORECASE)
@@ -46,7 +47,13 @@ def locate(home: Home, repository: RepositorySettings, commit: str) -> Path:
     """A local git folder that holds this commit. A URL is fetched only if needed."""
     remote = is_url(repository.location)
     folder = _mirror(home, repository) if remote else _local(home, repository)
-    if _resolve(folder, commit) or (remote and _resolve(_fetch(home, repository), commit)):
+    if _resolve(folder, commit):
+        return folder
+    # Only our clone has a trial merge, or what GitHub has beyond a checkout.
+    clone = ReviewClone.of(home, repository.name).folder
+    if (clone / "HEAD").exists() and _resolve(clone, commit):
+        return clone
+    if remote and _resolve(_fetch(home, repository), commit):
         return folder
     raise BadInput(
         "unknown_commit",
@@ -95,15 +102,15 @@ def is_bare(folder: Path) -> bool:
 def credentials(url: str, github: GitHubSettings) -> dict[str, str]:
     """Variables that give git the GITHUB_TOKEN, if the URL is on the configured GitHub host."""
     token = os.environ.get("GITHUB_TOKEN", "").strip()
-    api, remote = urlsplit(github.api_url), urlsplit(url)
-    origin = (api.scheme, api.netloc.lower().removeprefix("api."))
-    if not token or (remote.scheme, remote.netloc.lower().rpartition("@")[2]) != origin:
+    remote = urlsplit(url)
+    origin = f"{remote.scheme}://{remote.netloc.lower().rpartition('@')[2]}"
+    if not token or origin != github.web_url:
         return {}
     index = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
     return {
         "GIT_CONFIG_COUNT": str(index + 1),
-        f"GIT_CONFIG_KEY_{index}": f"http.{origin[0]}://{origin[1]}/.extraHeader",
+        f"GIT_CONFIG_KEY_{index}": f"http.{origin}/.extraHeader",
         f"GIT_CONFIG_VALUE_{index}": f"Authorization: Basic {basic}",
     }
 

@@ -24,6 +24,8 @@ def git(
     environment = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     # Without optional locks, `git status` does not rewrite the user's index.
     environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    # An editor's terminal sets a helper that asks in a window. Empty, it outranks core.askPass too.
+    environment |= {"GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
     environment.setdefault("GIT_SSH_COMMAND", "ssh -o BatchMode=yes")
     try:
         done = subprocess.run(

@@ -1,11 +1,11 @@
 """The few calls that we make to GitHub. None of them can merge."""
 
 import os
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from time import sleep, time
 from typing import TYPE_CHECKING, TypeVar
 
 from remediation_defs.model.errors import BadInput, Failure
@@ -196,7 +196,7 @@ class GitHub:
             if attempt + 1 == _ATTEMPTS or wait > self._settings.max_wait_seconds:
                 break
             self._progress(f"{problem.message} Trying again in {wait:.0f} s")
-            time.sleep(wait)
+            sleep(wait)
         raise problem
 
 
@@ -216,7 +216,7 @@ def _rate_limit(error: "GithubException") -> float | None:
         return int(after)
     reset = headers.get("x-ratelimit-reset", "")
     if headers.get("x-ratelimit-remaining") == "0" and reset.isdigit():
-        return max(int(reset) + 1 - time.time(), 0)
+        return max(int(reset) + 1 - time(), 0)
     limited = error.status == 429 or "rate limit" in _said(error).lower()
     return _SECONDARY_LIMIT_SECONDS if limited else None
 

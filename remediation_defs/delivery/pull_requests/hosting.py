@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from remediation_defs.delivery.branches import branch_name
-from remediation_defs.delivery.pull_requests.reviews import Review
 from remediation_defs.delivery.pull_requests.text import is_for
-from remediation_defs.model.errors import Failure
+from remediation_defs.delivery.reviews import Review, branch_name
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.settings.repositories import RepositorySettings
 from resources.git.checkout import credentials, is_url
@@ -29,6 +27,9 @@ class Hosted:
     def base(self) -> str:
         return self.tips[self.base_branch]
 
+    def base_files(self, paths: list[str]) -> dict[str, bytes]:
+        return self.remote.files(self.base, paths)
+
 
 @dataclass(frozen=True)
 class Round:
@@ -41,13 +42,6 @@ class Round:
     def pull(self) -> Pull | None:
         """The open one, or else the newest."""
         return min(self.pulls, key=lambda pull: pull.state is not PullState.OPEN, default=None)
-
-
-def configured(services: Services, name: str) -> RepositorySettings:
-    for repository in services.settings.repositories:
-        if repository.name == name:
-            return repository
-    raise Failure("unknown_repository", f"remediation.yml no longer has the repository {name}.")
 
 
 def fetch_hosted(

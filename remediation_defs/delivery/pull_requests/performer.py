@@ -8,14 +8,14 @@ from remediation_defs.delivery.pull_requests import text
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
     Round,
-    configured,
     current_round,
     fetch_hosted,
     rounds,
 )
-from remediation_defs.delivery.pull_requests.reviews import (
+from remediation_defs.delivery.reviews import (
     PULL_REQUEST,
     Review,
+    configured,
     review_of,
     reviews_in,
 )
@@ -90,7 +90,7 @@ class PullRequests:
         hosted = self._fetch(review, delivery)
         ours = [each for each in rounds(self.github, review) if each.branch in pushed]
         said = [line for each in ours for line in self._take_back(review, hosted, each)]
-        files = _base_files(hosted, review.released(delivery), delivery)
+        files = review.files(delivery, hosted.base_files)
         merged = [file[1].path for file in files if landing(*file) is Landing.MERGED]
         if merged:
             said.append(f"On {hosted.base_branch}, and not rolled back: {', '.join(merged)}.")
@@ -104,7 +104,7 @@ class PullRequests:
         current, merged = current_round(self.github, review, delivery.plan)
         hosted = self._fetch(review, delivery)
         branch, pull = current.branch, current.pull
-        files = _base_files(hosted, review.released(delivery), delivery)
+        files = review.files(delivery, hosted.base_files)
         due = [patch for file in files if (patch := remainder(*file))]
         if not due:
             detail = f"{hosted.base_branch} already has this patch."
@@ -195,7 +195,7 @@ class PullRequests:
         yield f"{each.branch} is removed."
 
     def _fetch(self, review: Review, delivery: Delivery) -> Hosted:
-        repository = configured(self.services, review.repository)
+        repository = configured(self.services.settings, review.repository)
         migration_id = delivery.migration.id
         return fetch_hosted(self.services, self.github, repository, review.github, migration_id)
 
@@ -210,12 +210,3 @@ class PullRequests:
 
 def _key(review: Review) -> str:
     return digest_of([review.github, review.branch])
-
-
-def _base_files(
-    hosted: Hosted, parts: Sequence[FilePatch], delivery: Delivery
-) -> list[tuple[bytes | None, FilePatch, FilePatch]]:
-    """For each part of a patch: the file on the base branch, the whole patch, and the part."""
-    whole = {(p.repository, p.path): p for p in delivery.plan.verification.patches}
-    files = hosted.remote.files(hosted.base, [part.path for part in parts])
-    return [(files.get(part.path), whole[part.repository, part.path], part) for part in parts]

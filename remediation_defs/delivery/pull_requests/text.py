@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from remediation_defs.delivery.pull_requests.reviews import Review, reviews_in
+from remediation_defs.delivery.reviews import Review, reviews_in
 from remediation_defs.model.consumer import Decision, Verdict
 from remediation_defs.model.plan import Delivery, Plan
-from remediation_defs.model.stages import RolloutName
 from remediation_defs.report.escape import markdown, one_line
 from remediation_defs.report.markdown import bullets, findings_table, steps_text, table
 from remediation_defs.report.standing import blind_spots, notes, with_verdict
@@ -80,13 +79,18 @@ def _prerequisites(
 ) -> list[str]:
     verification = delivery.plan.verification
     steps, own = verification.steps, set(review.consumers)
+    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    shielded = [names[c] for s in steps if s.name == "shield" for c in s.consumers if c in own]
     lines = []
-    if verification.rollout is RolloutName.TOGETHER:
-        lines.append("- Release it together with the producer's change and every other patch.")
-    elif verification.rollout is RolloutName.STAGED:
-        last = max((n for n, step in enumerate(steps) if own & set(step.consumers)), default=None)
-        earlier = steps[:last] if last is not None else [s for s in steps if s.name == "expand"]
-        lines += [f"- The {markdown(s.name)} step: {markdown(s.description)}" for s in earlier]
+    if review.with_change:
+        lines.append("- Do not ship it alone: release it together with the producer's change.")
+    elif any(step.name == "expand" for step in steps):
+        lines.append("- The expand step, which adds the new names to the warehouse.")
+        if shielded:
+            lines[-1] += (
+                " Ship this straight after it, before dbt next runs, since expand alone changes "
+                f"{markdown(', '.join(shielded))}."
+            )
     lines += [_link(delivery, other, links) for other in others if other.name in review.after]
     return lines or ["Nothing has to land first."]
 

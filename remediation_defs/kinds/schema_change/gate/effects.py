@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from remediation_defs.delivery.branches import branch_performers
 from remediation_defs.delivery.pull_requests.performer import PullRequests
-from remediation_defs.delivery.pull_requests.reviews import PULL_REQUEST, patch_effects
 from remediation_defs.delivery.pull_requests.status import (
     COMMIT_STATUS,
     ProducerStatus,
     status_effect,
 )
+from remediation_defs.delivery.reviews import PULL_REQUEST, patch_effects
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.kind import Performer
@@ -30,7 +30,7 @@ def review_effects(
     services: Services, migration: Migration, impact: Impact, verification: Verification
 ) -> tuple[Effect, ...]:
     settings = services.settings
-    effects = patch_effects(settings, migration, verification)
+    effects = patch_effects(migration, verification, settings)
     if producer := SchemaChange.model_validate(migration.request.body).producer_pr:
         # First, so that the producer is held back before anything else can go wrong.
         pull = pull_address(producer, settings.github)

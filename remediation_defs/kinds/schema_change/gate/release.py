@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from remediation_defs.delivery.landing import Landing, landing
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
-    configured,
     current_round,
     fetch_hosted,
 )
-from remediation_defs.delivery.pull_requests.reviews import Review, reviews_in
+from remediation_defs.delivery.reviews import Review, configured, reviews_in
 from remediation_defs.model.patch import patches_for
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.settings.repositories import RepositorySettings
-from remediation_defs.model.stages import RolloutName
 from resources.git.checkout import is_url, pin, read_files
 from resources.git.merging import branch_tip, contains, trial_merge
 from resources.git.review_clone import ReviewClone
@@ -33,12 +32,14 @@ class Release:
 
 
 def read_release(services: Services, delivery: Delivery) -> Release:
-    """The base branches, with the open reviews merged in if all is to ship together."""
+    """The base branches, with the reviews merged in that are to ship with the change."""
     release, reviews = Release(), reviews_in(delivery)
     github = GitHub(services.settings.github, services.progress)
     for name in dict.fromkeys([*(r.repository for r in reviews), *delivery.plan.impact.commits]):
         own = [r for r in reviews if r.repository == name and r.released(delivery)]
-        _Repository(services, github, delivery, configured(services, name), own).add_to(release)
+        _Repository(services, github, delivery, configured(services.settings, name), own).add_to(
+            release
+        )
     return release
 
 
@@ -54,7 +55,6 @@ class _Repository:
         self._services, self._github, self._delivery = services, github, delivery
         self._settings, self._reviews = settings, reviews
         self._clone = ReviewClone.of(services.home, settings.name)
-        self._together = delivery.plan.verification.rollout is RolloutName.TOGETHER
         self._pin = pin(services.home, settings)
         self._hosted: Hosted | None = None
         name = next((r.github for r in reviews), settings.github and full_name(settings))
@@ -65,7 +65,7 @@ class _Repository:
 
     def add_to(self, release: Release) -> None:
         name = self._settings.name
-        commit = self._with_reviews() if self._together else self._base
+        commit = self._with_reviews()
         if commit is None:
             release.absent.update(c for review in self._reviews for c in review.consumers)
             release.waiting.append(f"The patch for {name} conflicts with {self._branch}.")
@@ -90,22 +90,20 @@ class _Repository:
             release.waiting.append(f"The checkout of {name} is behind GitHub. Pull {self._branch}.")
 
     def _landings(self, review: Review, commit: str) -> list[tuple[str, Landing]]:
-        patches = self._delivery.plan.verification.patches
-        whole = {p.path: p for p in patches if p.repository == self._settings.name}
-        released = review.released(self._delivery)
-        paths = [patch.path for patch in released]
-        files = read_files(self._services.home, self._settings, commit, paths)
+        read = partial(read_files, self._services.home, self._settings, commit)
         return [
-            (consumer, landing(files.get(part.path), whole[part.path], part))
-            for consumer in review.consumers
-            for part in patches_for(released, {consumer})
+            (consumer, landing(content, whole, own))
+            for content, whole, part in review.files(self._delivery, read)
+            for consumer in {name for splice in part.splices for name in splice.consumers}
+            for own in patches_for([part], {consumer})
         ]
 
     def _with_reviews(self) -> str | None:
         unmerged = [
             review
             for review in self._reviews
-            if any(state is not Landing.MERGED for _, state in self._landings(review, self._base))
+            if review.with_change
+            and any(state is not Landing.MERGED for _, state in self._landings(review, self._base))
         ]
         heads = [head for review in unmerged if (head := self._head(review))]
         if not heads:
@@ -125,7 +123,7 @@ class _Repository:
     def _why_absent(self, review: Review) -> str:
         name, base = self._settings.name, self._branch
         if not self._hosted:
-            if self._together:
+            if review.with_change:
                 return f"{name} lacks its patch. Fetch {review.branch} into it."
             return f"{review.branch} is not merged into {base} of {name}."
         current, merged = current_round(self._github, review, self._delivery.plan)
@@ -133,7 +131,9 @@ class _Repository:
             label = f"{review.github}#{pull.number}"
             if pull.state is PullState.CLOSED:
                 return f"{label} was closed without a merge. Reopen it."
-            return f"{label} {'lacks part of its patch' if self._together else 'is not merged'}."
+            return (
+                f"{label} {'lacks part of its patch' if review.with_change else 'is not merged'}."
+            )
         if merged:
             return (
                 f"{review.github}#{merged[-1].number} was merged, but {base} lacks part of its "

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from remediation_defs.delivery.owners import reserved_with
+from remediation_defs.delivery.reviews import reviews_in
 from remediation_defs.impact.gaps import listed
 from remediation_defs.kinds.schema_change.gate.expansion import Expansion
 from remediation_defs.kinds.schema_change.gate.inspection import Inspector, as_decided, recheck
@@ -37,6 +38,8 @@ def settle_gate(services: Services, delivery: Delivery, inspector: Inspector) ->
         summary = _count(delivery, unready)
         return Gate(open=False, summary=summary, waiting=(*waiting, *release.doubts))
     outcome = f" {_OPENED[rollout]}" if rollout else ""
+    if rollout is RolloutName.STAGED and any(r.with_change for r in reviews_in(delivery)):
+        outcome = " Release the contract step together with the patches that wait for it."
     return Gate(open=True, summary=_count(delivery, ()) + outcome)
 
 

@@ -1,0 +1,187 @@
+"""Splitting a plan's patches into reviews, in the order in which they have to land."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from remediation_defs.delivery.ties import tied_groups
+from remediation_defs.model.consumer import Finding, Verdict
+from remediation_defs.model.effect import Effect
+from remediation_defs.model.errors import Failure
+from remediation_defs.model.migration import Migration
+from remediation_defs.model.patch import FilePatch, patches_for
+from remediation_defs.model.plan import Delivery
+from remediation_defs.model.settings import Settings
+from remediation_defs.model.settings.repositories import RepositorySettings
+from remediation_defs.model.stages import RolloutName, Verification
+from remediation_defs.model.values import Value, digest_of
+from remediation_defs.report.diff import released_patches
+from resources.github.address import full_name
+
+BRANCH, PULL_REQUEST = "review_branch", "pull_request"  # kinds of effect
+_RELEASE = "release"  # the rollout's step whose patches ship with the producer's change
+
+
+class Review(Value):
+    """The patches that are reviewed as one: a pull request, or a branch without GitHub."""
+
+    name: str  # unique in a plan
+    repository: str
+    branch: str
+    github: str = ""
+    consumers: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()  # names of the reviews that must land before it
+    with_change: bool = False  # ships with the producer's change, so the gate awaits no merge
+
+    def part_of(self, patches: Iterable[FilePatch]) -> tuple[FilePatch, ...]:
+        within = (patch for patch in patches if patch.repository == self.repository)
+        return patches_for(within, set(self.consumers))
+
+    def released(self, delivery: Delivery) -> tuple[FilePatch, ...]:
+        return self.part_of(released_patches(delivery.plan.verification, delivery.decisions))
+
+    def files(
+        self, delivery: Delivery, read: Callable[[list[str]], Mapping[str, bytes]]
+    ) -> list[tuple[bytes | None, FilePatch, FilePatch]]:
+        """For each released file: its content as read, its whole patch, and this review's part."""
+        patches, parts = delivery.plan.verification.patches, self.released(delivery)
+        whole = {patch.path: patch for patch in patches if patch.repository == self.repository}
+        contents = read([part.path for part in parts])
+        return [(contents.get(part.path), whole[part.path], part) for part in parts]
+
+
+def branch_name(migration_id: str) -> str:
+    return f"remediation/{migration_id}"
+
+
+def patch_effects(
+    migration: Migration, verification: Verification, settings: Settings | None = None
+) -> tuple[Effect, ...]:
+    """Upstreams first: one for each review, and one for each held consumer's patch in it."""
+    reviews = list(_split(settings or Settings(), migration, verification))
+    ordered = _in_order(reviews, verification.findings)
+    return tuple(effect for review in ordered for effect in _effects(review, verification))
+
+
+def review_of(effect: Effect) -> Review:
+    return Review.model_validate(effect.intent["review"])
+
+
+def reviews_in(delivery: Delivery) -> list[Review]:
+    """Those of the plan, as it listed them, whatever the configuration says today."""
+    effects = (e for e in delivery.plan.effects if e.kind in (BRANCH, PULL_REQUEST))
+    return list(dict.fromkeys(map(review_of, effects)))
+
+
+def configured(settings: Settings, name: str) -> RepositorySettings:
+    for repository in settings.repositories:
+        if repository.name == name:
+            return repository
+    raise Failure("unknown_repository", f"remediation.yml no longer has the repository {name}.")
+
+
+def _split(
+    settings: Settings, migration: Migration, verification: Verification
+) -> Iterator[Review]:
+    branch, late = branch_name(migration.id), _with_change(verification)
+    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    hosted = {r.name: r for r in settings.repositories if r.github}
+    for name in sorted({patch.repository for patch in verification.patches}):
+        consumers = _consumers(name, verification)
+        groups = {"": consumers}
+        if name in hosted and settings.github.pull_requests == "per_consumer":
+            patches = [patch for patch in verification.patches if patch.repository == name]
+            tied = tied_groups(verification.findings, patches, consumers, _neighbours(patches))
+            groups = {_slug(names[group[0]], group[0]): group for group in tied}
+        elif early := tuple(each for each in consumers if each not in late):
+            groups = {"": early, "with-contract": tuple(c for c in consumers if c in late)}
+        for slug, group in groups.items():
+            yield Review(
+                name=f"{name}/{slug}" if slug else name,
+                repository=name,
+                branch=f"{branch}--{slug}" if slug else branch,
+                github=full_name(hosted[name]) if name in hosted else "",
+                consumers=group,
+                with_change=not late.isdisjoint(group),
+            )
+
+
+def _with_change(verification: Verification) -> set[str]:
+    """The consumers whose patches are wrong until the producer's last step ships."""
+    findings, patches = verification.findings, verification.patches
+    if verification.rollout is RolloutName.TOGETHER:
+        return {finding.consumer.id for finding in findings}
+    late = {name for step in verification.steps if step.name == _RELEASE for name in step.consumers}
+    edited = {name for patch in patches for splice in patch.splices for name in splice.consumers}
+    readers = edited & {f.consumer.id for f in findings if f.consumer.kind != "source"}
+    groups = tied_groups(findings, patches, readers, _neighbours(patches)) if late else ()
+    return late.union(*(group for group in groups if not late.isdisjoint(group)))
+
+
+def _slug(name: str, consumer_id: str) -> str:
+    words = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:40].strip("-")
+    return f"{words or 'part'}-{digest_of(consumer_id)[:6]}"
+
+
+def _consumers(repository: str, verification: Verification) -> tuple[str, ...]:
+    patches = (patch for patch in verification.patches if patch.repository == repository)
+    edited = {name for patch in patches for splice in patch.splices for name in splice.consumers}
+    return tuple(f.consumer.id for f in verification.findings if f.consumer.id in edited)
+
+
+def _neighbours(patches: Iterable[FilePatch]) -> Iterator[tuple[str, ...]]:
+    """Git cannot merge two branches that edit the same line, or lines next to each other."""
+    for patch in patches:
+        for first, second in pairwise(sorted(patch.splices, key=lambda s: (s.start, s.end))):
+            if (patch.before or "").count("\n", first.end, second.start) < 2:
+                yield (*first.consumers, *second.consumers)
+
+
+def _in_order(reviews: Sequence[Review], findings: Sequence[Finding]) -> Iterator[Review]:
+    """Where two read from each other, the one with the earliest consumer goes first."""
+    upstreams = {finding.consumer.id: finding.consumer.upstreams for finding in findings}
+    place = {name: index for index, name in enumerate(upstreams)}
+    waiting = sorted((r for r in reviews if r.consumers), key=lambda r: place[r.consumers[0]])
+    reads = {}
+    for review in waiting:
+        above = _ancestors(review.consumers, upstreams).difference(review.consumers)
+        sooner = (r for r in waiting if review.with_change or not r.with_change)
+        reads[review.name] = {r.name for r in sooner if not above.isdisjoint(r.consumers)}
+    done: list[str] = []
+    while waiting:
+        review = next((r for r in waiting if reads[r.name].issubset(done)), waiting[0])
+        waiting.remove(review)
+        after = tuple(name for name in done if name in reads[review.name])
+        yield review.model_copy(update={"after": after})
+        done.append(review.name)
+
+
+def _ancestors(consumers: Iterable[str], upstreams: Mapping[str, Sequence[str]]) -> set[str]:
+    found, stack = set[str](), list(consumers)
+    while stack:
+        new = set(upstreams.get(stack.pop(), ())) - found
+        found |= new
+        stack += new
+    return found
+
+
+def _effects(review: Review, verification: Verification) -> Iterator[Effect]:
+    def effect(target: str, what: str, patches: Sequence[FilePatch], condition: str = "") -> Effect:
+        content = digest_of({patch.path: (patch.before, patch.after) for patch in patches})
+        return Effect(
+            kind=PULL_REQUEST if review.github else BRANCH,
+            target=target,
+            summary=f"Put {what} in a draft pull request in {review.github}"
+            if review.github
+            else f"Commit {what} to a review branch of {review.repository}",
+            intent={"review": review.model_dump(mode="json"), "patch": content},
+            condition=condition,
+        )
+
+    if patches := review.part_of(released_patches(verification)):
+        yield effect(review.name, f"{len(patches)} file{'s' * (len(patches) > 1)}", patches)
+    for consumer in (f.consumer for f in verification.findings if f.verdict is Verdict.HELD):
+        if consumer.id in review.consumers:
+            patches = review.part_of(patches_for(verification.patches, {consumer.id}))
+            target = f"{review.repository}:{consumer.id}"
+            yield effect(target, f"the patch for {consumer.name}", patches, consumer.id)

@@ -1,0 +1,189 @@
+"""One hosted repository: GitHub's rules for it, and what its people do there."""
+
+import re
+from dataclasses import dataclass
+
+from tests.support.repos import commit, git
+
+
+class Refusal(Exception):
+    def __init__(self, status, message, error="", violation=False):
+        errors = {"errors": [{"code": "custom", "message": error}]} if error else {}
+        self.status, self.violation, self.body = status, violation, {"message": message, **errors}
+
+
+@dataclass
+class Pull:
+    number: int
+    branch: str
+    base: str
+    title: str
+    body: str
+    draft: bool
+    head: str
+    state: str = "open"
+    merge_commits: str = ""  # a range, once it is merged
+
+
+def _invalid(error, violation=False):
+    return Refusal(422, "Validation Failed", error, violation)
+
+
+def _only(given, *known):
+    if unknown := set(given) - set(known):
+        raise _invalid(f"unexpected {sorted(unknown)}", violation=True)
+
+
+class Repository:
+    def __init__(self, hub, name, source):
+        self.hub, self.name, self.owner = hub, name, name.partition("/")[0]
+        self.folder, self.url = hub.folder / f"{name}.git", f"{hub.url}/{name}.git"
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        git(source, "clone", "--quiet", "--bare", ".", str(self.folder))
+        self.pulls, self.statuses, self.has_drafts = [], [], True
+
+    def branches(self):
+        listed = git(self.folder, "for-each-ref", "--format=%(refname:short) %(objectname)")
+        return dict(line.split() for line in listed.splitlines())
+
+    def show(self, branch, path):
+        return git(self.folder, "show", f"{branch}:{path}")
+
+    def changed(self, pull):
+        return git(self.folder, "diff", "--name-only", f"{pull.base}...{pull.branch}").split()
+
+    def link(self, pull):
+        return f"{self.hub.url}/{self.name}/pull/{pull.number}"
+
+    def status(self, pull):
+        """What the pull request's current head shows."""
+        head = self.branches()[pull.branch]
+        shown = [(s["state"], s["description"]) for s in self.statuses if s["sha"] == head]
+        return shown[-1] if shown else None
+
+    def push(self, branch, files):
+        """A person's commit. A new branch starts from main."""
+        work = self._work(branch if branch in self.branches() else "main")
+        commit(work, files)
+        git(work, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
+
+    def propose(self, branch, files):
+        """A person's pull request."""
+        self.push(branch, files)
+        self._create({"head": branch, "base": "main", "title": branch})
+        return self.pulls[-1]
+
+    def merge(self, pull, method="merge", delete_branch=True):
+        work, pull.head = self._work(pull.base), self.branches()[pull.branch]
+        before = git(work, "rev-parse", "HEAD")
+        if method == "rebase":
+            git(work, "cherry-pick", "--no-rerere-autoupdate", f"HEAD..{pull.head}")
+        elif method == "squash":
+            git(work, "merge", "--quiet", "--squash", pull.head)
+            commit(work, {}, pull.title)
+        else:
+            git(work, "merge", "--quiet", "--no-ff", "--no-edit", pull.head)
+        gone = [f":{pull.branch}"] * delete_branch
+        git(work, "push", "--quiet", "origin", f"HEAD:refs/heads/{pull.base}", *gone)
+        pull.state, pull.merge_commits = "closed", f"{before}..{git(work, 'rev-parse', 'HEAD')}"
+
+    def revert(self, pull):
+        """Of one that was squashed or rebased."""
+        work = self._work(pull.base)
+        git(work, "revert", "--no-edit", pull.merge_commits)
+        git(work, "push", "--quiet", "origin", f"HEAD:refs/heads/{pull.base}")
+
+    def _work(self, branch):
+        work = self.folder.with_suffix(".work")
+        if not work.exists():
+            git(self.folder, "clone", "--quiet", ".", str(work))
+        git(work, "fetch", "--quiet")
+        git(work, "switch", "--quiet", "--detach", f"origin/{branch}")
+        return work
+
+    def answer(self, method, path, given):
+        line = f"{method} {path}"
+        if line == "GET ":
+            facts = {"clone_url": self.url, "default_branch": "main", "url": self._api()}
+            return 200, {"full_name": self.name, "owner": {"login": self.owner}, **facts}
+        if line == "GET /pulls":
+            return 200, self._list(given)
+        if line == "POST /pulls":
+            return 201, self._create(given)
+        if found := re.fullmatch(r"(GET|PATCH) /pulls/(\d+)", line):
+            if not 0 < int(found[2]) <= len(self.pulls):
+                raise Refusal(404, "Not Found")
+            return 200, self._edit(self.pulls[int(found[2]) - 1], given)
+        if found := re.fullmatch(r"(GET|POST) /statuses/([0-9a-f]{40})", line):
+            if method == "POST":
+                return 201, self._add_status(found[2], given)
+            return 200, [status for status in reversed(self.statuses) if status["sha"] == found[2]]
+        raise Refusal(404, "Not Found", violation=True)
+
+    def _api(self):
+        return f"{self.hub.api_url}/repos/{self.name}"
+
+    def _list(self, query):
+        _only(query, "state", "head")
+        owner, _, branch = query.get("head", "").partition(":")
+        return [
+            self._json(pull)
+            for pull in reversed(self.pulls)
+            if query.get("state", "open") in ("all", pull.state)
+            and (not branch or (owner, branch) == (self.owner, pull.branch))
+        ]
+
+    def _create(self, given):
+        _only(given, "head", "base", "title", "body", "draft")
+        self._check_text(given)
+        branch, base, tips = given["head"], given["base"], self.branches()
+        if branch not in tips or base not in tips:
+            raise _invalid("head or base is invalid", violation=True)
+        if any(pull.branch == branch and pull.state == "open" for pull in self.pulls):
+            raise _invalid(f"A pull request already exists for {self.owner}:{branch}.")
+        if not git(self.folder, "rev-list", f"{base}..{branch}"):
+            raise _invalid(f"No commits between {base} and {branch}", violation=True)
+        if (draft := given.get("draft", False)) and not self.has_drafts:
+            raise _invalid("Draft pull requests are not supported in this repository.")
+        title, body = given["title"], given.get("body", "")
+        self.pulls.append(Pull(len(self.pulls) + 1, branch, base, title, body, draft, tips[branch]))
+        return self._json(self.pulls[-1])
+
+    def _edit(self, pull, given):
+        _only(given, "body", "state")
+        self._check_text(given)
+        if "state" in given and pull.merge_commits:
+            raise _invalid("state cannot be changed after a merge", violation=True)
+        pull.body, pull.state = given.get("body", pull.body), given.get("state", pull.state)
+        return self._json(pull)
+
+    def _check_text(self, given):
+        if len(given.get("body", "")) > 65_536 or len(given.get("title", "")) > 256:
+            raise _invalid("body or title is too long", violation=True)
+
+    def _add_status(self, sha, given):
+        _only(given, "state", "description", "context")
+        text = given["description"]
+        if given["state"] not in ("pending", "success", "failure", "error"):
+            raise _invalid("state is not included in the list", violation=True)
+        if len(text) > 140 or any(ord(character) > 0xFFFF for character in text):
+            raise _invalid("description is too long, or has 4-byte Unicode", violation=True)
+        git(self.folder, "cat-file", "-e", sha)
+        self.statuses.append({"sha": sha, **given})
+        return self.statuses[-1]
+
+    def _json(self, pull):
+        if pull.state == "open":
+            pull.head = self.branches().get(pull.branch, pull.head)
+        return {
+            "url": f"{self._api()}/pulls/{pull.number}",
+            "html_url": self.link(pull),
+            "number": pull.number,
+            "state": pull.state,
+            "draft": pull.draft,
+            "title": pull.title,
+            "body": pull.body or None,
+            "merged_at": "2025-02-02T09:00:00Z" if pull.merge_commits else None,
+            "head": {"ref": pull.branch, "sha": pull.head},
+            "base": {"ref": pull.base},
+        }

@@ -1,0 +1,147 @@
+"""A strict stand-in for GitHub Enterprise on loopback: its REST API, and git over HTTP.
+
+Repositories are real bare ones behind `git http-backend`. A request that GitHub would not
+understand, or that we must never make (such as a merge), is refused and kept in `violations`.
+"""
+
+import base64
+import json
+import os
+import re
+import subprocess
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from tests.support.github.repository import Refusal, Repository
+
+TOKEN = "ghp_standInTokenForTests"
+_API = re.compile(r"/api/v3/repos/([^/]+/[^/]+)(/.*)?")
+_GIT = re.compile(r"/([^/]+/[^/]+)\.git/.*")
+_PAGE = 2  # whatever is asked for, so that every list is paged
+
+
+@dataclass
+class Fault:
+    """Answers matching requests with an error, before or after they take effect."""
+
+    request: str  # a pattern for `METHOD path`
+    status: int
+    message: str = "Server Error"
+    headers: dict = field(default_factory=dict)
+    times: int = 1
+    after: bool = False
+
+
+class StandIn:
+    def __init__(self, folder, url):
+        self.folder, self.url, self.api_url = folder, url, f"{url}/api/v3"
+        self.repositories, self.faults, self.requests, self.violations = {}, [], [], []
+
+    def add(self, name, source):
+        """Host a copy of a local repository as `owner/name`."""
+        self.repositories[name] = Repository(self, name, source)
+        return self.repositories[name]
+
+    def fail(self, *arguments, **options):
+        self.faults.append(Fault(*arguments, **options))
+
+    def writes(self):
+        return [r for r in self.requests if not r.startswith("GET") and "upload-pack" not in r]
+
+    def answer(self, method, target, headers, body):
+        line = f"{method} {target}"
+        self.requests.append(line)
+        if TOKEN in target:
+            self.violations.append(f"the token is in {line}")
+        fault = next((f for f in self.faults if f.times and re.search(f.request, line)), None)
+        if not fault or fault.after:
+            try:
+                response = self._route(method, urlsplit(target), headers, body)
+            except Refusal as refusal:
+                if refusal.violation:
+                    self.violations.append(f"{line}: {refusal.body}")
+                response = refusal.status, {}, refusal.body
+        if fault:
+            fault.times -= 1
+            return fault.status, fault.headers, {"message": fault.message}
+        return response
+
+    def _route(self, method, url, headers, body):
+        if _GIT.fullmatch(url.path):
+            return self._git(method, url, headers, body)
+        found = _API.fullmatch(url.path)
+        if not found:
+            raise Refusal(404, "Not Found", violation=True)
+        if headers.get("Authorization") not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
+            raise Refusal(401, "Bad credentials")
+        if not (repository := self.repositories.get(found[1].lower())):
+            raise Refusal(404, "Not Found")
+        query = dict(parse_qsl(url.query))
+        page, _ = int(query.pop("page", 1)), query.pop("per_page", None)
+        given = json.loads(body) if body else query
+        status, result = repository.answer(method, found[2] or "", given)
+        if not isinstance(result, list):
+            return status, {}, result
+        following = f"{self.url}{url.path}?{urlencode(query | {'page': page + 1})}"
+        link = {"Link": f'<{following}>; rel="next"'} if len(result) > page * _PAGE else {}
+        return status, link, result[(page - 1) * _PAGE : page * _PAGE]
+
+    def _git(self, method, url, headers, body):
+        basic = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+        if headers.get("Authorization") != f"Basic {basic}":
+            return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
+        request = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": headers.get("Git-Protocol", ""),
+            "REMOTE_USER": "token",
+            "REQUEST_METHOD": method,
+            "PATH_INFO": url.path,
+            "QUERY_STRING": url.query,
+            "CONTENT_TYPE": headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": headers.get("Content-Encoding", ""),
+        }
+        done = subprocess.run(["git", "http-backend"], input=body, env=request, capture_output=True)
+        head, _, content = done.stdout.partition(b"\r\n\r\n")
+        sent = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return int(sent.pop("Status", "200").split()[0]), sent, content
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def _serve(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, headers, content = self.server.stand_in.answer(
+            self.command, self.path, self.headers, body
+        )
+        if not isinstance(content, bytes):
+            headers = {"Content-Type": "application/json", **headers}
+            content = json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(content)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = _serve
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def running_github(folder):
+    """Fails the test, on the way out, if any request was a violation."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.stand_in = StandIn(folder, f"http://127.0.0.1:{server.server_port}")
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield server.stand_in
+        finally:
+            server.shutdown()
+            thread.join()
+    assert server.stand_in.violations == []
