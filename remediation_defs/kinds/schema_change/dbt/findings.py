@@ -1,15 +1,14 @@
 """A draft as the findings and patches that a plan shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry
 from remediation_defs.kinds.schema_change.dbt.edits import line_of
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
-from remediation_defs.kinds.schema_change.dbt.jinja import without_comments
+from remediation_defs.kinds.schema_change.dbt.idle_code import idle_code
 from remediation_defs.kinds.schema_change.dbt.patches import file_patches
 from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
 from remediation_defs.kinds.schema_change.reasons import MEANINGS, NEXT_STEPS, Reason
-from remediation_defs.kinds.schema_change.sql.names import word_pattern
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.values import digest_of
@@ -21,7 +20,7 @@ def findings_of(bench: Workbench, draft: Draft) -> tuple[Finding, ...]:
         # A changed source is a consumer only as far as its own YAML goes.
         if members[key].kind != "source" or entry.edits or entry.hold:
             found.append(_finding(bench, members[key], entry))
-    return (*found, *_uncalled_macros(bench, draft))
+    return (*found, *idle_code(bench, draft))
 
 
 def patches_of(bench: Workbench, draft: Draft) -> tuple[FilePatch, ...]:
@@ -88,38 +87,3 @@ def _finding(bench: Workbench, member: Member, entry: Entry) -> Finding:
         notes=entry.notes,
         outputs=entry.shift.outputs if entry.shift else {},
     )
-
-
-def _uncalled_macros(bench: Workbench, draft: Draft) -> Iterator[Finding]:
-    graph = bench.graph
-    shifts = draft.shifts(graph, bench.roots)
-    for unit in graph.units:
-        for macro in unit.code.uncalled():
-            named = {
-                graph.key(node.relation) for _, node in unit.calls(macro.code) if node.relation
-            }
-            read = [shifts[key] for key in (named | graph.mentions(macro.code)) & shifts.keys()]
-            words = [name for s in read for name in (*s.outputs, *s.retyped)]
-            words += [s.relation.name for s in read if s.moved_to and not named]
-            if match := word_pattern(words).search(without_comments(macro.code)):
-                file, path = (
-                    bench.runner.reader(unit)(macro.path) or "",
-                    unit.project.in_repository(macro.path),
-                )
-                yield Finding(
-                    consumer=Consumer(
-                        id=macro.unique_id,
-                        name=macro.name,
-                        kind="macro",
-                        unique_id=macro.unique_id,
-                        evidence="column",
-                        repository=unit.project.repository,
-                        path=path,
-                    ),
-                    verdict=Verdict.HELD,
-                    reason=Reason.UNCALLED_MACRO,
-                    detail=f"No node calls it, but it names a changed table and {match[0]}.",
-                    next_step=NEXT_STEPS[Reason.UNCALLED_MACRO],
-                    file=path,
-                    line=line_of(file, file.find(macro.code) + match.start()),
-                )

@@ -107,7 +107,8 @@ class Search:
             reason = Reason.VALUES_CHANGE if self.retyped else Reason.ROWS_DIFFER
             self._note(reason, described(rows.difference, expected.rows))
             return False
-        if solution.equivalent or rows.proved:
+        is_test = self._template.member.kind == "test"  # for which no rows is the right result
+        if solution.equivalent or rows.proved or (is_test and expected and self._readable):
             return True
         # Without rows to show, only a repair that is right by construction will do.
         losses = [
@@ -133,6 +134,8 @@ class Search:
         """Stored tables keep their types, and text does not sort or compare as numbers do."""
         if self._template.member.stateful or not self._judge.goal.runs:
             return True
+        if self._template.member.kind == "test":
+            return False
         schemas = self._trace.schemas
         return any(
             _family(schemas.old_type((key, name))) != _family(new)

@@ -149,12 +149,13 @@ class Template:
         for part in jinja.scan(file):
             for literal in jinja.strings(file, part):
                 value, offsets = jinja.string_value(file, literal)
-                if value == text:
+                if text in (value, value.removesuffix("\n")):
                     yield _in_file(node.path, file, offsets, file[literal[0]])
         if self.member.unit.code.only_hook(node, text):
             for path in filter(None, (node.yaml_path, _PROJECT_FILE)):
-                for site in value_sites(self.read, path, text):
-                    yield from _in_yaml(site)
+                for written in (text, f"{text}\n"):  # dbt drops a block scalar's last newline
+                    for site in value_sites(self.read, path, written):
+                        yield from _in_yaml(site)
 
 
 def _splice(cut: Cut) -> Splice:
