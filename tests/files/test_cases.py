@@ -31,6 +31,15 @@ def test_each_case_gets_its_verdict_and_only_its_marked_edits(shop, tmp_path, na
     check(shop, tmp_path, CASES[name])
 
 
+@pytest.mark.parametrize(
+    "name", [n for n, c in CASES.items() if c.before != c.after and c.change in ("rename", "move")]
+)
+def test_a_second_pass_changes_nothing(shop, tmp_path, name):
+    repairs = repair_files(*shop.inputs(tmp_path, CASES[name], CASES[name].after))
+    assert {f.verdict for f in repairs.findings} == {Verdict.UNAFFECTED}, repairs.findings
+    assert repairs.patches == ()
+
+
 @pytest.mark.parametrize("name", [n for n, case in CASES.items() if case.before != case.after])
 def test_a_byte_order_mark_and_crlf_survive(shop, tmp_path, name):
     check(shop, tmp_path, CASES[name].as_saved_on_windows())

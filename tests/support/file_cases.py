@@ -34,6 +34,7 @@ create table mart.fragile as select 1 as one;
 ORDERS = Relation("shop", "raw", "orders")
 CHANGES = {
     "rename": {"renamed": {"user_id": "customer_id"}},
+    "name": {"renamed": {"status": "name"}},
     "time": {"renamed": {"created_at": "placed_at"}},
     "empty": {"renamed": {"note": "remark"}},
     "swap": {"renamed": {"id": "user_id", "user_id": "id"}},

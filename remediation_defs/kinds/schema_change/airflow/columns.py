@@ -76,10 +76,10 @@ class Tables:
         keywords = dict(call.keywords)
         if call.name in _BY_POSITION:
             places = (None, "table") if call.name == "copy_from" else ("table", None, "fields")
-            given = zip(
+            placed = zip(
                 places[: 3 if call.name == "insert_rows" else 2], call.arguments, strict=False
             )
-            keywords.update({place: value for place, value in given if place})
+            keywords.update({place: value for place, value in placed if place})
             keywords.setdefault("table", keywords.get("name"))
         elif not any(map(TABLE_KEY.fullmatch, keywords)):
             dotted = (a for a in call.arguments if isinstance(a, Traced) and "." in a.text)

@@ -176,8 +176,10 @@ class _Interpreter(Expressions):
         value = self.value(node.value, scope)
         if isinstance(node, cst.AugAssign):
             value = self.operate(node.operator, [self.value(node.target, scope), value])
-        holders = node.targets if isinstance(node, cst.Assign) else [node]
-        for target in (holder.target for holder in holders):
+        targets = (
+            [t.target for t in node.targets] if isinstance(node, cst.Assign) else [node.target]
+        )
+        for target in targets:
             self.assign(target, value, scope)
             if isinstance(target, cst.Name):
                 self.program.now.named.append((target.value, value))

@@ -96,7 +96,9 @@ def item_of(value: Value, key: Value) -> Value:
     if isinstance(value, Pairs) and value.items:
         return either(v for _, v in value.items) if name is None else value.by_name().get(name)
     if isinstance(value, list) and value:
-        return value[int(name)] if name in map(str, range(len(value))) and name else either(value)
+        return {str(number): each for number, each in enumerate(value)}.get(
+            name or "", either(value)
+        )
     return None
 
 

@@ -24,6 +24,7 @@ _DETAILS: dict[str, str] = {
     Reason.READ_ALIASED: "It reads the table under today's column names.",
     Reason.COLUMN_REMOVED: "A column that it never used was taken out.",
     Reason.EDITED: "It uses the new name, and gives the same names as before.",
+    Reason.ALREADY_MIGRATED: "It already uses the new name.",
     Reason.VALUES_UNCHANGED: "It gives the same rows with the new type.",
     Reason.NOT_USED: "It reads the table, but nothing in it depends on the change.",
     Reason.INPUTS_UNCHANGED: "What it reads keeps its names and values.",
@@ -112,6 +113,8 @@ def locate(
 def _reason(case: Case, estate: Estate) -> str:
     if case.edits:
         return next(reason for reason in _DETAILS if reason in case.proposal.reasons)
+    if case.proposal.migrated:
+        return Reason.ALREADY_MIGRATED
     if case.reader.needs:
         return Code.FIELD_NAMES_KEPT
     if case.proposal.retyped:

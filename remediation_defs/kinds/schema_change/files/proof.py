@@ -1,7 +1,7 @@
 """Proving that a reader's patched statements do afterwards what its originals do today."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from remediation_defs.kinds.schema_change.files.codes import Code
 from remediation_defs.kinds.schema_change.files.proposals import Proposal, equivalent
@@ -56,17 +56,31 @@ def prove(old: Sequence[Query], new: Sequence[Query], proposal: Proposal, scene:
             detail = "The edit does not keep its meaning."
             return Evidence(Hold(Reason.NO_SAFE_EDIT, detail, case.old.sql.spot()))
     to_run = {n: case for n, case in checked.items() if case.at_risk or not case.old.fragment}
-    if not to_run:
+    if not (to_run or proposal.migrated):
         return evidence
     script = {n: case for n, case in cases.items() if n in to_run or sets_up(case.old)}
     try:
-        sandbox = staged(scene, [case.old for case in script.values()])
+        sandbox = staged(scene, [case.old for case in script.values()], proposal.reads)
     except BadInput as error:
         if error.code != Reason.NO_SANDBOX:
             raise
         risky = any(case.at_risk for case in to_run.values())
         return Evidence(Hold(Reason.NO_SANDBOX, error.message)) if risky else evidence
-    return _Trial(sandbox, scene, script).judge(to_run, evidence)
+    if not proposal.migrated:
+        return _Trial(sandbox, scene, script).judge(to_run, evidence)
+    if hold := _fails_afterwards({n: new[n] for n in sorted(proposal.migrated)}, scene):
+        return Evidence(hold)
+    evidence = _Trial(sandbox, scene, script).judge(to_run, evidence)
+    return replace(evidence, proofs=evidence.proofs & {Proof.BUILDS})
+
+
+def _fails_afterwards(queries: dict[int, Query], scene: Scene) -> Hold | None:
+    """Statements that already use the new names have no original to be compared with."""
+    for number, result in run(staged(scene, queries.values()), AFTER, queries).items():
+        if result.error:
+            detail = f"It fails after the change: {result.error}"
+            return Hold(Reason.BUILD_FAILS, detail, queries[number].sql.spot())
+    return None
 
 
 def _binds_alike(case: _Case, scene: Scene) -> bool:

@@ -11,6 +11,8 @@ from remediation_defs.kinds.schema_change.files.statements import name_parts, wi
 from remediation_defs.kinds.schema_change.files.traced import HOLE, Mode
 from remediation_defs.kinds.schema_change.reasons import Reason
 from remediation_defs.kinds.schema_change.sql.bind import bind
+from remediation_defs.kinds.schema_change.sql.binding import Binding
+from remediation_defs.kinds.schema_change.sql.names import word_pattern
 from remediation_defs.kinds.schema_change.sql.repair import (
     SqlRepair,
     depends_on_retyped,
@@ -35,6 +37,7 @@ class Proposal:
     relevant: set[int] = field(default_factory=set)  # the queries that read a watched relation
     retyped: set[int] = field(default_factory=set)  # and those that only rows can clear
     edited: set[int] = field(default_factory=set)  # those that have edits of their own
+    migrated: set[int] = field(default_factory=set)  # those that already use the new names
     skipped: set[int] = field(default_factory=set)  # unreadable, but renamed through other fields
 
 
@@ -53,6 +56,10 @@ def propose(
         if HOLE in code or repair.reason is Reason.UNREADABLE_SQL:
             proposal.reads |= estate.mentioned(code)
             proposal.holds += _unbound(query, code, reader, estate)
+            continue
+        if migrated := _migrated(query.sql.text, estate.scene.schemas):
+            proposal.reads |= migrated
+            proposal.migrated.add(number)
             continue
         proposal.holds += _lookalikes(query, code, estate)
         proposal.holds += _quoted_names(query, code, estate.changed - repair.reads, estate)
@@ -85,6 +92,28 @@ def _repair(query: Query, schemas: Schemas, cast: bool) -> SqlRepair:
             retyped = depends_on_retyped(binding, schemas)
             return SqlRepair(repair.reads, Reason.EDITED, rewrites, None, retyped)
     return repair
+
+
+def _migrated(text: str, schemas: Schemas) -> set[Relation]:
+    """The changed tables that it reads, if it knows them by their new names alone."""
+    moves = (shift.moved_to for shift in schemas.shifts.values() if shift.moved_to)
+    if not word_pattern([*schemas.new_names, *moves]).search(text):
+        return set()
+    today, after = bind(text, schemas), bind(text, schemas, after=True)
+    # A name that means something today would be captured, not migrated.
+    bound = {use.token for use in today.uses if use.token}
+    new = {use.token for use in after.uses if use.field.name in schemas.new_names}
+    return set() if _renamed(today, schemas) or bound & new else _renamed(after, schemas)
+
+
+def _renamed(binding: Binding, schemas: Schemas) -> set[Relation]:
+    origins = {f.origin for f in (*binding.outputs, *(use.field for use in binding.uses))}
+    reads = {read.key for read in binding.reads}
+    return {
+        key
+        for key, shift in schemas.shifts.items()
+        if (shift.moved_to and key in reads) or any((key, old) in origins for old in shift.renamed)
+    }
 
 
 def _only_borrows(query: Query, code: str, estate: Estate) -> bool:

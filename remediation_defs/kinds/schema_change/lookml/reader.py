@@ -71,8 +71,8 @@ def _read_view(view: Definition, writer: Writer, project: Project) -> None:
         writer.reader.files |= {block.path for block in stage.walk()}
         for derived in stage.children("derived_table"):
             _read_statements(derived, view.name, views, writer)
-            for source in derived.children("explore_source"):
-                explore = project.find("explore", source.name, view.path)
+            for native in derived.children("explore_source"):
+                explore = project.find("explore", native.name, view.path)
                 writer.reader.needs += [explore.key] if explore else []
         tables = writer.tables(stage)
         for table in tables if not stage.children("derived_table") else ():
