@@ -1,6 +1,7 @@
 """Loads the raw tables in two batches and runs dbt after each: `history.py WAREHOUSE PROJECT...`.
 
 So snapshots have closed rows, and incremental models hold rows that a rebuild would not give.
+With `-` for the warehouse, it loads nothing and runs dbt once.
 """
 
 import sys
@@ -15,19 +16,29 @@ from dbt.cli.main import dbtRunner
 LOADS = [Path(__file__).parent / "raw" / name for name in ("first_load.sql", "second_load.sql")]
 
 
-def build(warehouse: Path, projects: list[Path]) -> None:
+def build(warehouse: Path | None, projects: list[Path]) -> None:
     manifests: dict[Path, Any] = {}
     with TemporaryDirectory() as scratch:
-        for load in LOADS:
-            with duckdb.connect(warehouse) as connection:
-                connection.execute(load.read_text(encoding="utf-8"))
-            for project in projects:
+
+        def run(chosen: list[Path]) -> None:
+            for project in chosen:
                 if project not in manifests:
                     manifests[project] = _dbt(project, scratch, None, "parse")
                 skipped = ("--exclude-resource-types", "test", "unit_test")
                 _dbt(project, scratch, manifests[project], "build", *skipped)
+
+        if warehouse:
+            _execute(warehouse, LOADS[0].read_text(encoding="utf-8"))
+            run(projects[:1])  # only the first project keeps history
+            _execute(warehouse, LOADS[1].read_text(encoding="utf-8"))
+        run(projects)
+    if warehouse:
+        _execute(warehouse, "checkpoint")
+
+
+def _execute(warehouse: Path, sql: str) -> None:
     with duckdb.connect(warehouse) as connection:
-        connection.execute("checkpoint")
+        connection.execute(sql)
 
 
 def _dbt(project: Path, scratch: str, manifest: Any, *command: str) -> Any:
@@ -41,4 +52,4 @@ def _dbt(project: Path, scratch: str, manifest: Any, *command: str) -> Any:
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1]), [Path(argument) for argument in sys.argv[2:]])
+    build(None if sys.argv[1] == "-" else Path(sys.argv[1]), list(map(Path, sys.argv[2:])))

@@ -4,20 +4,33 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from remediation_defs.model.errors import BadInput, Failure
+from remediation_defs.model.settings.approvals import ApprovalSettings, Reservation
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.git.command import git
 
 PACKAGE = Path(__file__).parent
 WAREHOUSE = "warehouse.duckdb"  # beside the repositories, where their profiles look for it
+# What only a catalog knows of: dashboards, an ML feature and model, and the DAG's tag and owner.
+CATALOG_RECORDS = PACKAGE / "catalog.json"
+# The CRM may take the old name to mean something else, so the export's owner decides.
+APPROVALS = ApprovalSettings(
+    reserved=(Reservation(tag="identity", reason="Another system matches people on it."),)
+)
 
 # What each folder of repositories/ holds. dbt projects come after those whose tables they read.
 _REPOSITORIES = (
     RepositorySettings(
         name="shop", location="", dbt=(DbtSettings(profiles_dir=".", target="dev"),)
     ),
+    RepositorySettings(
+        name="growth", location="", dbt=(DbtSettings(profiles_dir=".", target="dev"),)
+    ),
+    RepositorySettings(name="pipelines", location="", airflow=("dags",)),
+    RepositorySettings(name="looker", location="", lookml=(".",)),
 )
 _MARK = ".estate"
 _READY = "ready\n"
@@ -55,12 +68,33 @@ def create_estate(folder: Path, *, fresh: bool = False) -> tuple[RepositorySetti
             (folder / name).unlink(missing_ok=True)
         for repository in repositories:
             _make_repository(PACKAGE / "repositories" / repository.name, Path(repository.location))
-        _build_warehouse(folder, repositories)
+        _run_dbt(repositories, str(folder / WAREHOUSE))
         mark.write_text(_READY)
     except OSError as error:
         message = f"Cannot write the demo estate to {folder}: {error.strerror}."
         raise Failure("estate_not_built", message, "Choose another folder.") from error
     return repositories
+
+
+def merge(checkout: Path, source: Path, branch: str) -> None:
+    """Squash a review branch into a repository of the estate, as its team would."""
+    git(checkout, "fetch", "--quiet", "--", str(source), branch, env=_GIT)
+    git(checkout, "merge", "--quiet", "--squash", "FETCH_HEAD", env=_GIT)
+    git(checkout, "commit", "--quiet", "--reuse-message=FETCH_HEAD", env=_GIT)
+
+
+def alter(folder: Path, statements: Iterable[str]) -> None:
+    """Run the producer's DDL on the estate's warehouse, as the producer would."""
+    import duckdb
+
+    with duckdb.connect(folder / WAREHOUSE) as warehouse:
+        for statement in statements:
+            warehouse.execute(statement)
+
+
+def rebuild(repositories: tuple[RepositorySettings, ...]) -> None:
+    """One more dbt run of each project, with no new rows."""
+    _run_dbt(repositories, "-")
 
 
 def _make_repository(template: Path, checkout: Path) -> None:
@@ -77,13 +111,13 @@ def _make_repository(template: Path, checkout: Path) -> None:
     git(checkout, "commit", "--quiet", "--message", "Start the repository", env=_GIT)
 
 
-def _build_warehouse(folder: Path, repositories: tuple[RepositorySettings, ...]) -> None:
+def _run_dbt(repositories: tuple[RepositorySettings, ...], warehouse: str) -> None:
     """In a process of its own, because dbt keeps global state and its lock on the file."""
     projects = [str(Path(r.location, project.path)) for r in repositories for project in r.dbt]
     environment = {name: v for name, v in os.environ.items() if not name.startswith("DBT_")}
     try:
         done = subprocess.run(
-            [sys.executable, "-P", str(PACKAGE / "history.py"), str(folder / WAREHOUSE), *projects],
+            [sys.executable, "-P", str(PACKAGE / "history.py"), warehouse, *projects],
             env=environment | {"DO_NOT_TRACK": "1"},
             capture_output=True,
             text=True,

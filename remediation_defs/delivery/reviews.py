@@ -183,5 +183,5 @@ def _effects(review: Review, verification: Verification) -> Iterator[Effect]:
     for consumer in (f.consumer for f in verification.findings if f.verdict is Verdict.HELD):
         if consumer.id in review.consumers:
             patches = review.part_of(patches_for(verification.patches, {consumer.id}))
-            target = f"{review.repository}:{consumer.id}"
+            target = f"{review.repository}:{consumer.id.removeprefix(f'{review.repository}:')}"
             yield effect(target, f"the patch for {consumer.name}", patches, consumer.id)

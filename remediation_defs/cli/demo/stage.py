@@ -8,7 +8,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from dbt_estate.setup import create_estate
+from dbt_estate.setup import APPROVALS, create_estate
 from remediation_defs.cli.context import out, print_error, progress
 from remediation_defs.cli.main import build_app
 from remediation_defs.model.errors import BadInput, Failure, RemediationError
@@ -34,12 +34,13 @@ class Stage:
         home = Home(folder.expanduser().resolve())
         _empty(home.root)
         os.environ[HOME_VARIABLE] = str(home.root)
-        progress("Building the demo estate: a git repository, and a warehouse made by dbt")
+        progress("Building the demo estate: four git repositories, and a warehouse made by dbt")
         estate = home.root / "estate"
         settings = Settings(
             repositories=create_estate(estate),
             # Named, so that a DataHub server in the user's environment gets none of our writes.
             catalog=CatalogSettings(backend="embedded"),
+            approvals=APPROVALS,
             repair=RepairSettings(companion_yaml=True),
         )
         save_settings(home, settings)

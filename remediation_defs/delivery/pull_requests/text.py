@@ -7,7 +7,13 @@ from remediation_defs.delivery.reviews import Review, reviews_in
 from remediation_defs.model.consumer import Decision, Verdict
 from remediation_defs.model.plan import Delivery, Plan
 from remediation_defs.report.escape import markdown, one_line
-from remediation_defs.report.markdown import bullets, findings_table, steps_text, table
+from remediation_defs.report.markdown import (
+    bullets,
+    evidence_text,
+    findings_table,
+    steps_text,
+    table,
+)
 from remediation_defs.report.standing import blind_spots, notes, with_verdict
 
 _START, _END = "<!-- remediation: {} -->", "<!-- /remediation -->"
@@ -64,7 +70,9 @@ def _blocks(delivery: Delivery, review: Review, links: Mapping[str, str]) -> Ite
     ]
     sections = {
         "Before this lands": "\n".join(_prerequisites(delivery, review, others, links)),
-        "What changes, and the proof": findings_table(here),
+        "What changes, and the proof": "\n\n".join(
+            filter(None, (findings_table(here), evidence_text(here)))
+        ),
         "Also in this migration": "\n".join(related),
         "Held for a decision": _held(delivery),
         f"Rollout: {verification.rollout}": steps_text(verification),

@@ -1,0 +1,7 @@
+connection: "warehouse"
+
+include: "/views/*.view.lkml"
+
+explore: orders {
+  description: "Orders, and who placed them."
+}
