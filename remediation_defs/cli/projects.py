@@ -22,6 +22,8 @@ class ProjectOptions:
     vars: dict[str, Any]
     profiles_dir: str
     env: tuple[str, ...]
+    manifest: Path | None = None
+    catalog: Path | None = None
 
     @classmethod
     def parse(
@@ -41,7 +43,12 @@ class ProjectOptions:
 
 def with_project(home: Home, settings: Settings, folder: Path, options: ProjectOptions) -> Settings:
     found = describe_checkout(
-        folder, target=options.target, profiles_dir=options.profiles_dir, vars=options.vars
+        folder,
+        target=options.target,
+        profiles_dir=options.profiles_dir,
+        vars=options.vars,
+        manifest=options.manifest,
+        catalog=options.catalog,
     )
     repositories = list(settings.repositories)
     places = [str((home.root / Path(r.location).expanduser()).resolve()) for r in repositories]
@@ -64,10 +71,13 @@ def _free_name(repository: RepositorySettings, settings: Settings) -> str:
 
 def _updated(old: DbtSettings, new: DbtSettings, options: ProjectOptions) -> DbtSettings:
     """Only an option that was given replaces what the file says."""
+    keeps_artifacts = old.manifest and not (options.manifest or options.target)
     return old.model_copy(
         update={
             "target": new.target if options.target else old.target,
             "profiles_dir": new.profiles_dir if options.profiles_dir else old.profiles_dir,
+            "manifest": old.manifest if keeps_artifacts else new.manifest,
+            "catalog": new.catalog or (old.catalog if keeps_artifacts else ""),
             "vars": old.vars | options.vars,
             "env": tuple(dict.fromkeys((*old.env, *new.env, *options.env))),
         }

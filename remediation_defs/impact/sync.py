@@ -12,9 +12,11 @@ from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.catalog.choice import datahub_url
 from resources.catalog.port import Conflict, Json, Proposal
 from resources.catalog.urns import DBT, relation_urn
+from resources.dbt.artifacts import CompiledProject
+from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
-from resources.sandbox.engines import ADAPTERS, open_warehouse
-from resources.sandbox.interface import Tables, Target
+from resources.sandbox.engines import open_warehouse
+from resources.sandbox.interface import Tables
 from resources.services import Services
 
 # Held from reading a warehouse to writing what it showed, so older columns never replace newer.
@@ -53,7 +55,7 @@ def sync_catalog(services: Services) -> Synced:
     described = describe_projects(projects, naming)
     descriptions = column_descriptions(projects, naming)
     with services.ledger.leases.hold(SYNC_LEASE, waiting=services.progress):
-        tables, notes = _read_warehouses(services, [project.target for project in projects])
+        tables, notes = _read_warehouses(services, projects)
         for adapter, found in tables.items():
             _add_tables(described, naming, adapter, found, descriptions)
         before: Described = services.ledger.values.list(_NAMESPACE)
@@ -82,14 +84,15 @@ def sync_tables(services: Services, adapter: str, tables: Tables) -> None:
 
 
 def _read_warehouses(
-    services: Services, targets: Sequence[Target]
+    services: Services, projects: Sequence[Project]
 ) -> tuple[dict[str, Tables], tuple[str, ...]]:
     """The tables by adapter, and a note for each warehouse that is not there to read."""
     tables: dict[str, Tables] = {}
     notes = []
-    for target in targets:
-        if target.adapter not in ADAPTERS:
-            notes.append(f"Columns are not read from {target.adapter}, so the catalog has none.")
+    for project in projects:
+        target = project.target
+        if isinstance(project, CompiledProject):
+            tables.setdefault(target.adapter, {}).update(project.tables)
             continue
         services.progress(f"Reading the columns in {target.database}")
         warehouse = open_warehouse([target], services.settings.sandbox)

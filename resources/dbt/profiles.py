@@ -13,6 +13,8 @@ from remediation_defs.model.text import read_text
 from resources.dbt.templates import load_mapping, render
 from resources.sandbox.interface import Target
 
+# Those that have no sandbox, and are planned from the project's own artifacts.
+COMPILED_ADAPTERS = ("snowflake", "bigquery", "databricks")
 # What a project may read from `target` while parsing, to name its schemas for example.
 _PUBLIC_KEYS = ("user", "port", "role", "account", "warehouse", "method", "location", "http_path")
 
@@ -28,6 +30,8 @@ def read_target(folder: Path, profile_name: str, settings: DbtSettings) -> Targe
     name = settings.target or dbt_variable("TARGET")
     name = name or str(render(profile.get("target", "default"), settings.vars, str(file)))
     raw = _entry(profile.get("outputs"), name, file, "target")
+    if raw.get("type") in COMPILED_ADAPTERS:  # before its credentials are asked for
+        raise _needs_artifacts(raw["type"])
     output = render(raw, settings.vars, str(file))
     adapter = str(output.get("type") or "")
     if adapter == "duckdb":
@@ -97,7 +101,19 @@ def _duckdb_database(output: Mapping[str, Any]) -> str:
     return _first(output, "database", "dbname") or named.lstrip(".").split(".")[0] or "my_db"
 
 
+def _needs_artifacts(adapter: str) -> BadInput:
+    return BadInput(
+        "missing_artifacts",
+        f"There is no sandbox for the {adapter} adapter, so planning needs the project's own "
+        "manifest.json and catalog.json.",
+        "Run `dbt docs generate`, then `remediate init --dbt DIR`, with --manifest if they are "
+        "not in target/.",
+    )
+
+
 def _require_adapter(adapter: str) -> None:
+    if adapter in COMPILED_ADAPTERS:
+        raise _needs_artifacts(adapter)
     # Looking for the folder, since importing dbt.adapters takes a second.
     spec = find_spec("dbt")
     roots = (spec and spec.submodule_search_locations) or ()

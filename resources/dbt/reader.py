@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
+from resources.dbt.artifacts import default_manifest, read_artifacts
 from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.messages import Parsed, ParseError
 from resources.dbt.origin import Origin, is_our_secret
@@ -35,6 +36,8 @@ def describe_checkout(
     target: str = "",
     profiles_dir: str | Path = "",
     vars: Mapping[str, JsonValue] | None = None,
+    manifest: Path | None = None,
+    catalog: Path | None = None,
 ) -> RepositorySettings:
     """The settings for the dbt project in a local folder. Nothing is parsed or written."""
     folder = _project_folder(folder.expanduser().resolve())
@@ -52,16 +55,26 @@ def describe_checkout(
     repository = RepositorySettings(name=name, location=str(root))
     home = Home.from_environment()
     origin = Origin(home, repository, settings, pin(home, repository).commit)
-    settings = settings.model_copy(update={"env": _named_variables(origin)})
-    return repository.model_copy(update={"dbt": (settings,)})
+    found = {
+        "env": _named_variables(origin),
+        "manifest": _artifact(folder, manifest, "manifest.json") or default_manifest(origin),
+        "catalog": _artifact(folder, catalog, "catalog.json"),
+    }
+    return repository.model_copy(update={"dbt": (settings.model_copy(update=found),)})
 
 
 def open_projects(
-    services: Services, commits: Mapping[str, str] | None = None
+    services: Services, commits: Mapping[str, str] | None = None, *, compiled: bool = True
 ) -> tuple[Project, ...]:
-    """Every project, at the commit given for its repository or else at the newest."""
-    projects = []
+    """Every project, at the commit given for its repository or else at the newest.
+
+    `compiled=False` leaves out those read from artifacts, which describe only one commit.
+    """
+    projects: list[Project] = []
     for origin in _origins(services, commits or {}, warn=True):
+        if origin.settings.manifest:
+            projects += [read_artifacts(origin)] if compiled else []
+            continue
         parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin)
         for name in sorted(parsed.unset & os.environ.keys()):
             if not is_our_secret(name):
@@ -76,8 +89,18 @@ def open_projects(
 def open_targets(
     services: Services, commits: Mapping[str, str] | None = None
 ) -> tuple[Target, ...]:
-    """Each project's target, in the order of `open_projects`, without parsing."""
-    return tuple(origin.target for origin in _origins(services, commits or {}, warn=False))
+    """The target of each project whose warehouse can be read, without parsing."""
+    origins = _origins(services, commits or {}, warn=False)
+    return tuple(origin.target for origin in origins if not origin.settings.manifest)
+
+
+def _artifact(folder: Path, given: Path | None, name: str) -> str:
+    """A file, or the folder that holds it, as the settings record it."""
+    if given is None:
+        return ""
+    path = given.expanduser().resolve()
+    path = path / name if path.is_dir() else path
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def _origins(services: Services, commits: Mapping[str, str], *, warn: bool) -> Iterator[Origin]:

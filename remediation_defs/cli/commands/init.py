@@ -1,5 +1,6 @@
 """`remediate init`: write the configuration and fill the embedded catalog."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,16 @@ def init(
         list[str] | None,
         typer.Option(metavar="NAME", help="A variable that the project may read. Repeatable."),
     ] = None,
+    manifest: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="For Snowflake, BigQuery or Databricks: manifest.json, if not in target/.",
+        ),
+    ] = None,
+    catalog: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="catalog.json, if not beside the manifest.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the configuration and fill the embedded catalog.
@@ -44,9 +55,13 @@ def init(
 
     if not dbt and (target or variables or profiles_dir or env):
         raise BadInput("no_project", "These options describe a project.", "Add --dbt FOLDER.")
+    if (manifest or catalog) and len(dbt or []) != 1:
+        message = "--manifest and --catalog describe one project."
+        raise BadInput("bad_option", message, "Give one --dbt, and run init again for the next.")
     home = Home.from_environment()
     settings = load_settings(home) if home.settings_file.exists() else Settings()
     options = ProjectOptions.parse(target, variables, profiles_dir, env or [])
+    options = replace(options, manifest=manifest, catalog=catalog)
     for folder in dbt or []:
         settings = with_project(home, settings, folder, options)
     # The configuration is written last, so that a project that cannot be read leaves none.

@@ -19,11 +19,13 @@ from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact, Preparation, RolloutName, Verification
+from resources.dbt.artifacts import CompiledProject
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.services import Services
 
 if TYPE_CHECKING:
+    from remediation_defs.kinds.schema_change.compiled.engine import CompiledEngine
     from remediation_defs.kinds.schema_change.engine import Engine
 
 
@@ -55,15 +57,33 @@ class Planner:
         return engine.with_steps(found) if engine else found
 
     def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        if not self._engine:
+        from remediation_defs.kinds.schema_change.compiled.engine import (
+            FROM_ARTIFACTS,
+            CompiledEngine,
+        )
+
+        findings = plan.verification.findings
+        if plan.verification.data.get(FROM_ARTIFACTS):
+            # The artifacts have moved on with the code, so the planned commits cannot be read.
+            later = self._open({**self.impact.commits, **commits})
+            return later.unplanned(findings) if isinstance(later, CompiledEngine) else ()
+        engine = self._engine
+        if engine is None or isinstance(engine, CompiledEngine):
             return ()
-        problems = self._engine.recheck(commits, plan.verification.findings)
-        return problems + recheck_files(self._services, plan, commits, self._engine.scene())
+        problems = engine.recheck(commits, findings)
+        return problems + recheck_files(self._services, plan, commits, engine.scene())
 
     @cached_property
-    def _engine(self) -> "Engine | None":
+    def _engine(self) -> "Engine | CompiledEngine | None":
+        return self._open(self.impact.commits)
+
+    def _open(self, commits: Mapping[str, str]) -> "Engine | CompiledEngine | None":
         """None if no configured project can reach the changed relations."""
-        projects = self._projects(open_projects(self._services, self.impact.commits))
+        projects = self._projects(open_projects(self._services, commits))
+        if compiled := [project for project in projects if isinstance(project, CompiledProject)]:
+            from remediation_defs.kinds.schema_change.compiled.engine import CompiledEngine
+
+            return CompiledEngine(compiled, self.request)
         if projects:
             from remediation_defs.kinds.schema_change.engine import Engine
 
@@ -82,7 +102,7 @@ class Planner:
                 return group
         return []
 
-    def _with_files(self, engine: "Engine", found: Verification) -> Verification:
+    def _with_files(self, engine: "Engine | CompiledEngine", found: Verification) -> Verification:
         files = repair_files(self._services, self.impact, engine.scene())
         read = {
             name: found.files_read.get(name, {}) | files.files_read.get(name, {})

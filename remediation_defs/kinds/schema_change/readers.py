@@ -21,7 +21,8 @@ def new_code_readers(services: Services, plan: Plan) -> tuple[str, ...]:
     roots = changed_columns(SchemaChange.model_validate(plan.request.body))
     findings = plan.verification.findings
     changing = {f.consumer.id for f in findings if f.outputs or f.verdict is Verdict.HELD}
-    then = _readers(open_projects(services, plan.impact.commits), roots, changing)
+    earlier = open_projects(services, plan.impact.commits, compiled=False)
+    then = {*_readers(earlier, roots, changing), *(finding.consumer.id for finding in findings)}
     now = _readers(open_projects(services, commits), roots, changing)
     ours = {
         (patch.repository, patch.path)

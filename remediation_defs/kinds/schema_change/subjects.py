@@ -8,6 +8,7 @@ from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.errors import BadInput, RemediationError
 from remediation_defs.model.migration import KindName, Request
 from remediation_defs.model.relation import Relation, quote
+from resources.dbt.artifacts import CompiledProject
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Project
 from resources.sandbox.engines import open_warehouse
@@ -54,7 +55,10 @@ def changed_columns(request: SchemaChange) -> dict[Relation, tuple[str, ...]]:
 
 
 def warehouse_relations(services: Services, projects: Sequence[Project]) -> list[Relation]:
-    targets = [project.target for project in projects]
+    """Artifacts list only the project's own relations, so they add none."""
+    targets = [p.target for p in projects if not isinstance(p, CompiledProject)]
+    if projects and not targets:
+        return []
     warehouse = open_warehouse(targets, services.settings.sandbox)
     return list(warehouse.tables(missing_ok=True))
 

@@ -12,6 +12,9 @@ class DbtSettings(Value):
     target: str = ""
     vars: dict[str, JsonValue] = {}
     env: tuple[str, ...] = ()  # names of the environment variables that the project may read
+    # For a warehouse with no sandbox: dbt's own artifacts, from the project's folder.
+    manifest: str = ""
+    catalog: str = ""  # by default catalog.json beside the manifest
 
 
 class RepositorySettings(Value):

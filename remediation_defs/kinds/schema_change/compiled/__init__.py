@@ -1,0 +1,1 @@
+"""Projects on warehouses with no sandbox. Their compiled SQL is bound; nothing is run."""

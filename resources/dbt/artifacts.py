@@ -1,0 +1,204 @@
+"""A project as its own manifest.json and catalog.json show it, for adapters with no sandbox."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.relation import Column, Relation
+from remediation_defs.model.text import read_text
+from remediation_defs.model.values import digest_of
+from resources.dbt.artifact_age import REGENERATE, Code, ensure_current, plain_text
+from resources.dbt.origin import Origin
+from resources.dbt.profiles import COMPILED_ADAPTERS
+from resources.dbt.project import Macro, Node, Project
+from resources.git.tree import normalise
+from resources.sandbox.engines import ADAPTERS
+from resources.sandbox.interface import Tables, Target
+
+_SECTIONS = (
+    *("nodes", "sources", "exposures", "metrics"),
+    *("semantic_models", "saved_queries", "unit_tests"),
+)
+_RELATIONAL = ("model", "seed", "snapshot", "source")
+_VOLATILE = ("created_at", "root_path", "checksum", "build_path")
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CompiledProject(Project):
+    """Its nodes' `details` hold `compiled_code`. Its target connects to nothing."""
+
+    tables: Tables = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)  # by path from the project's root
+
+
+def default_manifest(origin: Origin) -> str:
+    """dbt's own manifest.json, if it is for a warehouse that has no sandbox. Otherwise empty."""
+    path = normalise(str(origin.config.get("target-path") or "target"), "manifest.json")
+    try:
+        if origin.target.adapter in ADAPTERS:
+            return ""
+    except BadInput:  # no profile, no credentials or no adapter, and none is needed
+        pass
+    try:
+        metadata = _load(_place(origin, path), "manifest")["metadata"]
+    except BadInput:
+        return ""
+    return path if metadata.get("adapter_type") in COMPILED_ADAPTERS else ""
+
+
+def read_artifacts(origin: Origin) -> CompiledProject:
+    """Refuses artifacts that do not describe the code at this commit."""
+    first = _place(origin, origin.settings.manifest)
+    second = _place(origin, origin.settings.catalog or str(first.with_name("catalog.json")))
+    manifest, catalog = _load(first, "manifest"), _load(second, "catalog")
+    code = Code(origin)
+    try:
+        project = _project(origin, code, manifest, catalog)
+        disabled = (n for nodes in (manifest.get("disabled") or {}).values() for n in nodes)
+        unused = {_path(node["original_file_path"]) for node in disabled}
+        made = _generated_at(manifest), _generated_at(catalog)
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        message = f"{first} or {second.name} is not as dbt writes it: {error!r}."
+        raise BadInput("bad_artifacts", message, REGENERATE) from error
+    _ensure_usable(first, project, manifest["metadata"].get("project_name"))
+    ensure_current(code, project, unused, manifest=(first, made[0]), catalog=(second, made[1]))
+    return project
+
+
+def _place(origin: Origin, path: str) -> Path:
+    return origin.checkout.root / origin.folder / Path(path).expanduser()
+
+
+def _load(file: Path, noun: str) -> Json:
+    if not file.is_file():
+        raise BadInput("missing_artifacts", f"There is no {noun} at {file}.", REGENERATE)
+    try:
+        document: Json = json.loads(read_text(file))
+        fits = f"/{noun}/" in document["metadata"]["dbt_schema_version"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        fits = False
+    if not fits:
+        raise BadInput("bad_artifacts", f"{file} is not a dbt {noun}.json.", REGENERATE)
+    return document
+
+
+def _generated_at(document: Json) -> float:
+    moment = datetime.fromisoformat(document["metadata"]["generated_at"])
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _ensure_usable(file: Path, project: Project, owner: str | None) -> None:
+    adapter = project.target.adapter
+    if adapter not in COMPILED_ADAPTERS:
+        raise BadInput(
+            "wrong_artifacts",
+            f"{file} is for the {adapter} adapter, not {' or '.join(COMPILED_ADAPTERS)}.",
+            "That adapter has a sandbox: leave the manifest out, and repairs are proved."
+            if adapter in ADAPTERS
+            else "Choose a target that uses one of those, DuckDB or PostgreSQL.",
+        )
+    if owner not in (None, project.name):
+        message = f"{file} is that of the project {owner}, not {project.name}."
+        raise BadInput("wrong_artifacts", message, "Give this project's own.")
+    for node in project.nodes.values():
+        is_sql = node.resource_type == "model" and node.language == "sql" and node.code
+        if is_sql and not node.details.get("compiled"):
+            message = f"{file} has no compiled SQL for {node.name}, as after `dbt parse`."
+            raise BadInput("artifacts_not_compiled", message, REGENERATE)
+
+
+def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> CompiledProject:
+    entries = {key: e for name in _SECTIONS for key, e in (manifest.get(name) or {}).items()}
+    # A Databricks table may have no catalog in its name.
+    fallback = "hive_metastore" if manifest["metadata"]["adapter_type"] == "databricks" else ""
+    nodes = {key: _node(dict(entries[key]), fallback) for key in sorted(entries)}
+    built = (n.relation for n in nodes.values() if n.relation and n.resource_type != "source")
+    homes = Counter((relation.database, relation.schema) for relation in built)
+    database, schema = homes.most_common(1)[0][0] if homes else ("", "")
+    name, adapter = str(origin.config.get("name")), str(manifest["metadata"]["adapter_type"])
+    variables = origin.config.get("vars") or {}
+    own = variables[name] if isinstance(variables.get(name), dict) else {}
+    return CompiledProject(
+        name=name,
+        repository=origin.repository.name,
+        commit=origin.commit,
+        folder=origin.folder,
+        target=Target("compiled", adapter, database, schema, _place(origin, "."), {}),
+        nodes=nodes,
+        macros={key: _macro(entry) for key, entry in sorted(manifest["macros"].items())},
+        vars={**variables, **own},
+        hashes={path: digest_of(data) for path, data in code.files.items()},
+        tables=_tables(nodes, catalog),
+        texts=code.texts,
+    )
+
+
+def _node(fields: Json, database: str) -> Node:
+    kind, package = fields.pop("resource_type"), fields.pop("package_name")
+    path = _path(fields.pop("original_file_path"))
+    yaml_package, _, yaml_path = (fields.pop("patch_path", None) or "").rpartition("://")
+    yaml_path = _path(yaml_path) or (path if path.endswith((".yml", ".yaml")) else "")
+    depends_on = fields.pop("depends_on", None) or {}
+    relation = None
+    if kind in _RELATIONAL:
+        name = fields["identifier" if kind == "source" else "alias"]
+        parts = (fields.get("database") or database, fields["schema"], name)
+        relation = Relation(*(part.strip('"`') for part in parts))
+    return Node(
+        unique_id=fields.pop("unique_id"),
+        name=fields.pop("name"),
+        resource_type=kind,
+        package=package,
+        path=path,
+        yaml_path=yaml_path,
+        yaml_package=yaml_package or (package if yaml_path else ""),
+        relation=relation,
+        code=plain_text(fields.pop("raw_code", None) or ""),
+        language=fields.pop("language", None) or "sql",
+        parents=tuple(dict.fromkeys(depends_on.get("nodes") or ())),
+        macros=tuple(depends_on.get("macros") or ()),
+        config=fields.pop("config", None) or {},
+        columns=fields.pop("columns", None) or {},
+        details={
+            key: value
+            for key, value in fields.items()
+            if key not in _VOLATILE and value not in (None, "", [], {})
+        },
+    )
+
+
+def _macro(entry: Json) -> Macro:
+    return Macro(
+        unique_id=entry["unique_id"],
+        name=entry["name"],
+        package=entry["package_name"],
+        path=_path(entry["original_file_path"]),
+        code=plain_text(entry["macro_sql"]),
+        macros=tuple((entry.get("depends_on") or {}).get("macros") or ()),
+    )
+
+
+def _tables(nodes: Mapping[str, Node], catalog: Json) -> Tables:
+    tables: Tables = {}
+    for key, entry in {**catalog["nodes"], **catalog["sources"]}.items():
+        if key in nodes and (relation := nodes[key].relation):
+            listed = sorted(entry["columns"].values(), key=lambda column: column["index"])
+            names = {column["name"] for column in listed}
+            # BigQuery also lists the fields of a struct, as `column.field`.
+            tables[relation] = tuple(
+                Column(column["name"], column["type"])
+                for column in listed
+                if column["name"].rpartition(".")[0] not in names
+            )
+    return tables
+
+
+def _path(text: str) -> str:
+    return text.replace("\\", "/")  # as dbt writes it on Windows
