@@ -109,7 +109,8 @@ class Dag:
     def finish(self, covered: set[Spot]) -> None:
         """Hold what may still touch the change, and pin the text that has other uses."""
         tables, estate = self._tables, self._estate
-        exported = {spot for text in texts_in(self._headers) for spot in text.spots}
+        headers = [text for text in texts_in(self._headers) if not looks_like_sql(text.text)]
+        exported = {spot for text in headers for spot in text.spots}
         loose = [text for text in texts_in(self._others) if not looks_like_sql(text.text)]
         listed = tables.edited - covered
         self._reading.pinned |= exported | {s for text in loose for s in text.spots} - listed

@@ -250,6 +250,7 @@ class Expressions(ABC):
         if isinstance(task := keywords.get("python_callable"), Function):
             named, given = keywords.pop("op_kwargs", None), keywords.pop("op_args", [])
             inner = named.by_name() if isinstance(named, Pairs) else {}
-            self.lose(self.follow(task, replace(call, arguments=elements(given), keywords=inner)))
+            result = self.follow(task, replace(call, arguments=elements(given), keywords=inner))
+            self.program.now.exported.append(result)
         self.program.now.calls.append(replace(call, keywords=keywords))
         return None

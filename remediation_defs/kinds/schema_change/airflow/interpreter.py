@@ -75,7 +75,11 @@ class _Interpreter(Expressions):
             if isinstance(node, cst.Lambda):
                 return self.value(node.body, scope)
             self._block(node.body.body, scope)
-            return either(self._returns[-1] or [None])
+            result = either(self._returns[-1] or [None])
+            # What a task returns leaves the file, whoever seems to call it.
+            if node.decorators or call is None:
+                self.program.now.exported.append(result)
+            return result
         finally:
             self._returns.pop()
 
@@ -164,7 +168,7 @@ class _Interpreter(Expressions):
             case cst.Import() | cst.ImportFrom():
                 self._import(node, scope)
             case cst.Expr():
-                self.value(node.value, scope)
+                self.lose(self.value(node.value, scope))
             case cst.BaseExpression():
                 self.lose(self.value(node, scope))
             case cst.SimpleStatementLine() | cst.IndentedBlock() | cst.SimpleStatementSuite():

@@ -77,7 +77,7 @@ def names_in(label: str, value: Value) -> Names | None:
     else:
         return None
     known = [[n for n in row if isinstance(n, Traced) and HOLE not in n.text] for row in rows]
-    widths = {len(row) for row in (*rows, *known)}
+    widths = {*map(len, rows), *map(len, known)}
     if len(widths) != 1 or widths == {0}:
         return None
     return Names(label, tuple(zip(*known, strict=True)), titles)
