@@ -27,7 +27,8 @@ class Timing:
 
 
 def choose_rollout(bench: Workbench) -> RolloutName:
-    if all(situation.progress is Progress.APPLIED for situation in bench.situations.values()):
+    applied = all(s.progress is Progress.APPLIED for s in bench.situations.values())
+    if applied or bench.request.detected:
         return RolloutName.ALREADY_APPLIED
     in_place = any(
         shift.retyped or any(shift.column(new) for new in shift.renamed.values())
@@ -64,7 +65,7 @@ def plan_steps(
         ),
         (
             "migrate",
-            "Merge these patches in this order. They hold while both columns exist, and afterwards.",
+            "Merge these patches in order. They hold while both columns exist, and afterwards.",
             tuple(key for key in repaired if key not in special),
         ),
         (

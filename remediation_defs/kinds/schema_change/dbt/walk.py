@@ -33,7 +33,8 @@ class Walk:
         self._migrated: set[Relation] = set()
         self._shifts: dict[Relation, Shift] = {}
         self._queries: dict[Relation, str] = {}
-        self._broken: set[Relation] = set()
+        self._held: set[Relation] = set()
+        self._broken: set[Relation] = set()  # held, and with nothing to check readers against
         self._examinations: dict[str, Examination] = {}
 
     def draft(self, limits: Limits) -> Draft:
@@ -78,7 +79,8 @@ class Walk:
 
     def _entries(self, limits: Limits) -> dict[str, Entry]:
         bench, entries = self._bench, {}
-        self._shifts, self._queries, self._broken = dict(bench.roots), {}, set()
+        self._shifts, self._queries = dict(bench.roots), {}
+        self._held, self._broken = set(), set()
         levels = self._graph.levels(bench.cone)
         self._build([member for level in levels for member in level])
         for level in levels:
@@ -93,6 +95,7 @@ class Walk:
                     and member.relation
                     and member.relation not in bench.roots
                 ):
+                    self._held |= {member.relation} if entry.hold else set()
                     self._broken |= {member.relation} if entry.broken else set()
                     self._shifts |= {member.relation: entry.shift} if entry.shift else {}
                     self._queries |= {member.relation: entry.query} if entry.query else {}
@@ -138,19 +141,21 @@ class Walk:
         """None for what is not worth listing: tests and metrics that the change leaves alone."""
         bench, reads = self._bench, self._graph.reads[member.key]
         is_root = member.relation in bench.roots
-        listed = member.kind in (*_HAS_CODE, "exposure") and not member.generic
+        listed = member.kind in (*_HAS_CODE, "exposure", "semantic_model") and not member.generic
         if hold := limits.held.get(member.key):
             return Entry(hold.reason, hold)
         if is_root and member.relation and (hold := self._doubt(member.relation)):
             return Entry(hold.reason, hold)
         if is_root and member.relation and member.kind in ("source", "seed"):
             return Entry(Reason.NOT_USED, shift=bench.roots[member.relation], examined=member.built)
-        if broken := sorted(reads & self._broken):
+        if broken := sorted(reads & (self._broken if member.kind in _HAS_CODE else self._held)):
             detail = f"It reads {broken[0].name}, which is held."
             return Entry.held(Reason.UPSTREAM_HELD, detail) if listed else None
         if member.kind == "exposure" and (inputs := self._inputs(member)):
             detail = f"It reads {min(inputs).name}, whose columns change."
             return Entry.held(Reason.OUTSIDE_READER, detail)
+        if member.kind == "semantic_model" and self._inputs(member):
+            return Entry(Reason.NOT_USED)  # until its YAML is found to name the column
         if member.kind not in _HAS_CODE or not (is_root or self._needs_baseline(member)):
             return _UNCHANGED if listed else None
         if failure := self._baseline_failure(member):
