@@ -1,0 +1,71 @@
+"""`remediate incident raise`, `plan` and `resolve`."""
+
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, open_services, out, print_json, progress
+from remediation_defs.report.escape import printable
+
+_Urn = Annotated[str, typer.Argument(metavar="URN", help="The incident's, urn:li:incident:ID.")]
+
+
+def register(app: typer.Typer) -> None:
+    incident = typer.Typer(
+        no_args_is_help=True, rich_markup_mode=None, help="Undo what bad data set in motion."
+    )
+    incident.command("raise")(raise_)
+    incident.command()(plan)
+    incident.command()(resolve)
+    app.add_typer(incident, name="incident")
+
+
+def raise_(
+    subjects: Annotated[
+        list[str], typer.Argument(metavar="URN|RELATION...", help="What holds the bad data.")
+    ],
+    title: Annotated[str, typer.Option(help="What is wrong.")],
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="C", help="Only this column. Repeatable.")
+    ] = None,
+    priority: Annotated[str, typer.Option(help="critical, high, medium or low.")] = "high",
+    description: Annotated[str, typer.Option(help="More about it.")] = "",
+    now: Annotated[
+        bool, typer.Option("--plan/--no-plan", help="Plan now, or leave that to the sensor.")
+    ] = True,
+    as_json: JsonFlag = False,
+) -> None:
+    """Raise an incident in the catalog, and plan its controls."""
+    from remediation_defs.kinds.incident.by_hand import raise_incident
+
+    urn = raise_incident(open_services(), subjects, column or [], title, priority, description)
+    if now:
+        progress(f"Raised {urn}")
+        plan(urn, as_json)
+    elif as_json:
+        print_json({"incident": urn})
+    else:
+        out.print(urn, soft_wrap=True)
+
+
+def plan(urn: _Urn, as_json: JsonFlag = False) -> None:
+    """Plan the controls for an active incident, whatever its priority. Nothing is sent."""
+    from remediation_defs.cli.migrations import plan_request
+    from remediation_defs.model.migration import KindName
+
+    plan_request(open_services(), KindName.INCIDENT, {"incident": urn}, as_json)
+
+
+def resolve(
+    urn: _Urn,
+    message: Annotated[str, typer.Option(help="Added to the incident's status.")] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Mark an incident resolved. The sensor then aborts its migration, unless it is approved."""
+    from remediation_defs.kinds.incident.by_hand import resolve_incident
+
+    changed = resolve_incident(open_services(), urn.strip(), message)
+    if as_json:
+        print_json({"incident": urn, "changed": changed})
+    else:
+        out.print(printable(f"{urn} {'is resolved' if changed else 'was not active'}."))

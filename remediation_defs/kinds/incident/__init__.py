@@ -1,0 +1,1 @@
+"""Incidents: undo what bad data set in motion, through granted compensating controls."""

@@ -1,0 +1,100 @@
+"""Raising and resolving an incident without DataHub's UI."""
+
+import uuid
+from collections.abc import Sequence
+
+from remediation_defs.delivery.catalog.writes import audit_stamp, members, write
+from remediation_defs.impact.facts import Facts
+from remediation_defs.impact.naming import datasets_named, known_urns
+from remediation_defs.kinds.incident.activations import end_inactive
+from remediation_defs.kinds.incident.incidents import INFO, read_incident
+from remediation_defs.kinds.incident.status import set_status
+from remediation_defs.model.errors import BadInput, did_you_mean
+from remediation_defs.model.settings.incidents import PRIORITIES
+from resources.catalog.urns import entity_type, field_key, field_urn, short_name, simple_path
+from resources.dbt.names import split_name
+from resources.services import Services
+
+_SUBJECTS = ("dataset", "chart", "dashboard", "dataFlow", "dataJob")
+
+
+def raise_incident(
+    services: Services,
+    subjects: Sequence[str],
+    columns: Sequence[str],
+    title: str,
+    priority: str,
+    description: str = "",
+) -> str:
+    """Write an active incident on these tables, or on these columns of each. Returns its URN."""
+    if priority.lower() not in PRIORITIES:
+        message = f"{priority!r} is not a priority."
+        raise BadInput("bad_priority", message, f"Use {', '.join(PRIORITIES)}.")
+    if not title.strip():
+        raise BadInput("no_title", "An incident needs a title.", "Say what is wrong with --title.")
+    found = (urn for each in subjects for urn in _entities(services, _text(each), columns))
+    entities, stamp = list(dict.fromkeys(found)), audit_stamp()
+    info = {
+        "type": "FIELD" if all(map(field_key, entities)) else "OPERATIONAL",
+        "title": _text(title),
+        "description": _text(description),
+        "entities": entities,
+        "priority": PRIORITIES.index(priority.lower()),
+        "status": {"state": "ACTIVE", "stage": "TRIAGE", "lastUpdated": stamp},
+        "source": {"type": "MANUAL"},
+        "created": stamp,
+    }
+    urn = f"urn:li:incident:{uuid.uuid4()}"
+    write(services.catalog, [members(urn, INFO, info)])
+    return urn
+
+
+def resolve_incident(services: Services, urn: str, message: str) -> bool:
+    """False if it was not active."""
+    active = read_incident(services.catalog, urn).active
+    line = f"Resolved by hand. {_text(message)}"
+    write(services.catalog, [set_status(urn, "FIXED", line, resolve=True)])
+    end_inactive(services, [urn])
+    return active
+
+
+def _entities(services: Services, subject: str, columns: Sequence[str]) -> list[str]:
+    if subject.lower().startswith("urn:"):
+        parent, *own = field_key(subject) or (subject,)
+        urns, columns = known_urns(services, parent), (*own, *columns)
+    else:
+        urns = datasets_named(services, ".".join(split_name(subject)))
+    if entity_type(urns[0]) not in (("dataset",) if columns else _SUBJECTS):
+        raise BadInput(
+            "bad_subject",
+            f"DataHub takes no {'column ' * bool(columns)}incident on {urns[0]}.",
+            "Name the table that it reads.",
+        )
+    return [_column(services, urns, _text(column)) for column in columns] or urns[:1]
+
+
+def _column(services: Services, urns: list[str], column: str) -> str:
+    stored = services.catalog.get(urns, ["schemaMetadata"])
+    fields = [
+        (urn, field)
+        for urn in urns
+        for field in Facts(urn, stored.get(urn, {}), services.settings.namespace).fields
+    ]
+    name = simple_path(column)
+    matches = [each for each in fields if each[1].name == name] or [
+        each for each in fields if each[1].name.lower() == name.lower()
+    ]
+    if matches:
+        return field_urn(matches[0][0], matches[0][1].path)
+    if fields or not name:
+        raise BadInput(
+            "unknown_column",
+            f"In the catalog, {short_name(urns[0])} has no column {column!r}.",
+            did_you_mean(name, (field.name for _, field in fields)) or "Leave --column out.",
+        )
+    return field_urn(urns[0], column)
+
+
+def _text(argument: str) -> str:
+    """An argument in another encoding than the locale's cannot be stored as it is."""
+    return argument.encode(errors="replace").decode().strip()

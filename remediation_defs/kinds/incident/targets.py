@@ -1,0 +1,129 @@
+"""The jobs and models that an incident exposes, and the playbook of each."""
+
+from collections.abc import Iterable, Iterator
+
+from remediation_defs.delivery.catalog.marks import property_urn
+from remediation_defs.impact.lineage import Asset, Lineage
+from remediation_defs.impact.walk import walk
+from remediation_defs.kinds.incident.incidents import Incident
+from remediation_defs.model.settings.incidents import IncidentSettings, control_fingerprint
+from remediation_defs.model.stages import Impact
+from remediation_defs.model.values import Value, digest_of
+from resources.catalog.port import Json
+from resources.catalog.urns import entity_type, field_key, short_name
+from resources.controls.urls import shown_url, url_fault
+from resources.controls.wire import is_clean
+from resources.services import Services
+
+ACTION, WEBHOOK = "businessAction", "remediationWebhook"
+_ENTITY_TYPES = {"dataJob": "DATA_JOB", "mlModel": "ML_MODEL"}
+_PROPERTIES = "structuredProperties"
+
+
+class Target(Value):
+    """A job or a model, with what its playbook asks for. It holds no URL that could be called."""
+
+    urn: str
+    consumer: str  # its ID in the plan
+    entity_type: str
+    business_action: str = ""
+    endpoint: str = ""  # without its query
+    fault: str = ""  # why the endpoint is unusable
+    fingerprint: str = ""  # of the grant that it needs; empty without a whole playbook
+
+
+class Exposure(Value):
+    """What an incident's impact keeps as its `data`."""
+
+    entities: tuple[str, ...]
+    targets: tuple[Target, ...]
+    inputs: str
+
+    @classmethod
+    def of(cls, impact: Impact) -> "Exposure":
+        return cls.model_validate(impact.data)
+
+
+def inputs_of(incident: Incident, targets: Iterable[Target], settings: IncidentSettings) -> str:
+    """What a plan depends on that can be compared without walking the lineage."""
+    grants = [target.urn for target in targets if settings.grant(target.fingerprint)]
+    return digest_of([incident.entities, grants, settings.resolve])
+
+
+def read_impact(services: Services, incident: Incident) -> Impact:
+    flows = _jobs_of_flows(services, incident.entities)
+    roots = [*incident.entities, *(job for jobs in flows.values() for job in jobs)]
+    lineage = walk(services.catalog, dict.fromkeys(roots, ()), services.settings.namespace)
+    # A job that the incident names is as suspect as one that read its output.
+    exposed = [*filter(_target_urn, lineage.roots), *lineage.consumers]
+    targets = tuple(_targets(services, exposed))
+    inputs = inputs_of(incident, targets, services.settings.incidents)
+    exposure = Exposure(entities=incident.entities, targets=targets, inputs=inputs)
+    return Impact(
+        roots=lineage.root_urns,
+        consumers=lineage.as_consumers(exposed),
+        fingerprint=digest_of([exposure.entities, exposure.targets]),
+        blind_spots=tuple(_blind_spots(lineage, flows)),
+        notes=(f"The incident is {incident.urn}.",),
+        data=exposure.model_dump(mode="json"),
+    )
+
+
+def is_about_columns(exposure: Exposure) -> bool:
+    return all(map(field_key, exposure.entities))
+
+
+def playbook_value(stored: Json, namespace: str, name: str) -> str:
+    """From a structuredProperties aspect. Anything but one clean string counts as absent."""
+    urn = property_urn(namespace, name)
+    match [entry for entry in stored.get("properties") or () if entry["propertyUrn"] == urn]:
+        case [{"values": [{"string": str(text)}]}] if is_clean(text):
+            return text
+    return ""
+
+
+def _targets(services: Services, assets: list[Asset]) -> Iterator[Target]:
+    ids = {urn: asset.id for asset in assets if (urn := _target_urn(asset))}
+    found = services.catalog.get(ids, [_PROPERTIES]) if ids else {}
+    for urn, consumer in ids.items():
+        aspect = found.get(urn, {}).get(_PROPERTIES)
+        stored, namespace = aspect.value if aspect else {}, services.settings.namespace
+        action, url = (playbook_value(stored, namespace, name) for name in (ACTION, WEBHOOK))
+        kind = _ENTITY_TYPES[entity_type(urn)]
+        yield Target(
+            urn=urn,
+            consumer=consumer,
+            entity_type=kind,
+            business_action=action,
+            endpoint=shown_url(url),
+            fault=url_fault(url) if url else "",
+            fingerprint=control_fingerprint(urn, kind, action, url) if action and url else "",
+        )
+
+
+def _target_urn(asset: Asset) -> str:
+    return next((urn for urn in asset.urns if entity_type(urn) in _ENTITY_TYPES), "")
+
+
+def _jobs_of_flows(services: Services, entities: tuple[str, ...]) -> dict[str, list[str]]:
+    """A flow has no lineage of its own. A job's URN begins with that of its flow."""
+    flows: dict[str, list[str]] = {urn: [] for urn in entities if entity_type(urn) == "dataFlow"}
+    cursor = None
+    while flows:
+        page = services.catalog.scan("dataJob", ["dataJobInfo", "dataJobInputOutput"], None, cursor)
+        for flow, jobs in flows.items():
+            jobs += [urn for urn in page.entities if urn.startswith(f"urn:li:dataJob:({flow},")]
+        if not (cursor := page.cursor):
+            break
+    return flows
+
+
+def _blind_spots(lineage: Lineage, flows: dict[str, list[str]]) -> Iterator[str]:
+    yield "A job or a model that the catalog's lineage leaves out is not found."
+    yield "Lineage shows what could have read the data, not what ran while it was wrong."
+    yield from lineage.blind_spots
+    for root in lineage.roots:
+        if not root.stored and not flows.keys() & root.urns:
+            yield f"The catalog does not describe {root.name}, so its lineage may be missing."
+    for flow in (flow for flow, jobs in flows.items() if not jobs):
+        yield f"The catalog has no job of the flow {short_name(flow)}."

@@ -1,0 +1,1 @@
+"""Compensating controls over HTTP: the URL rules, the wire format and the client."""
