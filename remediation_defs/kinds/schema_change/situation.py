@@ -91,7 +91,7 @@ class _Reader:
     ) -> None:
         self._sandbox, self._table, self._memory, self._detected = sandbox, table, memory, detected
         leaving = (c.column for c in changes if c.action in (Action.RENAME, Action.DROP))
-        self._leaving = {table.column(name) for name in leaving}
+        self._leaving = {self._column(name) for name in leaving}
         self.renamed_back: dict[str, str] = {}
         self.retyped_back: dict[str, str] = {}
         self.copies: list[str] = []
@@ -103,12 +103,12 @@ class _Reader:
             self._rename(change)
         elif change.action is Action.RETYPE:
             self._retype(change)
-        elif change.action is Action.DROP and not self._table.column(change.column):
+        elif change.action is Action.DROP and not self._column(change.column):
             self.missing.append(Column(change.column, self._remembered(change) or "varchar"))
             self.done += 1
 
     def _rename(self, change: Change) -> None:
-        old, new = self._table.column(change.column), self._table.column(change.to)
+        old, new = self._column(change.column), self._column(change.to)
         if self._sandbox.dialect == "postgres" and new != change.to:
             new = None
         if new and (not old or (self._detected and new in self._leaving and new != old)):
@@ -131,7 +131,7 @@ class _Reader:
 
     def _retype(self, change: Change) -> None:
         now = {old.lower(): new for new, old in self.renamed_back.items()}
-        name = now.get(change.column.lower()) or self._table.column(change.column)
+        name = now.get(change.column.lower()) or self._column(change.column)
         if name is None:
             raise self._unknown(change)
         current = next(column.type for column in self._table.columns if column.name == name)
@@ -156,6 +156,12 @@ class _Reader:
             return canonical_type(self._sandbox, known) if known else ""
         except (BadInput, SqlError):
             return ""
+
+    def _column(self, name: str) -> str | None:
+        """A sensor's names are exact, and PostgreSQL may hold twins that differ only in case."""
+        found = self._table.column(name)
+        exact = self._detected and self._sandbox.dialect == "postgres"
+        return None if exact and found != name else found
 
     def _unknown(self, change: Change) -> BadInput:
         names = [column.name for column in self._table.columns]

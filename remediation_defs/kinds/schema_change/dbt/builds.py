@@ -156,7 +156,13 @@ class Builds:
                 Reason.NO_SAFE_EDIT, f"A compatibility model could not be proved. {rows.doubt}"
             )
         proofs = (Proof.BUILDS, Proof.SAME_ROWS) if rows.proved else (Proof.BUILDS,)
-        return entry.with_evidence(*proofs, notes=(rows.doubt,) if rows.doubt else ())
+        notes = filter(None, (rows.doubt, self._sampling(member)))
+        return entry.with_evidence(*proofs, notes=tuple(notes))
+
+    def _sampling(self, member: Member) -> str:
+        upstream = self._bench.graph.upstream([member.relation] if member.relation else [])
+        names = ", ".join(map(str, sorted(self._bench.sandbox.sampled & upstream)))
+        return names and f"Its rows were compared on a sample of {names}."
 
     def _other_columns(self, shift: Shift, actual: Capture) -> Hold | None:
         wanted, fold = shift.columns_after, self._bench.graph.fold

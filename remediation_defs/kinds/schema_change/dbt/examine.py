@@ -95,6 +95,8 @@ class Examination:
             return Entry.held(Reason.STORED_HISTORY, f"Its stored rows have {names}, which goes.")
         search = Search(self.judge, self._failed)
         found = search.run()
+        if isinstance(found, Hold) and found.reason is Reason.ALREADY_MIGRATED:
+            return Entry(found.reason, examined=True)
         if isinstance(found, Hold):
             held = Entry(found.reason, found)
             return (
@@ -215,7 +217,9 @@ class Examination:
             found = Search(judge).run()
             if isinstance(found, Solution):
                 edits += found.edits
-            elif _concerns(judge, tables.search(judge.binding.text) is not None):
+            elif found.reason is not Reason.ALREADY_MIGRATED and _concerns(
+                judge, tables.search(judge.binding.text) is not None
+            ):
                 return Entry(found.reason, replace(found, detail=f"In a hook: {found.detail}"))
         reason = entry.reason if entry.edits or not edits else Reason.EDITED
         return replace(entry, reason=reason, edits=(*entry.edits, *edits))

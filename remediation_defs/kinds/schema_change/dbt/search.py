@@ -48,7 +48,7 @@ class Search:
         self._obstacle: Hold | None = None
 
     def run(self) -> Solution | Hold:
-        if hold := self._dropped_column() or self._unrendered_table():
+        if hold := self._dropped_column() or self._unrendered_table() or self._written_ahead():
             return hold
         tried = set()
         for candidate, cast in self._candidates():
@@ -157,6 +157,26 @@ class Search:
             if outputs and all(output.gone for output in outputs) and not shown.binding.open:
                 return Hold(Reason.USED_IN_LOGIC, "No column of it would be left.")
         return None
+
+    def _written_ahead(self) -> Hold | None:
+        """Code that names the new column is broken today, and must not be kept as it is today."""
+        schemas = self._trace.schemas
+        for shown in self._trace.shown:
+            for name in sorted(schemas.new_names):
+                if schemas.fold(name) in shown.binding.unbound:
+                    reason = (
+                        Reason.NO_SAFE_EDIT if self._uses_old_name() else Reason.ALREADY_MIGRATED
+                    )
+                    return Hold(reason, f"It already names {name}, but also the old column.")
+        return None
+
+    def _uses_old_name(self) -> bool:
+        shifts = self._trace.schemas.shifts
+        fields = [
+            use.field for shown in self._trace.shown for use in shown.binding.uses if use.token
+        ]
+        origins = filter(None, (field.origin for field in fields))
+        return any(key in shifts and name in shifts[key].outputs for key, name in origins)
 
     def _unrendered_table(self) -> Hold | None:
         found = self._trace.unrendered(tables=True)

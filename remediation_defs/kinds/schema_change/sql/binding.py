@@ -97,4 +97,5 @@ class Binding:
     reads: list[Read] = field(default_factory=list)
     lists: list[list[Item]] = field(default_factory=list)
     renumbered: dict[Span, int] = field(default_factory=dict)  # ordinals, once columns are gone
+    unbound: set[str] = field(default_factory=set)  # names that mean nothing here
     problem: str = ""  # why it could not be parsed

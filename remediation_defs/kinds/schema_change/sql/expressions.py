@@ -73,6 +73,8 @@ def bind_name(
 ) -> Found:
     found = scope.resolve([context.name(part) for part in parts])
     context.use_implicitly(found.row)
+    if isinstance(found.form, tuple) and found.form[:1] == ("unbound",):
+        context.binding.unbound.add(context.schemas.fold(parts[-1].name))
     if found.field:
         whole = found.part == len(parts) - 1
         first = span_of(parts[0]) or (0, 0)
