@@ -1,6 +1,7 @@
 """Plans for incidents, applies standing grants, and settles open outcomes."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import dagster as dg
 
@@ -12,12 +13,12 @@ from resources.services import Services, load_services
 from sensors.runs import apply_run, plan_run, settle_run, tick_result
 
 _Runs = Iterable[dg.RunRequest | None]
+_running_sensor = partial(dg.sensor, default_status=dg.DefaultSensorStatus.RUNNING)
 
 
-@dg.sensor(
+@_running_sensor(
     job_name="plan",
     minimum_interval_seconds=15,
-    default_status=dg.DefaultSensorStatus.RUNNING,
     description="Plans controls for each urgent incident, and aborts if it is withdrawn in time.",
 )
 def incidents(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -31,25 +32,23 @@ def incidents(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     return _tick(runs, "No new incident.")
 
 
-@dg.sensor(
+@_running_sensor(
     job_name="apply",
     minimum_interval_seconds=5,
-    default_status=dg.DefaultSensorStatus.RUNNING,
     description="Approves the controls that have a standing grant, in the policy's name.",
 )
 def standing_grants(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     def runs(services: Services) -> _Runs:
         attempts = services.settings.sensor.attempts
-        for migration, _ in to_apply(services):
-            yield apply_run(context.instance, migration, POLICY, attempts)
+        for migration, cause in to_apply(services):
+            yield apply_run(context.instance, migration, POLICY, cause, attempts)
 
     return _tick(runs, "No control waits under a standing grant.")
 
 
-@dg.sensor(
+@_running_sensor(
     job_name="settle",
     minimum_interval_seconds=5,
-    default_status=dg.DefaultSensorStatus.RUNNING,
     description="Repeats controls whose outcome is open, and commits finished incidents.",
 )
 def open_outcomes(context: dg.SensorEvaluationContext) -> dg.SensorResult:

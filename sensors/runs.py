@@ -35,11 +35,15 @@ def plan_run(
 
 
 def apply_run(
-    instance: dg.DagsterInstance, migration: Migration, approver: str, attempts: int = _ATTEMPTS
+    instance: dg.DagsterInstance,
+    migration: Migration,
+    approver: str,
+    cause: str = "",
+    attempts: int = _ATTEMPTS,
 ) -> dg.RunRequest | None:
     """An apply run of the current plan, likewise."""
     digest = migration.plan_digest or ""
-    work = f"apply:{migration.id}:{digest[:16]}:{approver}"
+    work = f"apply:{migration.id}:{digest[:16]}:{approver}:{cause}"
     return _once(instance, migration.id, work, attempts, approval_config(approver, digest, {}))
 
 

@@ -46,6 +46,13 @@ def test_it_shows_a_refusal_and_receipts_and_leaves_one_migration_waiting(demo):
     assert shown(home, "payment_method")["state"] == "NEEDS_APPROVAL"
 
 
+def test_the_incident_cancels_the_order_once_however_often_it_is_replayed(demo):
+    home, result = demo
+    assert shown(home, "incident")["state"] == "COMMITTED"
+    assert "PO-1001  cancelled" in result.stdout and "PO-1002" not in result.stdout
+    assert "Control requests: 2. Apply count: 1." in result.stdout
+
+
 def test_planning_again_gives_the_same_digest_and_changes_nothing(demo):
     home, _ = demo
     waiting = shown(home, "payment_method")

@@ -1,7 +1,9 @@
 """From an incident to receipts: targets, grants, outcomes and the catalog's record."""
 
 import json
+import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from remediation_defs.kinds.incident.kind import create
 from remediation_defs.kinds.incident.targets import playbook_value
 from remediation_defs.model.errors import BadInput, Failure, Refused
 from remediation_defs.model.home import Home
+from resources.catalog.metadata_file import load_metadata_file
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
 from resources.settings_file import load_settings
@@ -325,3 +328,15 @@ def test_a_bad_grant_is_a_configuration_error(tmp_path, text, cause):
     with pytest.raises(BadInput, match=f"line 2.*{cause}") as error:
         load_settings(home)
     assert "hush" not in str(error.value)
+
+
+@embedded
+def test_the_playbook_and_the_grant_in_the_manual_match(shop, tmp_path):
+    """Only planned, so nothing is sent to their address."""
+    manual = (Path(__file__).parents[2] / "docs/incidents.md").read_text()
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
+    (tmp_path / "playbook.json").write_text(blocks["json"])
+    load_metadata_file(shop.services.catalog, tmp_path / "playbook.json")
+    Home(tmp_path).settings_file.write_text(blocks["yaml"])
+    shop.configure(*load_settings(Home(tmp_path)).incidents.grants)
+    assert shop.findings(shop.plan())[JOB].reason == "control_granted"

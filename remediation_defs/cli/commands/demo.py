@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-_CHAPTERS = ("rename", "waiting")  # modules of cli/demo, in the order they are told
+# Modules of cli/demo, in the order they are told.
+_CHAPTERS = ("rename", "incident", "waiting")
 
 
 def register(app: typer.Typer) -> None:

@@ -15,6 +15,7 @@ from remediation_defs.kinds.incident.targets import Exposure, inputs_of
 from remediation_defs.model.effect import Effect, Status
 from remediation_defs.model.migration import KindName, Migration, State
 from remediation_defs.model.plan import Delivery
+from remediation_defs.model.values import digest_of
 from resources.ledger.migrations import OPEN_STATES
 from resources.services import Services
 
@@ -34,20 +35,17 @@ def to_plan(services: Services) -> Iterator[tuple[str, str]]:
                 yield migration.id, f"after {planned.id if planned else 'nothing'}"
 
 
-def to_apply(services: Services) -> Iterator[tuple[Migration, int]]:
-    """Those with unsent work under a standing grant, each with how much of it there is."""
+def to_apply(services: Services) -> Iterator[tuple[Migration, str]]:
+    """Those with unsent work under a standing grant, each with a cause that names that work."""
     settings = services.settings.incidents
     for delivery in _deliveries(services) if any(g.standing for g in settings.grants) else ():
-        unsent = sum(
-            is_standing(settings, effect) and _awaits_apply(delivery, effect)
-            for effect in delivery.plan.effects
-        )
-        covered = any(is_standing(settings, effect) for effect in delivery.plan.effects)
+        covered = [effect for effect in delivery.plan.effects if is_standing(settings, effect)]
+        unsent = [effect.target for effect in covered if _awaits_apply(delivery, effect)]
         if approved_by_a_person(delivery) or not (unsent or (covered and not delivery.approvals)):
             continue
         incident = still_active(services, Activation.of(delivery.migration))
         if incident and incident.priority <= settings.priority:
-            yield delivery.migration, unsent
+            yield delivery.migration, digest_of(unsent)[:12]
 
 
 def to_settle(services: Services) -> Iterator[str]:

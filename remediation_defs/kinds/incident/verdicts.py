@@ -118,7 +118,8 @@ def _near_miss(settings: IncidentSettings, target: Target) -> str:
         return [name for name, (a, b) in pairs.items() if a != b] or ["the endpoint's query"]
 
     near = [differences(g) for g in settings.grants if g.target_urn.lower() == target.urn.lower()]
-    return f" The nearest differs in {' and '.join(min(near, key=len))}." if near else ""
+    near.sort(key=len)
+    return f" The nearest differs in {' and '.join(near[0])}." if near else ""
 
 
 def _passive(consumer: Consumer) -> Finding:
