@@ -6,6 +6,7 @@ from pydantic import Field
 
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.settings.erasure import ErasureSettings
 from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.incidents import IncidentSettings
 from remediation_defs.model.settings.repair import RepairSettings
@@ -26,6 +27,7 @@ class Settings(Value):
     approvals: ApprovalSettings = ApprovalSettings()
     github: GitHubSettings = GitHubSettings()
     incidents: IncidentSettings = IncidentSettings()
+    erasure: ErasureSettings = ErasureSettings()
     sensor: SensorSettings = SensorSettings()
 
     def repository(self, name: str) -> RepositorySettings:

@@ -1,0 +1,73 @@
+"""`remediate forget`."""
+
+import codecs
+import getpass
+import sys
+from typing import Annotated
+
+import typer
+
+from remediation_defs.cli.context import JsonFlag, open_services, out, print_json, progress
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.migration import State
+from remediation_defs.report.escape import printable
+
+_MOST_BYTES = 8192
+
+
+def register(app: typer.Typer) -> None:
+    # Stray words are taken so that the usage error does not repeat them.
+    app.command(context_settings={"allow_extra_args": True})(forget)
+
+
+def forget(
+    context: typer.Context,
+    anchor: Annotated[
+        str,
+        typer.Option(metavar="RELATION.COLUMN", help="Holds the subject. Default: erasure.anchor."),
+    ] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Plan the erasure of one person. The subject comes from a hidden prompt or standard input."""
+    if context.args:
+        raise BadInput(
+            "subject_in_arguments",
+            "The subject is never an argument: other users and your shell's history see those.",
+            "Type it at the prompt, or pipe it in.",
+        )
+    from remediation_defs.cli.migrations import plan_again
+    from remediation_defs.delivery.record import load_standing
+    from remediation_defs.kinds.erasure.intake import Intake
+    from remediation_defs.report.standing import standing_json
+    from remediation_defs.report.terminal import print_standing
+
+    services = open_services()
+    received = Intake(services, anchor).receive(_read_subject())
+    if not (migration := received.migration):
+        nothing = dict.fromkeys(["migration_id", "state", "plan_digest"])
+        if as_json:
+            print_json(nothing | {"consumers": [], "receipts": [], "message": received.message})
+        else:
+            out.print(printable(received.message), soft_wrap=True)
+        return
+    if received.message:
+        progress(received.message)
+    if migration.state in (State.DETECTED, State.PREPARING):
+        plan_again(services, migration.id, as_json)
+    elif as_json:
+        print_json(standing_json(load_standing(services, migration.id)))
+    else:
+        print_standing(out, load_standing(services, migration.id), plan=not migration.state.ended)
+
+
+def _read_subject() -> str:
+    try:
+        if sys.stdin.isatty():
+            return getpass.getpass("Subject (hidden): ")
+        data = sys.stdin.buffer.read(_MOST_BYTES)
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except EOFError:
+        return ""
+    except UnicodeDecodeError:
+        raise BadInput("bad_subject", "The subject is not UTF-8 text.") from None

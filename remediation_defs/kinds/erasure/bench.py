@@ -1,0 +1,182 @@
+"""A sandbox with a complete copy of the searched tables, and dbt to go with it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+
+from sqlglot import exp
+
+from remediation_defs.impact.ordering import upstreams_first
+from remediation_defs.kinds.erasure import structure as declared
+from remediation_defs.kinds.erasure.atlas import Form, Table
+from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.flows import Flow, trace
+from remediation_defs.model.relation import Relation, quote
+from resources.dbt.project import Outcome, Project, Rendering
+from resources.dbt.session import DbtSession
+from resources.sandbox.engines import open_sandbox
+from resources.sandbox.interface import Capture, Row, SqlError, TimeLimit
+
+_EPHEMERAL = "__dbt__cte__"
+
+
+class Bench(ExitStack):
+    def __init__(self, estate: Estate, tables: Mapping[str, Table]) -> None:
+        super().__init__()
+        self.estate, self._tables = estate, tables
+        self._sessions: dict[tuple[str, str], DbtSession] = {}
+        services = estate.services
+        settings = services.settings.sandbox.model_copy(update={"sample_rows": 0})
+        services.progress(f"Copying {len(tables)} tables into a sandbox")
+        self.sandbox = open_sandbox(estate.targets, services.home, settings)
+        self.callback(self.sandbox.close)
+        try:
+            files = {table.relation: table.source for table in tables.values() if table.source}
+            self.sandbox.load([table.relation for table in tables.values()], files)
+        except BaseException:
+            self.close()
+            raise
+
+    def query(
+        self, sql: str, parameters: Sequence[object] = (), *, database: str = ""
+    ) -> list[Row]:
+        self._focus(database)
+        return self.sandbox.execute(sql, parameters)
+
+    def capture(self, sql: str, parameters: Sequence[object], table: Relation) -> Capture:
+        """The sandbox captures only plain queries, so one with parameters goes through a table."""
+        kept = f"{quote(table.database)}.{quote(table.schema)}.{quote('remediation_capture')}"
+        self.query(f"CREATE TABLE {kept} AS {sql}", parameters, database=table.database)
+        try:
+            return self.sandbox.capture(f"SELECT * FROM {kept}")
+        finally:
+            self.sandbox.execute(f"DROP TABLE {kept}")
+
+    def flows(self) -> dict[str, Flow]:
+        """By table. One whose SQL cannot be rendered or followed is left out."""
+        estate, code, flows = self.estate, dict(self._code()), {}
+        inlined = {
+            f"{_EPHEMERAL}{name}".lower(): estate.key(unique_id)
+            for unique_id, (_, node) in estate.nodes.items()
+            if node.materialized == "ephemeral" and node.relation
+            for name in (node.name, node.relation.name)
+        }
+        for key in upstreams_first(code, estate.reads):
+            relation, sql = code[key]
+
+            def resolver(table: exp.Table, beside: Relation = relation) -> Table | Flow | None:
+                ephemeral = flows.get(inlined.get(table.name.lower(), ""))
+                return ephemeral or self._tables.get(estate.named(table, beside))
+
+            if flow := trace(sql, estate.dialect, resolver):
+                flows[key] = flow
+        return flows
+
+    def rebuild(self, keys: Collection[str]) -> dict[str, Outcome]:
+        """Run dbt as a scheduled run would, and make the views again. Outcomes are by table."""
+        estate, outcomes = self.estate, {}
+        batch: list[tuple[Project, str]] = []
+        nodes = {
+            estate.key(unique_id): (project, unique_id)
+            for unique_id, (project, node) in estate.nodes.items()
+            if node.resource_type in ("model", "snapshot") and node.materialized != "ephemeral"
+        }
+        for key in upstreams_first(sorted(keys), estate.reads):
+            table = self._tables.get(key)
+            is_view = table is not None and table.form in (Form.VIEW, Form.MATERIALIZED)
+            if batch and (is_view or (key in nodes and nodes[key][0] is not batch[0][0])):
+                outcomes |= self._build(batch)
+                batch = []
+            if table and is_view:
+                outcomes[key] = self._restore_view(table)
+            elif key in nodes:
+                batch.append(nodes[key])
+        return outcomes | self._build(batch)
+
+    def constrain(self, keys: Collection[str]) -> list[str]:
+        """Give the copies their constraints back. Names the tables for which that failed."""
+        tables = {key: table for key, table in self._tables.items() if table.stores_rows}
+        parents = {
+            key: {parent for each in table.references.values() for parent in each} & tables.keys()
+            for key, table in tables.items()
+        }
+        wanted = {*keys, *(key for key in tables if parents[key] & set(keys))}
+        while more := {parent for key in wanted for parent in parents[key]} - wanted:
+            wanted |= more
+        ordered = [tables[key] for key in upstreams_first(sorted(wanted), parents)]
+        # Foreign keys go last: they need their parents' unique keys, and may form a cycle.
+        scripts = [(table, self._constraints(table)) for table in ordered]
+        scripts += [(table, self._foreign_keys(table)) for table in ordered]
+        failed = [t.name for t, sql in scripts if sql and self._attempt(t.relation, sql)]
+        return sorted(set(failed))
+
+    def _constraints(self, table: Table) -> str:
+        structure, name = self.estate.structure, table.relation.sql
+        if table.relation not in structure.constraints:
+            return ""
+        if self.estate.dialect == "duckdb":  # which cannot add a constraint to a table
+            return (
+                f"USE {quote(table.relation.database)}; ALTER TABLE {name} RENAME TO __rows;"
+                f"{structure.definitions[table.relation]} INSERT INTO {name} SELECT * FROM "
+                f"{quote(table.relation.schema)}.__rows; DROP TABLE"
+                f" {quote(table.relation.schema)}.__rows"
+            )
+        own = structure.constraints[table.relation]
+        changes = [f"ADD {c.sql}" for c in own if c.sql and c.kind != declared.FOREIGN_KEY]
+        changes += [f"ALTER {quote(column)} SET NOT NULL" for column in table.required]
+        return f"ALTER TABLE {name} {', '.join(changes)}" if changes else ""
+
+    def _foreign_keys(self, table: Table) -> str:
+        keys = self.estate.structure.of(table.relation, declared.FOREIGN_KEY)
+        return ";".join(f"ALTER TABLE {table.relation.sql} ADD {k.sql}" for k in keys if k.sql)
+
+    def _restore_view(self, table: Table) -> Outcome:
+        relation = table.relation
+        use = f"USE {quote(relation.database)};" if self.estate.dialect == "duckdb" else ""
+        definition = self.estate.structure.definitions[relation].rstrip("; \n")
+        error = self._attempt(relation, f"{use}DROP TABLE IF EXISTS {relation.sql};{definition}")
+        return Outcome("error", error) if error else Outcome("success")
+
+    def _attempt(self, relation: Relation, script: str) -> str:
+        try:
+            self.query(f"BEGIN; {script}; COMMIT", database=relation.database)
+        except TimeLimit:
+            raise
+        except SqlError as error:
+            return error.message
+        finally:
+            self.sandbox.release()  # forgets the USE
+        return ""
+
+    def _build(self, batch: list[tuple[Project, str]]) -> dict[str, Outcome]:
+        if not batch:
+            return {}
+        ids = [unique_id for _, unique_id in batch]
+        built = self._session(batch[0][0]).build(ids, full_refresh=False)
+        return {self.estate.key(unique_id): built[unique_id] for unique_id in ids}
+
+    def _code(self) -> Iterator[tuple[str, tuple[Relation, str]]]:
+        for project in self.estate.projects:
+            nodes = [
+                node
+                for node in project.nodes.values()
+                if node.resource_type in ("model", "snapshot") and node.language == "sql"
+            ]
+            asked = [Rendering(node.unique_id) for node in nodes]
+            for node, done in zip(nodes, self._session(project).render(asked), strict=True):
+                if node.relation and not done.error:
+                    yield self.estate.key(node.unique_id), (node.relation, done.sql)
+        for key, table in self._tables.items():
+            if table.form in (Form.VIEW, Form.MATERIALIZED):
+                yield key, (table.relation, self.estate.structure.definitions[table.relation])
+
+    def _session(self, project: Project) -> DbtSession:
+        if (key := (project.repository, project.folder)) not in self._sessions:
+            session = DbtSession(self.estate.services, project, self.sandbox)
+            self._sessions[key] = self.enter_context(closing(session))
+        return self._sessions[key]
+
+    def _focus(self, database: str) -> None:
+        for target in self.estate.targets:
+            if target.database == database:
+                self.sandbox.focus(target)
+                return

@@ -1,0 +1,31 @@
+"""Why an asset waits for a person, and what that person can do."""
+
+from remediation_defs.kinds.erasure.dossier import Blocker
+
+_DECIDE = "then decide `handled`"
+_NEXT_STEPS = {
+    "legal_hold": "Have its owner confirm the hold, and decide `handled`.",
+    "kept_for_child": f"Clear what you can of these rows by hand, {_DECIDE}.",
+    "reads_kept_rows": f"Filter the subject out of it or accept the copy, {_DECIDE}.",
+    "set_manual": f"Have its owner remove the subject, {_DECIDE}.",
+    "outside_the_warehouse": f"Have its owner remove the subject from the source, {_DECIDE}.",
+    "unreadable": f"Grant read access and plan again, or have its owner search it, {_DECIDE}.",
+    "seed_file": f"Remove the rows from the CSV file, and from git's history, {_DECIDE}.",
+    "unreachable_personal_data": "Link it under erasure.links and plan again, or have its owner "
+    f"search it, {_DECIDE} or `not_affected`.",
+    "link_not_followed": f"Link a column that is one person's alone, or act by hand, {_DECIDE}.",
+    "possible_link": "Add it to erasure.links and plan again, or decide `not_affected`.",
+    "possible_match": f"Look at those rows, {_DECIDE} or `not_affected`.",
+    "shared_rows": f"Check what else these rows say of the subject, {_DECIDE}.",
+    "no_identifier": f"Refresh it in full, or confirm that it holds only totals, {_DECIDE}.",
+    "build_failed": f"Mend it and plan again, or rebuild it yourself, {_DECIDE}.",
+    "changes_others": f"Check that the model means to drop those rows, {_DECIDE}.",
+    "bi_extract": f"Have its owner refresh any extract or cache, {_DECIDE}.",
+    "ml_feature": f"Have its owner remove the subject from the feature store, {_DECIDE}.",
+    "ml_model": f"Have its owner judge whether to retrain it, {_DECIDE}.",
+    "export": f"Have its owner remove the subject from it, {_DECIDE}.",
+}
+
+
+def blocker(code: str, cause: str) -> Blocker:
+    return Blocker(code=code, cause=cause, next_step=_NEXT_STEPS[code])

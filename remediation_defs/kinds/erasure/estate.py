@@ -1,0 +1,198 @@
+"""The warehouse and the dbt projects as they are now, seen as one set of tables."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import sqlglot
+from sqlglot import exp
+
+from remediation_defs.impact.ordering import distances
+from remediation_defs.kinds.erasure import structure as declared
+from remediation_defs.kinds.erasure.atlas import Atlas, Form, Spot, Table, key_of
+from remediation_defs.model.errors import BadInput, did_you_mean
+from remediation_defs.model.relation import Relation, quote
+from resources.dbt.names import find_relation, split_name
+from resources.dbt.project import Node, Project
+from resources.dbt.reader import open_projects
+from resources.sandbox.engines import open_warehouse
+from resources.sandbox.interface import SqlError
+from resources.services import Services
+
+_REBUILT = ("table", "view", "external", "materialized_view", "ephemeral")
+_FORMS = {
+    declared.VIEW: Form.VIEW,
+    declared.MATERIALIZED: Form.MATERIALIZED,
+    declared.FOREIGN: Form.FILE,
+}
+
+
+class Estate:
+    def __init__(self, services: Services, commits: Mapping[str, str] | None = None) -> None:
+        self.services, self.settings = services, services.settings.erasure
+        self.projects = open_projects(services, commits)
+        self.targets = [project.target for project in self.projects]
+        self.warehouse = open_warehouse(self.targets, services.settings.sandbox)
+        self.dialect = self.targets[0].adapter
+        self.nodes: dict[str, tuple[Project, Node]] = {
+            key: (project, node) for project in self.projects for key, node in project.nodes.items()
+        }
+        self._listed = self.warehouse.tables()
+        self._folded = {relation.folded: relation for relation in self._listed}
+        databases = {relation.database for relation in self._listed}
+        self.structure = declared.read_structure(self.warehouse, self.dialect, databases)
+
+    @cached_property
+    def everything(self) -> dict[str, Table]:
+        """Partitions are left to their parents, which show their rows."""
+        nodes: dict[Relation, Node] = {}
+        for _, node in sorted(self.nodes.values(), key=lambda n: n[1].resource_type == "source"):
+            if node.relation and node.materialized != "ephemeral":
+                nodes.setdefault(self.stored(node.relation), node)
+        tables = [
+            self._table(relation, {c.name: c.type for c in columns}, nodes.get(relation))
+            for relation, columns in sorted(self._listed.items())
+            if self.structure.kinds.get(relation) != declared.PARTITION or relation in nodes
+        ]
+        tables += [
+            self._file(r, n) for r, n in nodes.items() if n.external and r not in self._listed
+        ]
+        return {table.key: table for table in tables}
+
+    @cached_property
+    def reads(self) -> dict[str, set[str]]:
+        """What each table is built from. An ephemeral or unbuilt model stands under its key too."""
+        reads: dict[str, set[str]] = {}
+        for _, node in self.nodes.values():
+            if node.relation and node.resource_type != "source":
+                parents = (self.key(parent) for parent in node.parents)
+                reads.setdefault(self.key(node.unique_id), set()).update(filter(None, parents))
+        for table in self.everything.values():
+            if table.form in (Form.VIEW, Form.MATERIALIZED):
+                reads[table.key] = set(self._named_in(table)) - {table.key}
+        return reads
+
+    def scope(self, anchor: str) -> dict[str, Table]:
+        """Every table in a schema that dbt uses, or that a key or a view ties to one."""
+        tables, wanted = self.everything, self.settings.schemas
+        known = {table.relation.schema.lower() for table in tables.values()}
+        for name in wanted:
+            if name.lower() not in known:
+                hint = did_you_mean(name, known) or "Correct erasure.schemas."
+                raise BadInput("unknown_schema", f"The warehouse has no schema {name}.", hint)
+        schema_of = {
+            key: str((t.relation.database, t.relation.schema)) for key, t in tables.items()
+        }
+        linked = [self.spot(text)[0] for pair in self.settings.links.items() for text in pair]
+        named = map(str.lower, wanted)
+        starts = {anchor, *linked, *(key for key, table in tables.items() if table.node)}
+        starts |= {k for n in named for k, t in tables.items() if t.relation.schema.lower() == n}
+        ties: dict[str, set[str]] = {schema: set() for schema in schema_of.values()}
+        for key, table in tables.items():
+            parents = {p for each in table.references.values() for p in each}
+            for other in (parents | self.reads.get(key, set())) & tables.keys():
+                ties[schema_of[key]].add(schema_of[other])
+                ties[schema_of[other]].add(schema_of[key])
+        reached = distances({schema_of[key]: 0 for key in starts & tables.keys()}, ties)
+        return {key: table for key, table in tables.items() if schema_of[key] in reached}
+
+    def today(self, atlas: Atlas) -> tuple[Atlas, list[str]]:
+        """A planned atlas over today's tables, and the columns it counts on that have gone."""
+        tables, gone = self.scope(atlas.anchor[0]), []
+        for key, planned in atlas.tables.items():
+            if table := self.everything.get(key):
+                holders = tuple(h for h in planned.holders if h.column in table.columns)
+                tables[key] = table.model_copy(update={"holders": holders})
+                gone += [f"{table.name}.{h.column}" for h in planned.holders if h not in holders]
+            elif planned.holders and planned.stores_rows:
+                gone.append(planned.name)
+        lookups = [each for each in atlas.lookups if each.table in tables and not gone]
+        return atlas.model_copy(update={"tables": tables, "lookups": tuple(lookups)}), gone
+
+    def names(self) -> Iterator[str]:
+        for relation, columns in self._listed.items():
+            yield from (relation.schema, relation.name, *(each.name for each in columns))
+
+    def stored(self, relation: Relation) -> Relation:
+        if relation in self._listed or self.dialect != "duckdb":
+            return relation
+        return self._folded.get(relation.folded, relation)
+
+    def key(self, unique_id: str) -> str:
+        relation = self.nodes[unique_id][1].relation if unique_id in self.nodes else None
+        return key_of(self.stored(relation)) if relation else ""
+
+    def find(self, text: str) -> Table:
+        relation = self.stored(find_relation(text, self.projects, self._listed))
+        if table := self.everything.get(key_of(relation)):
+            return table
+        raise BadInput("unknown_relation", f"The warehouse has no {relation}.", "Run `dbt build`.")
+
+    def spot(self, text: str) -> Spot:
+        """From RELATION.COLUMN as a person typed it."""
+        *relation, name = split_name(text)
+        if not relation:
+            hint = "Write it as in raw.customers.email."
+            raise BadInput("bad_column", "Expected RELATION.COLUMN.", hint)
+        table = self.find(".".join(quote(part) if "." in part else part for part in relation))
+        return table.key, self.column(table, name)
+
+    def column(self, table: Table, name: str) -> str:
+        if found := table.spelled(name):
+            return found
+        hint = did_you_mean(name, table.columns) or f"It has {', '.join(table.columns)}."
+        raise BadInput("unknown_column", f"{table.name} has no column {name}.", hint)
+
+    def named(self, table: exp.Table, beside: Relation) -> str:
+        """The key of the table that SQL means, or nothing."""
+        database, name = table.catalog or beside.database, table.name
+        guesses = [Relation(database, s, name) for s in (table.db,) if s] or [
+            Relation(database, schema, name) for schema in (beside.schema, "main", "public")
+        ]
+        guesses += [Relation(table.db, "main", name)]
+        found = (g if g in self._listed else self._folded.get(g.folded) for g in guesses)
+        return next((key_of(relation) for relation in found if relation), "")
+
+    def _named_in(self, view: Table) -> Iterator[str]:
+        try:
+            tree = sqlglot.parse_one(
+                self.structure.definitions[view.relation], dialect=self.dialect
+            )
+        except sqlglot.errors.SqlglotError:
+            return
+        yield from filter(None, (self.named(t, view.relation) for t in tree.find_all(exp.Table)))
+
+    def _table(self, relation: Relation, columns: dict[str, str], node: Node | None) -> Table:
+        form = _FORMS.get(self.structure.kinds.get(relation, ""), Form.RAW)
+        if node and node.resource_type == "seed":
+            form = Form.SEED
+        elif node and node.resource_type != "source":
+            # A materialization that we do not know may keep rows, as an incremental one does.
+            keeps = form is Form.RAW and node.materialized not in _REBUILT
+            form = Form.HISTORY if keeps else Form.MODEL
+        references: dict[str, tuple[str, ...]] = {}
+        for key in self.structure.of(relation, declared.FOREIGN_KEY):
+            for name in key.columns if key.parent else ():
+                references[name] = (*references.get(name, ()), key_of(key.parent or relation))
+        return Table(
+            relation=relation,
+            columns=columns,
+            form=form,
+            node=node.unique_id if node else "",
+            snapshot=bool(node and node.resource_type == "snapshot"),
+            filtered=self.structure.kinds.get(relation) == declared.FILTERED,
+            required=tuple(c.columns[0] for c in self.structure.of(relation, declared.NOT_NULL)),
+            references=references,
+        )
+
+    def _file(self, relation: Relation, node: Node) -> Table:
+        try:
+            described = self.warehouse.query(f"DESCRIBE SELECT * FROM {node.external}")
+        except SqlError:
+            described = [("unknown", "VARCHAR")]  # so that the search fails, and says why
+        return Table(
+            relation=relation,
+            columns={row[0]: row[1] for row in described},
+            form=Form.FILE,
+            node=node.unique_id,
+            source=node.external,
+        )

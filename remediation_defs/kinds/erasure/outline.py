@@ -1,0 +1,43 @@
+"""What a case depends on besides rows. When this has grown, the case no longer covers it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from remediation_defs.impact.code_graph import code_graph
+from remediation_defs.impact.lineage import Lineage
+from remediation_defs.impact.survey import Subject, survey
+from remediation_defs.kinds.erasure.atlas import Table
+from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.labels import Labels
+from remediation_defs.kinds.erasure.links import Links
+from remediation_defs.model.relation import Relation
+
+
+@dataclass(frozen=True)
+class Outline:
+    lineage: Lineage
+    facts: frozenset[str]  # a sentence each
+
+
+def read_outline(
+    estate: Estate,
+    tables: Mapping[str, Table],
+    labels: Mapping[str, Labels],
+    roots: Collection[Relation],
+) -> Outline:
+    """`roots` are the tables in which the subject, or a column for it, was found."""
+    services = estate.services
+    subjects = [Subject(relation=relation) for relation in sorted(roots)]
+    code = code_graph(roots, estate.projects)
+    lineage = survey(services.catalog, services.settings, subjects, code).lineage
+    facts = {f"{asset.id} is downstream." for asset in lineage.consumers}
+    for child, links in Links(estate, tables, {}).into.items():
+        for link in (each for each in links if tables[each.parent].relation in roots):
+            columns = ", ".join(name for name, _ in link.pairs)
+            facts.add(f"{tables[child].name} ({columns}) refers to {tables[link.parent].name}.")
+    for key, table in tables.items():
+        if labels[key].legal_hold:
+            facts.add(f"{table.name} is under a legal hold.")
+        if labels[key].personal:
+            facts.add(f"{table.name} is labelled as personal data.")
+    return Outline(lineage, frozenset(facts))
