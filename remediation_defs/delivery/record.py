@@ -33,7 +33,9 @@ def load_standing(services: Services, migration_id: str) -> Standing:
     migration = services.ledger.migrations.get(migration_id)
     latest = services.ledger.events.last(migration_id, "failure", *_PROGRESS)
     failure = latest.detail["message"] if latest and latest.name == "failure" else ""
-    gate = last_gate(services, migration)
+    # A gate from before the last approval may list what that approval has answered.
+    newest = services.ledger.events.last(migration_id, "gate", "approval")
+    gate = last_gate(services, migration) if newest and newest.name == "gate" else None
     return Standing(migration, load_delivery(services, migration), gate, failure)
 
 

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -250,3 +251,13 @@ def test_an_abort_that_github_interrupts_can_be_repeated(one):
         one.abort(plan)
     one.abort(plan)
     assert one["shop"].pulls[0].state == "closed" and list(one["shop"].branches()) == ["main"]
+
+
+def test_a_mistyped_producer_pull_request_fails_the_approval_but_not_the_abort(tmp_path):
+    with chain(tmp_path, files=ONE, producer=True) as world:
+        world.producer = replace(world.producer, number=99)
+        plan = world.plan()
+        with pytest.raises(Failure, match="example/app#99: GitHub answered 404"):
+            world.approve(plan)
+        world.abort(plan)
+        assert world["shop"].pulls[0].state == "closed"

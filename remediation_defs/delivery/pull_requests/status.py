@@ -65,7 +65,17 @@ class ProducerStatus:
             )
 
     def withdraw(self, effect: Effect, delivery: Delivery) -> Receipt | None:
-        return self._show(effect, delivery.migration)
+        try:
+            return self._show(effect, delivery.migration)
+        except RemediationError:
+            if self._was_shown(delivery.migration):
+                raise
+            return None  # a mistyped address must not make every abort fail
+
+    def _was_shown(self, migration: Migration) -> bool:
+        events = self.services.ledger.events.list(migration.id, "receipt")
+        receipts = (event.detail for event in events)
+        return any(r["effect"] == COMMIT_STATUS and r["status"] != Status.FAILED for r in receipts)
 
     def _show(self, effect: Effect, migration: Migration) -> Receipt:
         repository, number = _address(effect)
