@@ -23,6 +23,7 @@ class Approval(Value):
     approver: str
     plan_digest: str
     decisions: dict[str, Decision] = {}  # by consumer ID
+    signature: str = ""  # an OpenSSH signature, kept only if it verified; empty if unsigned
 
 
 class Gate(Value):
