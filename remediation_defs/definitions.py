@@ -1,5 +1,6 @@
 """The Dagster code location."""
 
+import warnings
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -9,6 +10,7 @@ import sensors
 from remediation_defs.assets.graph import graph
 from remediation_defs.kinds import open_kind
 from resources.dagster_wiring import runtime_resource
+from sensors.dispatch import dispatch_sensor
 
 
 def _sensors() -> list[dg.SensorDefinition]:
@@ -17,4 +19,12 @@ def _sensors() -> list[dg.SensorDefinition]:
     return list({v.name: v for v in values if isinstance(v, dg.SensorDefinition)}.values())
 
 
-defs = dg.Definitions.merge(graph(runtime_resource(open_kind)), dg.Definitions(sensors=_sensors()))
+def _definitions() -> dg.Definitions:
+    work = graph(runtime_resource(open_kind))
+    dispatch = dispatch_sensor(list(work.jobs or ()))
+    return dg.Definitions.merge(work, dg.Definitions(sensors=[*_sensors(), dispatch]))
+
+
+# Dagster gives it when it copies a sensor, for a parameter that we never set.
+warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
+defs = _definitions()

@@ -1,13 +1,16 @@
 """Our plain classes as Dagster resources, and the Dagster instance in the state folder."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import yaml
 
-from remediation_defs.model.errors import Refused
+from remediation_defs.model.errors import BadInput, Refused
 from remediation_defs.model.home import Home
+from remediation_defs.model.text import read_text
 from resources.ledger.artifacts import Artifact
 from resources.runtime import OpenKind, Runtime
 from resources.services import Services, load_services
@@ -15,7 +18,10 @@ from resources.services import Services, load_services
 LOCATION = "remediation"  # as in workspace.yaml; links into the UI depend on it
 PARTITIONS = "migrations"
 PARTITION_TAG = "dagster/partition"
+TICKET_TAG = "remediation/ticket"  # on the runs of a job that the command line submitted
+KILLED_TAG = "remediation/killed"
 _RUN_LEASE = "run "
+_SETTINGS = "dagster.yaml"
 _KILLED = "Its process was killed. Run it again: finished effects are not repeated."
 
 
@@ -79,10 +85,22 @@ def fail_killed_runs(services: Services, instance: dg.DagsterInstance) -> int:
             continue
         with ledger.leases.hold(name):
             run = instance.get_run_by_id(run_id)
+            # Dagster's own monitor may have been first to fail it.
+            if run and (run.is_failure or not (run.is_finished or _is_stopping(run))):
+                instance.add_run_tags(run_id, {KILLED_TAG: "true"})
             if run and not run.is_finished:
                 instance.report_run_failed(run, _KILLED)
                 failed += 1
     return failed
+
+
+def has_let_go(services: Services, run_id: str) -> bool:
+    """Whether the run ended by itself, or `fail_killed_runs` has dealt with it."""
+    return services.ledger.leases.is_released(_RUN_LEASE + run_id)
+
+
+def _is_stopping(run: dg.DagsterRun) -> bool:
+    return run.status is dg.DagsterRunStatus.CANCELING
 
 
 def approval_config(approver: str, digest: str, decisions: dict[str, str]) -> dict[str, Any]:
@@ -95,14 +113,41 @@ def open_instance(services: Services) -> dg.DagsterInstance:
     """The instance that the command line and the UI share, made on first use."""
     # Dagster does not expect two processes to create its tables at once.
     with services.ledger.leases.hold("the Dagster instance"):
-        return dg.DagsterInstance.from_config(str(_instance_folder(services.home)))
+        folder = _own_folder(services.home)
+        if services.settings.deployment.on_workers:
+            _configure_for_workers(services, folder / _SETTINGS)
+        return dg.DagsterInstance.from_config(str(instance_folder(services)))
 
 
-def _instance_folder(home: Home) -> Path:
-    settings = home.dagster / "dagster.yaml"
-    if not settings.exists():
-        home.dagster.mkdir(parents=True, exist_ok=True)
-        draft = settings.with_suffix(".new")
-        draft.write_bytes(Path(__file__).with_name(settings.name).read_bytes())
-        draft.replace(settings)
+def instance_folder(services: Services) -> Path:
+    """For DAGSTER_HOME, once the instance has been opened."""
+    folder = services.home.dagster
+    return folder / "celery" if services.settings.deployment.on_workers else folder
+
+
+def _configure_for_workers(services: Services, own: Path) -> None:
+    from resources.deployment import DATABASE_VARIABLE, database_url, instance_settings
+
+    # Dagster reads the variable itself, here and in the processes that we start.
+    os.environ[DATABASE_VARIABLE] = database_url().render_as_string(hide_password=False)
+    try:
+        given = dict(yaml.safe_load(read_text(own)) or {})
+    except (yaml.YAMLError, TypeError, ValueError):
+        message = f"{own} is not a YAML mapping."
+        raise BadInput("bad_settings", message, "Mend it, or delete it to get a new one.") from None
+    text = yaml.safe_dump(instance_settings(given, services.settings.deployment))
+    header = f"# Made from ../{_SETTINGS} and remediation.yml. Edit those.\n"
+    _write(instance_folder(services) / _SETTINGS, (header + text).encode())
+
+
+def _own_folder(home: Home) -> Path:
+    if not (home.dagster / _SETTINGS).exists():
+        _write(home.dagster / _SETTINGS, Path(__file__).with_name(_SETTINGS).read_bytes())
     return home.dagster
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.write_bytes(content)
+    draft.replace(path)

@@ -14,7 +14,9 @@ def recorded(runtime: Runtime, migration_id: str | None, run_id: str) -> Iterato
     try:
         yield
     except RemediationError as error:
-        _record(runtime, migration_id, run=run_id, code=error.code, message=str(error))
+        # With these, a command that waits on another machine raises the same error.
+        rest = {"exit_code": error.exit_code, "next_step": error.next_step}
+        _record(runtime, migration_id, run=run_id, code=error.code, message=str(error), **rest)
         raise dg.Failure(str(error), {"code": error.code}, allow_retries=False) from error
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
@@ -25,7 +27,7 @@ def recorded(runtime: Runtime, migration_id: str | None, run_id: str) -> Iterato
         raise
 
 
-def _record(runtime: Runtime, migration_id: str | None, **detail: str) -> None:
+def _record(runtime: Runtime, migration_id: str | None, **detail: object) -> None:
     with suppress(RemediationError):  # the ledger may be what failed; the first cause matters more
         ledger = runtime.services.ledger
         if migration_id and ledger.migrations.find(migration_id):

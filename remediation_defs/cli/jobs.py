@@ -1,15 +1,22 @@
-"""Running the Dagster jobs in this process, on the instance that the UI shows."""
+"""Running the Dagster jobs on the instance that the UI shows: here, or on the workers."""
 
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
 
 from remediation_defs.assets.graph import graph
+from remediation_defs.cli.submission import run_on_workers
+from remediation_defs.delivery.tickets import Ticket
 from remediation_defs.model.errors import BadInput, RemediationError
 from remediation_defs.model.migration import State
-from resources.dagster_wiring import PARTITIONS, fail_killed_runs, open_instance, runtime_resource
+from resources.dagster_wiring import (
+    PARTITION_TAG,
+    PARTITIONS,
+    fail_killed_runs,
+    open_instance,
+    runtime_resource,
+)
 from resources.runtime import Runtime
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -20,12 +27,12 @@ def run_job(
 ) -> None:
     """Raises the error that failed the run."""
     with open_instance(runtime.services) as instance:
-        _execute(instance, runtime, name, migration_id, config or {}, str(uuid.uuid4()))
+        _execute(instance, runtime, name, migration_id, config or {})
 
 
 def run_plan(runtime: Runtime, migration_id: str) -> None:
     """A request that turns out to be bad input on its first run leaves nothing behind."""
-    services, run_id = runtime.services, str(uuid.uuid4())
+    services = runtime.services
     migrations = services.ledger.migrations
     with (
         services.ledger.leases.hold(f"the plan for {migration_id}", waiting=services.progress),
@@ -34,10 +41,11 @@ def run_plan(runtime: Runtime, migration_id: str) -> None:
         migration = migrations.get(migration_id)
         first = migration.state is State.DETECTED and not migration.request.trigger
         try:
-            _execute(instance, runtime, "plan", migration_id, {}, run_id)
+            _execute(instance, runtime, "plan", migration_id, {})
         except BadInput:
             if first and migrations.discard(migration_id):
-                instance.delete_run(run_id)
+                for run in instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: migration_id})):
+                    instance.delete_run(run.run_id)
                 instance.delete_dynamic_partition(PARTITIONS, migration_id)
             raise
 
@@ -48,15 +56,16 @@ def _execute(
     name: str,
     migration_id: str,
     config: Mapping[str, Any],
-    run_id: str,
 ) -> None:
+    if runtime.services.settings.deployment.on_workers:
+        ticket = Ticket(job=name, migration_id=migration_id, config=dict(config))
+        run_on_workers(runtime.services, instance, ticket)
+        return
     fail_killed_runs(runtime.services, instance)
     instance.add_dynamic_partitions(PARTITIONS, [migration_id])
     job = graph(runtime_resource(runtime)).resolve_job_def(name)
     try:
-        job.execute_in_process(
-            {**config, **_QUIET}, instance=instance, partition_key=migration_id, run_id=run_id
-        )
+        job.execute_in_process({**config, **_QUIET}, instance=instance, partition_key=migration_id)
     except dg.DagsterExecutionInterruptedError as error:
         raise KeyboardInterrupt from error
     except Exception as error:

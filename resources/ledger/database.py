@@ -15,14 +15,19 @@ from remediation_defs.model.errors import BadInput, Failure
 _SCHEMA = Path(__file__).with_name("schema")
 _BUSY_SECONDS = 60
 _WRITER_LOCK = 0x52454D44  # any number; it names our advisory lock
+# A machine that vanishes in a transaction would otherwise keep that lock for hours.
+_IDLE_LIMIT = f"SET LOCAL idle_in_transaction_session_timeout = '{_BUSY_SECONDS}s'"
 
 
 class Database:
     def __init__(self, url: sa.URL | str) -> None:
-        self._engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        self._sqlite = sa.make_url(url).get_backend_name() == "sqlite"
+        patience = {} if self._sqlite else {"connect_timeout": _BUSY_SECONDS // 3}
+        self._engine = sa.create_engine(
+            url, pool_pre_ping=True, hide_parameters=True, connect_args=patience
+        )
         # A sensor's process lives long, and opens the ledger on every tick.
         weakref.finalize(self, self._engine.dispose)
-        self._sqlite = self._engine.dialect.name == "sqlite"
         if self._sqlite:
             sa.event.listen(self._engine, "connect", _configure_sqlite)
         self._upgrade()
@@ -33,9 +38,10 @@ class Database:
             with self._engine.begin() as connection:
                 yield connection
         except sa.exc.DatabaseError as error:
+            cause = " ".join(str(error.orig).split())
             raise Failure(
                 "ledger_unavailable",
-                f"Cannot use the ledger at {self._engine.url.database}: {error.orig}.",
+                f"Cannot use the ledger at {self._engine.url.database}: {cause}.",
                 "Check that it is reachable, writable and not on a full disk, then retry.",
             ) from error
 
@@ -46,8 +52,16 @@ class Database:
             if self._sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
+                connection.exec_driver_sql(_IDLE_LIMIT)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITER_LOCK)))
             yield connection
+
+    def now(self, connection: sa.Connection) -> float:
+        """By the one clock that all its users share."""
+        if self._sqlite:
+            return time.time()
+        epoch = sa.text("SELECT extract(epoch FROM clock_timestamp())")
+        return float(connection.execute(epoch).scalar_one())
 
     def _upgrade(self) -> None:
         known = sorted(path.name.split("_")[0] for path in _SCHEMA.glob("versions/[0-9]*.py"))

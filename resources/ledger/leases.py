@@ -31,7 +31,8 @@ class Lease:
         """Extend it, or fail if another run has taken it. Call this before an outside write."""
         mine = leases.update().filter_by(name=self.name, token=self.token)
         with self._database.write() as connection:
-            if not connection.execute(mine.values(expires=time.time() + self.seconds)).rowcount:
+            expires = self._database.now(connection) + self.seconds
+            if not connection.execute(mine.values(expires=expires)).rowcount:
                 raise Failure("lease_lost", f"Another run has taken over {self.name}.", "Retry.")
 
 
@@ -69,15 +70,22 @@ class Leases:
     def abandoned(self) -> list[str]:
         """The names of leases whose holders died or fell silent without releasing them."""
         with self._database.read() as connection:
-            return [row.name for row in connection.execute(leases.select()) if not _is_live(row)]
+            now, rows = self._database.now(connection), connection.execute(leases.select())
+            return [row.name for row in rows if not _is_live(row, now)]
+
+    def is_released(self, name: str) -> bool:
+        """False while it is held, and once it is abandoned."""
+        with self._database.read() as connection:
+            return connection.execute(leases.select().filter_by(name=name)).first() is None
 
     def _take(self, lease: Lease) -> bool:
         with self._database.write() as connection:
             held = connection.execute(leases.select().filter_by(name=lease.name)).first()
-            if held and _is_live(held):
+            now = self._database.now(connection)
+            if held and _is_live(held, now):
                 return False
             holder = {"token": lease.token, "host": _host(), "pid": os.getpid()}
-            expires = time.time() + lease.seconds
+            expires = now + lease.seconds
             put(connection, leases, {"name": lease.name}, holder | {"expires": expires})
             return True
 
@@ -88,8 +96,8 @@ def _keep(lease: Lease, done: threading.Event) -> None:
             lease.renew()
 
 
-def _is_live(row: sa.Row[Any]) -> bool:
-    return bool(row.expires > time.time() and (row.host != _host() or _alive(row.pid)))
+def _is_live(row: sa.Row[Any], now: float) -> bool:
+    return bool(row.expires > now and (row.host != _host() or _alive(row.pid)))
 
 
 def _host() -> str:

@@ -29,4 +29,10 @@ class Ledger:
 
 def open_ledger(home: Home, settings: Settings) -> Ledger:
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if settings.deployment.on_workers:
+        from resources.deployment import database_url, ensure_deployable
+
+        # Every command, run and sensor passes here before it records anything.
+        ensure_deployable(settings)
+        return Ledger(database_url())
     return Ledger(sa.URL.create("sqlite", database=str(home.ledger_file)))

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.settings.deployment import DeploymentSettings
 from remediation_defs.model.settings.erasure import ErasureSettings
 from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.incidents import IncidentSettings
@@ -29,6 +30,7 @@ class Settings(Value):
     incidents: IncidentSettings = IncidentSettings()
     erasure: ErasureSettings = ErasureSettings()
     sensor: SensorSettings = SensorSettings()
+    deployment: DeploymentSettings = DeploymentSettings()
 
     def repository(self, name: str) -> RepositorySettings:
         return next(repository for repository in self.repositories if repository.name == name)

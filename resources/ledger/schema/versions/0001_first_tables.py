@@ -76,7 +76,10 @@ def upgrade() -> None:
     op.create_table(
         "entries",
         sa.Column("namespace", sa.Text, primary_key=True),
-        sa.Column("key", sa.Text, primary_key=True),
+        # Pages and prefixes rely on byte order, which PostgreSQL's locales do not keep.
+        sa.Column(
+            "key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), primary_key=True
+        ),
         sa.Column("value", sa.JSON, nullable=False),
     )
 

@@ -1,0 +1,85 @@
+"""Turning this process into one of Dagster's, or into a Celery worker."""
+
+import os
+import socket
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+import yaml
+
+from remediation_defs.model.errors import Failure
+from remediation_defs.model.home import HOME_VARIABLE
+from remediation_defs.model.migration import KindName
+from resources.dagster_wiring import LOCATION, instance_folder, open_instance
+from resources.services import Services
+
+_MODULE = "remediation_defs.definitions"
+_GRACE_SECONDS = 120  # for a run to stop by itself after its timeout
+
+
+def become_dagster(services: Services, *command: str) -> NoReturn:
+    """`command` is a module and its arguments, to which the workspace is added."""
+    workspace = _enter_instance(services) / "workspace.yaml"
+    location = {
+        "module_name": _MODULE,
+        "location_name": LOCATION,
+        # Absolute, or a `resources` folder in the current one would shadow ours.
+        "working_directory": str(Path(__file__).resolve().parents[2]),
+    }
+    draft = workspace.with_suffix(f".{os.urandom(4).hex()}")
+    draft.write_text(yaml.safe_dump({"load_from": [{"python_module": location}]}))
+    draft.replace(workspace)
+    os.execv(sys.executable, [sys.executable, "-W", "ignore", "-m", *command, "-w", str(workspace)])
+
+
+def become_worker(services: Services, broker: str, concurrency: int) -> None:
+    _enter_instance(services)
+    from dagster_celery.make_app import make_app
+    from dagster_celery.tasks import create_execute_job_task
+
+    # Each run gets a new fork of this process, so what is imported here is imported once.
+    kinds = (f"remediation_defs.kinds.{name}.kind" for name in KindName)
+    for module in (_MODULE, "resources.catalog.datahub.client", *kinds):
+        import_module(module)
+    limit = services.settings.deployment.run_timeout_seconds + _GRACE_SECONDS
+    app = make_app({"broker": broker, "backend": broker})
+    app.conf.update(
+        # Together: a worker holds no run that it has not started, so it takes none down with it.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        broker_transport_options={"visibility_timeout": limit},
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        task_time_limit=limit,
+        worker_max_tasks_per_child=1,
+        worker_redirect_stdouts=False,
+    )
+    create_execute_job_task(app)
+    name = f"--hostname=worker-{os.getpid()}@{socket.gethostname()}"
+    quiet = ("--without-gossip", "--without-mingle")
+    app.worker_main(["worker", name, f"--concurrency={concurrency}", "--loglevel=INFO", *quiet])
+
+
+def ensure_broker_answers(broker: str) -> None:
+    from kombu import Connection
+    from kombu.exceptions import OperationalError
+
+    try:
+        with Connection(broker, connect_timeout=10) as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError as error:
+        raise Failure(
+            "broker_unreachable",
+            f"Cannot use the broker: {str(error).rstrip('.')}.",
+            "Check REMEDIATION_BROKER_URL, and that Redis is running.",
+        ) from None
+
+
+def _enter_instance(services: Services) -> Path:
+    open_instance(services).dispose()
+    folder = instance_folder(services)
+    os.environ.update({"DAGSTER_HOME": str(folder), HOME_VARIABLE: str(services.home.root)})
+    os.chdir(folder)  # Dagster would load a .env file from the current folder
+    return folder
