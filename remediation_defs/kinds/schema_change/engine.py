@@ -15,11 +15,13 @@ from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.relation import Relation
-from remediation_defs.model.stages import Preparation, Verification
+from remediation_defs.model.stages import Preparation, Step, Verification
 from resources.dbt.project import Project
 from resources.git.checkout import read_files
 from resources.sandbox.interface import Sandbox
 from resources.services import Services
+
+_HELD_FIRST = "First have each held consumer mended or answered: the steps below may break it."
 
 
 class Engine:
@@ -73,6 +75,8 @@ class Engine:
             *verification.notes,
             *(f"The producer's DDL needs work. {f}" for f in failures(steps)),
         )
+        if any(finding.verdict is Verdict.HELD for finding in verification.findings):
+            steps = (Step(name="answer", description=_HELD_FIRST), *steps)
         return verification.model_copy(update={"steps": steps, "notes": notes})
 
     def scene(self) -> Scene:

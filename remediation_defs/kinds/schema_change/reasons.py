@@ -82,5 +82,5 @@ NEXT_STEPS = {
     Reason.ROWS_DIFFER: "Find where its result depends on the column's name, and edit that.",
     Reason.COLUMNS_DIFFER: "List its output columns explicitly, then plan again.",
     Reason.HISTORY_DIFFERS: "Migrate the stored table yourself before the change ships.",
-    Reason.NO_SANDBOX: "Review the suggested edit, and test it on your own warehouse.",
+    Reason.NO_SANDBOX: "Make the edit, from the suggestion if there is one, and test it yourself.",
 }

@@ -60,7 +60,9 @@ class Judge:
         renderings = [template.rendering(texts, each.view) for each in shown]
         bindings = []
         for each, now in zip(
-            shown, self.bench.render(template.member, renderings, moved=True), strict=True
+            shown,
+            self.bench.render(self.trace.template.member, renderings, moved=True),
+            strict=True,
         ):
             binding = bind(now.sql, self.trace.schemas, after=True)
             if now.error or binding.form != each.binding.form:

@@ -212,6 +212,8 @@ class Walk:
         if situation and situation.progress is Progress.APPLIED and not inputs:
             return Entry(Reason.ALREADY_MIGRATED, shift=situation.shift, proofs=(Proof.BUILDS,))
         flows = bench.request.strategy is Strategy.PROPAGATE and member.kind == "model"
+        # dbt only refreshes a materialized view that exists, so its columns must keep their names.
+        flows &= member.node.materialized != "materialized_view"
         flows &= not (
             member.stateful or member.key in limits.contained or member.relation in bench.roots
         )
