@@ -1,21 +1,16 @@
 """A customer asks to be forgotten: a plan, a script that an operator runs, and a search."""
 
 import io
-import os
-import subprocess
 import sys
 from contextlib import redirect_stdout
 
-import duckdb
-
-from dbt_estate.setup import WAREHOUSE
+from dbt_estate import setup
 from remediation_defs.cli.context import out
 from remediation_defs.cli.demo.stage import Stage
 from remediation_defs.cli.main import build_app
 from remediation_defs.delivery.record import load_delivery
-from remediation_defs.model.errors import Failure, Refused
+from remediation_defs.model.errors import Refused
 from remediation_defs.report.standing import undecided
-from resources.scratch import Scratch
 
 _SUBJECT = b"customer07@example.com\n"
 
@@ -53,20 +48,7 @@ def _operate(stage: Stage, migration_id: str) -> None:
     bound = io.BytesIO()
     with redirect_stdout(pipe := io.TextIOWrapper(bound)):
         build_app()(["script", migration_id, "--bind"], standalone_mode=False)
-    with pipe, duckdb.connect(stage.estate / WAREHOUSE) as connection:
-        connection.execute(bound.getvalue().decode())
+    with pipe:
+        setup.alter(stage.estate, [bound.getvalue().decode()])
     out.print("$ dbt run", style="bold cyan")
-    environment = {name: v for name, v in os.environ.items() if not name.startswith("DBT_")}
-    for repository in stage.services.settings.repositories:
-        for project in repository.dbt:
-            with Scratch(stage.services.home, "operator") as folder:
-                options = ["--profiles-dir", ".", "--target-path", folder, "--log-path", folder]
-                done = subprocess.run(
-                    [sys.executable, "-P", "-m", "dbt.cli.main", "run", *map(str, options)],
-                    cwd=f"{repository.location}/{project.path}",
-                    env=environment | {"DO_NOT_TRACK": "1"},
-                    capture_output=True,
-                    check=False,
-                )
-            if done.returncode:
-                raise Failure("demo_failed", f"`dbt run` failed in {repository.name}.")
+    setup.rebuild(stage.services.settings.repositories)

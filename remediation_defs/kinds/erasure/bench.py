@@ -16,8 +16,6 @@ from resources.dbt.session import DbtSession
 from resources.sandbox.engines import open_sandbox
 from resources.sandbox.interface import Capture, Row, SqlError, TimeLimit
 
-_EPHEMERAL = "__dbt__cte__"
-
 
 class Bench(ExitStack):
     def __init__(self, estate: Estate, tables: Mapping[str, Table]) -> None:
@@ -54,17 +52,18 @@ class Bench(ExitStack):
     def flows(self) -> dict[str, Flow]:
         """By table. One whose SQL cannot be rendered or followed is left out."""
         estate, code, flows = self.estate, dict(self._code()), {}
+        # A render names an ephemeral model as if it were a table.
         inlined = {
-            f"{_EPHEMERAL}{name}".lower(): estate.key(unique_id)
+            node.relation.folded: estate.key(unique_id)
             for unique_id, (_, node) in estate.nodes.items()
             if node.materialized == "ephemeral" and node.relation
-            for name in (node.name, node.relation.name)
         }
         for key in upstreams_first(code, estate.reads):
             relation, sql = code[key]
 
             def resolver(table: exp.Table, beside: Relation = relation) -> Table | Flow | None:
-                ephemeral = flows.get(inlined.get(table.name.lower(), ""))
+                named = Relation(table.catalog or beside.database, table.db, table.name)
+                ephemeral = flows.get(inlined.get(named.folded, ""))
                 return ephemeral or self._tables.get(estate.named(table, beside))
 
             if flow := trace(sql, estate.dialect, resolver):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from remediation_defs.impact.ordering import distances
 from remediation_defs.kinds.erasure.actions import Judge
 from remediation_defs.kinds.erasure.atlas import Atlas, Form, Holder, Identifiers, Role
 from remediation_defs.kinds.erasure.bench import Bench
@@ -63,9 +64,7 @@ def compile_impact(
     labels = read_labels(estate, start.tables)
     explorer = Explorer(estate, start, known, flows, labels, searcher)
     atlas, values, sweep = explorer.explore()
-    found = {table.relation for table in atlas.tables.values() if table.holders or table.texts}
-    stored = {t.relation for key, t in atlas.tables.items() if not estate.reads.get(key)}
-    roots = sorted({*found, *also} & stored)
+    roots = _roots(estate, atlas, also)
     outline = read_outline(estate, atlas.tables, labels, roots)
     doubts = Doubts(searcher.data, atlas, values)
     judge = Judge(estate, atlas, labels, sweep, explorer.unfollowed, outline.lineage, doubts)
@@ -91,6 +90,19 @@ def compile_impact(
         data=dossier.model_dump(mode="json"),
     )
     return impact, values
+
+
+def _roots(estate: Estate, atlas: Atlas, also: Collection[Relation]) -> list[Relation]:
+    """Where lineage is walked from: what is reached, but not built by dbt from something reached."""
+    tables = atlas.tables
+    found = {k: 0 for k, t in tables.items() if t.holders or t.texts or t.relation in also}
+    reached = distances(found, estate.reads).keys()
+    return sorted(
+        table.relation
+        for key, table in tables.items()
+        if key in reached
+        and not (table.form in (Form.MODEL, Form.HISTORY) and estate.reads[key] & reached)
+    )
 
 
 def _notes(atlas: Atlas, matches: int) -> tuple[str, ...]:

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 import sqlglot
 from sqlglot import exp
 
-from remediation_defs.kinds.erasure.atlas import Atlas, Identifiers, Lookup, Table, is_text
+from remediation_defs.kinds.erasure.atlas import (
+    Atlas,
+    Identifiers,
+    Lookup,
+    Role,
+    Table,
+    is_plain_text,
+    is_text,
+)
 from remediation_defs.kinds.erasure.queries import (
     Builder,
     Data,
@@ -17,7 +25,8 @@ from remediation_defs.kinds.erasure.queries import (
     unless,
 )
 from remediation_defs.kinds.erasure.secrecy import Censor
-from resources.sandbox.interface import SqlError, TimeLimit
+from remediation_defs.model.relation import quote
+from resources.sandbox.interface import Row, SqlError, TimeLimit
 
 _FILTERED = "Row-level security may hide rows of it"
 
@@ -131,7 +140,21 @@ class Searcher:
         if lookup.identity == atlas.subject and atlas.address:
             return self._former_addresses(build, own, values)
         found = build.run(self.data, own.except_(others), values)
+        found += self._derived(build, tree, values)
         return [text for (text,) in found if text and text.strip()]
+
+    def _derived(self, build: Builder, tree: exp.Expr, values: Identifiers) -> list[Row]:
+        """The expression on known values that no row has now, such as a former address's hash."""
+        table, inputs = build.table, {each.name for each in tree.find_all(exp.Column)}
+        holder = table.holder(min(inputs)) if len(inputs) == 1 else None
+        if isinstance(tree, exp.Column) or not holder or holder.role is not Role.OWNS:
+            return []
+        if not is_plain_text(table.columns[holder.column]):
+            return []
+        known = f"SELECT UNNEST(CAST($1 AS TEXT[])) AS {quote(holder.column)}"
+        sql = f"SELECT {build.sql(as_text(tree))} FROM ({known}) AS known"
+        given = [values.get(holder.identity, [])]
+        return self.data.query(sql, given, database=table.relation.database)
 
     def _former_addresses(self, build: Builder, own: exp.Select, values: Identifiers) -> list[str]:
         """Without any that another row of the anchor has today, however it is spelled there."""
