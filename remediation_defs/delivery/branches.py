@@ -7,14 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from remediation_defs.delivery.landing import Landing, landing
-from remediation_defs.delivery.reviews import BRANCH, Review, configured, patch_effects, review_of
+from remediation_defs.delivery.reviews import BRANCH, Review, configured, review_of
 from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.kind import Performer
-from remediation_defs.model.migration import Migration
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
-from remediation_defs.model.stages import Verification
 from remediation_defs.model.values import digest_of
 from remediation_defs.report.commit import commit_message
 from remediation_defs.report.markdown import review_text
@@ -23,11 +21,6 @@ from resources.git.review_clone import ReviewClone
 from resources.services import Services
 
 _OUR_COMMITS = "review_commits"  # in the ledger: each commit that we made -> its base
-
-
-def branch_effects(migration: Migration, verification: Verification) -> tuple[Effect, ...]:
-    """The effects that put every patch on a review branch, whatever is on GitHub."""
-    return patch_effects(migration, verification)
 
 
 def branch_performers(services: Services) -> Mapping[str, Performer]:

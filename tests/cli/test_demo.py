@@ -46,6 +46,13 @@ def test_it_shows_a_refusal_and_receipts_and_leaves_one_migration_waiting(demo):
     assert shown(home, "payment_method")["state"] == "NEEDS_APPROVAL"
 
 
+def test_the_gate_is_shut_until_the_owner_decides_and_the_teams_merge(demo):
+    home, result = demo
+    shut, _, rest = result.stdout.partition("An owner decides")
+    assert "Gate shut" in shut and "crm_export is held" in shut and "Gate open" in rest
+    assert shown(home, "user_id")["state"] == "COMMITTED"
+
+
 def test_the_incident_cancels_the_order_once_however_often_it_is_replayed(demo):
     home, result = demo
     assert shown(home, "incident")["state"] == "COMMITTED"
@@ -67,6 +74,7 @@ def test_the_review_branch_holds_exactly_the_diff(demo, tmp_path):
     approved = shown(home, "user_id")
     data = next(r["data"] for r in approved["receipts"] if r["data"].get("repository") == "shop")
     git(tmp_path, "clone", "--quiet", str(home / "estate/shop"), ".")
+    git(tmp_path, "switch", "--quiet", "--detach", approved["commits"]["shop"])
     git(tmp_path, *shlex.split(data["fetch"])[1:])
     diff = remediate(home, "diff", approved["migration_id"], "--repo", "shop").stdout
     git(tmp_path, "apply", "--index", stdin=diff.encode())

@@ -85,6 +85,14 @@ def test_a_propagated_name_waits_on_both_sides_and_through_a_select_star():
     assert held(findings) == {"export": RESERVED, "staged": TIED, "sibling": TIED, "below": TIED}
 
 
+def test_a_producer_in_the_repository_is_not_changed_ahead_of_a_reserved_reader():
+    findings = [
+        finding("seed", kind="seed", outputs=RENAMES),
+        finding("export", "seed", labels=IDENTITY),
+    ]
+    assert held(findings) == {"export": RESERVED, "seed": TIED}
+
+
 def test_a_shared_edit_is_released_only_by_all_of_its_owners():
     findings = [finding("a", labels=IDENTITY), finding("b", labels=IDENTITY), finding("c")]
     patches = [patch("macros/key.sql", "a", "b", "c")]

@@ -15,9 +15,10 @@ from pathlib import Path
 from remediation_defs.delivery import planning
 from remediation_defs.delivery.apply import apply_approval
 from remediation_defs.delivery.authorisation import read_approval
-from remediation_defs.delivery.branches import branch_effects, branch_performers
+from remediation_defs.delivery.branches import branch_performers
 from remediation_defs.delivery.freshness import stale_files
 from remediation_defs.delivery.migrations import open_migration
+from remediation_defs.delivery.reviews import patch_effects
 from remediation_defs.model.consumer import Consumer, Finding
 from remediation_defs.model.effect import Effect, Receipt
 from remediation_defs.model.errors import BadInput, Failure
@@ -133,7 +134,7 @@ class WordKind:
 
     def effects(self, migration, impact, verification):
         return (
-            *branch_effects(migration, verification),
+            *patch_effects(migration, verification),
             Effect(kind="note", target="tag", summary="Tag it"),
             Effect(kind="note", target="status", summary="Show the state"),
             Effect(kind="note", target="deprecation", summary="Deprecate it", deferred=True),

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from remediation_defs.delivery.owners import RESERVED, TIED
 from remediation_defs.delivery.ties import tied_groups
 from remediation_defs.impact.gaps import listed
-from remediation_defs.kinds.schema_change.reasons import Reason
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.settings import Settings
@@ -31,16 +30,12 @@ def reserve(
             if cause := _match(rule, finding.consumer, edited.get(name, ())):
                 held[name] = _reserved(finding, rule, cause)
                 break
-    members = [name for name in repaired if name in held or not _is_producer(repaired[name])]
+    # A source's patch only describes the table, so it ties none of its readers together.
+    members = [n for n, f in repaired.items() if n in held or f.consumer.kind != "source"]
     for group in tied_groups(findings, patches, members) if held else ():
         if reserved := [held[name].consumer.name for name in group if name in held]:
             held |= {name: _tied(repaired[name], reserved) for name in group if name not in held}
     return tuple(held.get(finding.consumer.id, finding) for finding in findings)
-
-
-def _is_producer(finding: Finding) -> bool:
-    """The producer's own change is what the gate holds back, so it ties no readers together."""
-    return finding.reason == Reason.PRODUCER_CHANGED or finding.consumer.kind == "source"
 
 
 def _match(rule: Reservation, consumer: Consumer, edited: Iterable[tuple[str, str]]) -> str:
