@@ -1,5 +1,6 @@
 """Turning this process into one of Dagster's, or into a Celery worker."""
 
+import gc
 import os
 import socket
 import sys
@@ -39,10 +40,7 @@ def become_worker(services: Services, broker: str, concurrency: int) -> None:
     from dagster_celery.make_app import make_app
     from dagster_celery.tasks import create_execute_job_task
 
-    # Each run gets a new fork of this process, so what is imported here is imported once.
-    kinds = (f"remediation_defs.kinds.{name}.kind" for name in KindName)
-    for module in (_MODULE, "resources.catalog.datahub.client", *kinds):
-        import_module(module)
+    _preload()
     limit = services.settings.deployment.run_timeout_seconds + _GRACE_SECONDS
     app = make_app({"broker": broker, "backend": broker})
     app.conf.update(
@@ -63,7 +61,7 @@ def become_worker(services: Services, broker: str, concurrency: int) -> None:
 
 
 def ensure_broker_answers(broker: str) -> None:
-    from kombu import Connection
+    from kombu.connection import Connection
     from kombu.exceptions import OperationalError
 
     try:
@@ -75,6 +73,15 @@ def ensure_broker_answers(broker: str) -> None:
             f"Cannot use the broker: {str(error).rstrip('.')}.",
             "Check REMEDIATION_BROKER_URL, and that Redis is running.",
         ) from None
+
+
+def _preload() -> None:
+    """Each run gets a new fork of the worker, so what is loaded here is loaded once."""
+    kinds = (f"remediation_defs.kinds.{name}.kind" for name in KindName)
+    for module in ("resources.catalog.datahub.client", *kinds):
+        import_module(module)
+    import_module(_MODULE).defs.get_repository_def().load_all_definitions()
+    gc.freeze()  # or each fork's first collection would copy all of it
 
 
 def _enter_instance(services: Services) -> Path:

@@ -65,7 +65,7 @@ def _relay(
 ) -> str:
     page = instance.get_records_for_run(run.run_id, cursor)
     for entry in (record.event_log_entry for record in page.records):
-        if not entry.is_dagster_event and entry.level >= logging.INFO:
+        if not entry.is_dagster_event and entry.level != logging.DEBUG:
             services.progress(entry.user_message)
     return page.cursor
 
