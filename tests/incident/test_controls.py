@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from remediation_defs.delivery.migrations import abort_migration
+from remediation_defs.kinds.incident.effects import incident_document
 from remediation_defs.kinds.incident.grants import POLICY
 from remediation_defs.kinds.incident.kind import create
 from remediation_defs.kinds.incident.targets import playbook_value
@@ -46,6 +47,20 @@ def test_an_approved_control_is_sent_once_recorded_and_committed(shop, receiver)
     assert document["customProperties"]["overall"] == "completed"
     assert (status["state"], status["stage"]) == ("ACTIVE", "WORK_IN_PROGRESS")
     assert status["message"].startswith(f"The supplier knows.\nRemediation Graph: {key}")
+
+
+def test_a_replay_restores_the_document_and_keeps_what_people_added(shop, receiver):
+    key = shop.plan()
+    shop.approve(key)
+    shop.settle(key)
+    urn, whole = incident_document("remediation", INCIDENT), shop.document()
+    edited = whole | {"contents": {"text": "Called the supplier."}, "relatedAssets": []}
+    shop.emit([Proposal(urn, "documentInfo", edited), *records.soft_deleted(urn)])
+    shop.settle(key)
+    restored = shop.document()
+    assert restored["contents"]["text"] == f"{whole['contents']['text']}\n\nCalled the supplier."
+    assert restored["relatedAssets"] == whole["relatedAssets"] and len(receiver.seen) == 1
+    assert not shop.services.catalog.get([urn], ["status"])[urn]["status"].value["removed"]
 
 
 def test_models_several_entities_and_columns_are_followed(shop, receiver):

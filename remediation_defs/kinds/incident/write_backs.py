@@ -1,5 +1,6 @@
 """Performers for what the catalog is told. Each reads its write back by URN."""
 
+import uuid
 from dataclasses import dataclass
 
 from remediation_defs.delivery.catalog.documents import publish
@@ -22,6 +23,8 @@ class DocumentPerformer:
     services: Services
 
     def revision(self, effect: Effect, delivery: Delivery) -> str:
+        if delivery.migration.state is State.COMMITTED:
+            return uuid.uuid4().hex  # each replay reads it again, and restores what was lost
         return digest_of(compose(self.services, delivery))
 
     def perform(self, effect: Effect, delivery: Delivery) -> Receipt:
