@@ -93,7 +93,7 @@ def compile_impact(
 
 
 def _roots(estate: Estate, atlas: Atlas, also: Collection[Relation]) -> list[Relation]:
-    """Where lineage is walked from: what is reached, but not built by dbt from something reached."""
+    """Where lineage is walked from: what is reached, and not built from something reached."""
     tables = atlas.tables
     found = {k: 0 for k, t in tables.items() if t.holders or t.texts or t.relation in also}
     reached = distances(found, estate.reads).keys()

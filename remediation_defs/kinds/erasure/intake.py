@@ -12,6 +12,7 @@ from remediation_defs.kinds.erasure.subject import is_address, mask, normalise
 from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.relation import quote
+from resources.deployment import ensure_erasure_deployable
 from resources.services import Services
 
 
@@ -25,6 +26,7 @@ class Intake:
     """Checks the anchor at once, so that nobody types a subject in vain."""
 
     def __init__(self, services: Services, anchor: str) -> None:
+        ensure_erasure_deployable(services.settings)
         self._services, self._cases = services, Cases(services)
         if not (anchor := anchor or services.settings.erasure.anchor):
             raise BadInput(
