@@ -1,7 +1,6 @@
-"""dbt compiles the project on DuckDB, and its artifacts are respelled as each adapter's would be."""
+"""dbt compiles the project on DuckDB; its artifacts are respelled as each adapter's would be."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -68,7 +67,7 @@ def checkout(artifacts, tmp_path):
     """Makes a checkout that has no profile, and fresh artifacts in target/."""
 
     def create(adapter="snowflake", edit=lambda documents: None, folder="."):
-        files = {os.path.join(folder, path): text for path, text in _files(adapter).items()}
+        files = {f"{folder}/{path}": text for path, text in _files(adapter).items()}
         documents = artifacts(adapter)
         project = make_repo(tmp_path / adapter, files) / folder
         for document in documents.values():

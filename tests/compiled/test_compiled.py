@@ -24,6 +24,8 @@ USES = {  # and the first line that does
     "all_staged": 1,
     "buyers": 3,
     "aliased": 1,
+    "same_alias": 1,
+    "after_same_alias": 1,
     "through_macro": 3,
     "hard_coded": 3,
     "joined_using": 3,

@@ -28,7 +28,8 @@ def resolve_request(
         )
         for change in request.changes
     )
-    _ensure_consistent(changes)
+    adapters = {project.target.adapter for project in projects}
+    _ensure_consistent(changes, exact=adapters == {"postgres"})
     first, others = changes[0], len(changes) - 1
     more = f" and {others} more" if others else ""
     return Request(
@@ -100,13 +101,15 @@ def _checked(change: Change) -> Change:
     return change
 
 
-def _ensure_consistent(changes: Sequence[Change]) -> None:
+def _ensure_consistent(changes: Sequence[Change], *, exact: bool) -> None:
+    """`exact` where names that differ only in case are different columns."""
     seen: dict[tuple[str, ...], Change] = {}
+    spelled = str if exact else str.lower
     for change in changes:
-        column, renames = change.column.lower(), change.action is Action.RENAME
+        column, renames = spelled(change.column), change.action is Action.RENAME
         aspects = {Action.DROP: ("rename", "retype")}.get(change.action, (change.action,))
         claims = [(change.relation, column, aspect) for aspect in aspects]
-        for claim in [*claims, *[(change.relation, change.to.lower(), "taken")] * renames]:
+        for claim in [*claims, *[(change.relation, spelled(change.to), "taken")] * renames]:
             if claim in seen:
                 raise BadInput(
                     "conflicting_changes",

@@ -21,6 +21,10 @@ from remediation_defs.model.stages import Preparation, RolloutName, Step, Verifi
 from resources.dbt.artifacts import CompiledProject
 from resources.sandbox.interface import Sandbox
 
+_NEXT_STEPS = NEXT_STEPS | {
+    Reason.UPSTREAM_HELD: "Once what it reads is edited and tested, decide `not_affected`.",
+    Reason.UNREADABLE_SQL: "Check its code for the column, and test it on your own warehouse.",
+}
 FROM_ARTIFACTS = "from_artifacts"  # in a verification's data
 
 
@@ -119,7 +123,7 @@ class CompiledEngine:
             verdict=Verdict.HELD if sighting.held else Verdict.UNAFFECTED,
             reason=sighting.reason,
             detail=sighting.detail,
-            next_step=NEXT_STEPS.get(sighting.reason, ""),
+            next_step=_NEXT_STEPS.get(sighting.reason, ""),
             file=consumer.path,
             line=sighting.line,
         )

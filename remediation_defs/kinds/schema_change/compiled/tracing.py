@@ -51,10 +51,10 @@ def _probe(key: Relation, schemas: Schemas, changes: Mapping[str, Change]) -> Sh
 
 
 def _reaching(field: Field, carried: Carried) -> Change | None:
-    """A rename follows the name, and so stops at an alias. Other changes follow the values."""
+    """A rename follows the name, and stops where that changes. Other changes follow the values."""
     named = field
-    while named.parent:
-        named = named.parent
+    while (earlier := named.parent or named.copy_of) and earlier.name.lower() == field.name.lower():
+        named = earlier
     if named.column and (change := carried.get(named.column[0], {}).get(named.column[1])):
         return change
     change = carried.get(field.origin[0], {}).get(field.origin[1]) if field.origin else None

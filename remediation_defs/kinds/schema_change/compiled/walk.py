@@ -64,7 +64,8 @@ class Walk:
         for member in (member for level in graph.levels(graph.members) for member in level):
             source = Source(member)
             # The compiled SQL also shows the tables whose names Jinja puts together.
-            reads = (graph.reads[member.key] | graph.mentions(source.sql)) - {member.relation}
+            named = frozenset(key for key in graph.mentions(source.sql) if key != member.relation)
+            reads = graph.reads[member.key] | named
             reached = member.key in cone or reads & {*self._roots, *self.held}
             if reached and (sighting := self._visit(member, source, reads)):
                 found[member.key] = sighting
@@ -82,7 +83,7 @@ class Walk:
         if member.generic or member.kind == "unit_test":
             return None
         if parents := sorted(self.held[key] for key in reads & self.held.keys()):
-            detail = f"It is not seen to use the column, but reads {parents[0]}, which is held."
+            detail = f"No changed column is seen in it, but it reads {parents[0]}, which is held."
             return Sighting(Reason.UPSTREAM_HELD, detail)
         reason = Reason.NOT_USED if changed else Reason.INPUTS_UNCHANGED
         return Sighting(reason, MEANINGS[reason])
@@ -122,6 +123,8 @@ class Walk:
             detail = f"Its compiled SQL could not be read: {usage.binding.problem}"
             return self._opaque(member, source, changed, Reason.UNREADABLE_SQL, detail)
         if usage:
+            if usage.binding.open:  # as when whole rows are gathered and spread again
+                self._pass_on_by_name(member, changed)
             return self._user(member, source, usage, names)
         if member.generic:
             return None
@@ -193,7 +196,11 @@ class Walk:
             known = listed.get(output.name.lower())
             columns[output.name.lower()] = Column(output.name, known.type if known else "unknown")
         self._tables[member.relation] = tuple(columns.values())
-        self._carried[member.relation] = usage.outputs
+        self._carried[member.relation] = {
+            column.name: change
+            for name, change in {**self._carried.get(member.relation, {}), **usage.outputs}.items()
+            if (column := columns.get(name.lower()))
+        }
 
     def _opaque(
         self,
@@ -203,13 +210,17 @@ class Walk:
         reason: Reason,
         detail: str,
     ) -> Sighting:
+        self._pass_on_by_name(member, changed)
+        words = word_pattern(name for key in changed for name in self._carried[key])
+        return Sighting(reason, detail, min(source.mentions(words), default=None))
+
+    def _pass_on_by_name(self, member: Member, changed: Sequence[Relation]) -> None:
         """Where code cannot be followed, an output with the column's name is taken to be it."""
         arriving = {name.lower(): c for key in changed for name, c in self._carried[key].items()}
         columns = self._tables.get(member.relation, ()) if member.relation else ()
         carried = {c.name: arriving[c.name.lower()] for c in columns if c.name.lower() in arriving}
         if carried and member.relation:
             self._carried[member.relation] = carried
-        return Sighting(reason, detail, min(source.mentions(word_pattern(arriving)), default=None))
 
 
 def _at(lines: Sequence[int]) -> str:
