@@ -139,6 +139,8 @@ class Judge:
             yield f"{holder.column} holds {holder.identity}, by {holder.evidence}"
         for name in table.texts:
             yield f"the search found the subject within {name}"
+        if (stop := self._spared.get(table.key)) and table.holders:
+            yield f"the script leaves it alone ({stop.code})"
         if not (table.holders or table.texts):
             yield "it is downstream" if table.key in self._reached else "it is in a searched schema"
 
