@@ -50,4 +50,4 @@ def test_sql_nested_too_deeply_is_unread_rather_than_a_crash(database):
     binding = bind(sql, database.schemas(database.shift(renamed={"rider_id": "x"})))
 
     assert binding.form is None
-    assert [read.key.name for read in binding.reads] == ["trips"]
+    assert binding.problem

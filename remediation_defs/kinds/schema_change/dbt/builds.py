@@ -151,10 +151,9 @@ class Builds:
             reason = Reason.VALUES_CHANGE if retyped else Reason.ROWS_DIFFER
             return Hold(reason, described(rows.difference, expected.rows))
         rows = Rows(doubt=rows.doubt or self._blindness(member, entry))
-        if entry.reason is Reason.COMPATIBILITY_MODEL and not expected.rows:
-            return Hold(
-                Reason.NO_SAFE_EDIT, f"A compatibility model could not be proved. {rows.doubt}"
-            )
+        unread = member.node.language == "python" or entry.reason is Reason.COMPATIBILITY_MODEL
+        if unread and not (rows.proved or (entry.edits and expected.rows)):
+            return Hold(Reason.NO_SAFE_EDIT, f"Only its rows could clear it. {rows.doubt}")
         proofs = (Proof.BUILDS, Proof.SAME_ROWS) if rows.proved else (Proof.BUILDS,)
         notes = filter(None, (rows.doubt, self._sampling(member)))
         return entry.with_evidence(*proofs, notes=tuple(notes))
@@ -179,7 +178,7 @@ class Builds:
 
     def _blindness(self, member: Member, entry: Entry) -> str:
         """Equal rows say nothing of a column that has no values."""
-        if entry.reason is Reason.NOT_USED:
+        if entry.reason is Reason.NOT_USED and Proof.EQUIVALENT in entry.proofs:
             return ""
         upstream = self._bench.graph.upstream([member.relation] if member.relation else [])
         names = sorted(

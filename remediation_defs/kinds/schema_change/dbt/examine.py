@@ -12,7 +12,7 @@ from remediation_defs.kinds.schema_change.dbt.graph import Member
 from remediation_defs.kinds.schema_change.dbt.judge import Goal, Judge, Names, Trial
 from remediation_defs.kinds.schema_change.dbt.runner import brief
 from remediation_defs.kinds.schema_change.dbt.search import Search, Solution
-from remediation_defs.kinds.schema_change.dbt.template import COLUMN_NAME, Template
+from remediation_defs.kinds.schema_change.dbt.template import Template
 from remediation_defs.kinds.schema_change.dbt.trace import Trace, Unrenderable
 from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
 from remediation_defs.kinds.schema_change.ddl.casts import new_value
@@ -55,10 +55,7 @@ class Examination:
 
     def decide(self) -> Entry:
         member = self._member
-        if member.node.language == "python":
-            entry = Entry.held(Reason.PYTHON_MODEL, "It is Python, and may read the column.")
-        else:
-            entry = self._own_code()
+        entry = self._python() if member.node.language == "python" else self._own_code()
         if entry.hold and entry.reason not in _FINAL:
             entry = self._last_resort(entry)
         if not entry.hold and member.built:
@@ -80,12 +77,28 @@ class Examination:
         trace = Trace(template, bench.schemas(self._member.unit.project, shifts), render)
         return Judge(bench, trace, goal, self._after)
 
+    def _reads_change(self, text: str) -> bool:
+        graph, calls = self._bench.graph, self._member.unit.calls(text)
+        called = {graph.key(node.relation) for _, node in calls if node.relation}
+        return not self._inputs.keys().isdisjoint(called | graph.mentions(text))
+
+    def _python(self) -> Entry:
+        """If it names nothing that changes, its build can show that it needs no edit."""
+        shifts = self._inputs.values()
+        names = [name for s in shifts for name in (*s.outputs, *s.renamed.values(), *s.retyped)]
+        named = word_pattern(names).search(self._member.node.code)
+        if named or self._own or Reason.NOT_USED in self._failed:
+            return Entry.held(Reason.PYTHON_MODEL, "It is Python, and may read the column.")
+        return Entry(Reason.NOT_USED, examined=True)
+
     def _own_code(self) -> Entry:
         member, shifts = self._member, dict(self._inputs)
         if self._own and member.relation:
             shifts[member.relation] = self._own
         try:
-            self.judge = self._judge(Template(member, self._read), shifts, self._goal)
+            self.judge = self._judge(
+                Template(member, self._read, None, self._reads_change), shifts, self._goal
+            )
         except Unrenderable as error:
             return Entry.held(
                 Reason.BASELINE_FAILS, f"It does not render today: {brief(str(error))}"
@@ -109,9 +122,6 @@ class Examination:
 
     def _entry(self, found: Solution, judge: Judge, retyped: bool) -> Entry:
         edits = found.edits
-        if self._member.generic:  # the column's own entry is renamed with the rest of the YAML
-            cuts = [cut for cut in found.candidate.cuts if cut.piece != COLUMN_NAME]
-            edits = tuple(judge.trace.template.file_edits(cuts) or ())
         shift = self._own or self._shift(judge, found.trial, retyped)
         reason = found.candidate.reason if edits else Reason.NOT_USED
         if not edits and (shift or retyped):
@@ -209,7 +219,9 @@ class Examination:
         edits: list[Edit] = []
         for hook in hooks_of(member.node):
             try:
-                judge = self._judge(Template(member, self._read, hook), shifts, Goal(runs=False))
+                judge = self._judge(
+                    Template(member, self._read, hook, self._reads_change), shifts, Goal(runs=False)
+                )
             except Unrenderable as error:
                 return Entry.held(
                     Reason.NO_SAFE_EDIT, f"A hook does not render: {brief(str(error))}"

@@ -7,6 +7,7 @@ from remediation_defs.kinds.schema_change.dbt.edits import line_of
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
 from remediation_defs.kinds.schema_change.dbt.idle_code import idle_code
 from remediation_defs.kinds.schema_change.dbt.patches import file_patches
+from remediation_defs.kinds.schema_change.dbt.views import view_findings
 from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
 from remediation_defs.kinds.schema_change.reasons import MEANINGS, NEXT_STEPS, Reason
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
@@ -20,7 +21,7 @@ def findings_of(bench: Workbench, draft: Draft) -> tuple[Finding, ...]:
         # A changed source is a consumer only as far as its own YAML goes.
         if members[key].kind != "source" or entry.edits or entry.hold:
             found.append(_finding(bench, members[key], entry))
-    return (*found, *idle_code(bench, draft))
+    return (*view_findings(bench.views), *found, *idle_code(bench, draft))
 
 
 def patches_of(bench: Workbench, draft: Draft) -> tuple[FilePatch, ...]:

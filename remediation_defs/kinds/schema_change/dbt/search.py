@@ -60,8 +60,7 @@ class Search:
 
     def _candidates(self) -> Iterator[tuple[Candidate, bool]]:
         goal = self._judge.goal
-        casts = [False] if not self.retyped else [True] if self._must_cast() else [False, True]
-        for cast in casts:
+        for cast in self._casts():
             flows = goal.names is not Names.KEEP
             for candidate in candidates(self._trace, flows=flows, cast=cast, own=goal.own):
                 yield candidate, cast
@@ -130,18 +129,22 @@ class Search:
             self._obstacle = self._obstacle or self._unrendered(found)
         return found is None
 
-    def _must_cast(self) -> bool:
-        """Stored tables keep their types, and text does not sort or compare as numbers do."""
-        if self._template.member.stateful or not self._judge.goal.runs:
-            return True
-        if self._template.member.kind == "test":
-            return False
-        schemas = self._trace.schemas
-        return any(
+    def _casts(self) -> tuple[bool, ...]:
+        """Whether to cast back to today's type, in the order to try."""
+        member, schemas = self._template.member, self._trace.schemas
+        if not self.retyped:
+            return (False,)
+        # Stored tables keep their types, and code that we cannot run has no rows to clear it.
+        unrun = any(depends_on_retyped(shown.binding, schemas) for shown in self._trace.shown[1:])
+        if member.stateful or unrun or not self._judge.goal.runs:
+            return (True,)
+        # Text does not sort or compare as numbers do, even where these rows happen to agree.
+        other_family = any(
             _family(schemas.old_type((key, name))) != _family(new)
             for key, shift in schemas.shifts.items()
             for name, new in shift.retyped.items()
         )
+        return (True, False) if other_family and member.kind != "test" else (False, True)
 
     @property
     def _drops(self) -> bool:
@@ -221,10 +224,6 @@ class Search:
 
 
 def _family(type_: str) -> str:
-    return (
-        "number"
-        if _NUMBER.match(type_) and "[" not in type_
-        else "text"
-        if _TEXT.match(type_)
-        else type_
-    )
+    if _NUMBER.match(type_) and "[" not in type_:
+        return "number"
+    return "text" if _TEXT.match(type_) else type_

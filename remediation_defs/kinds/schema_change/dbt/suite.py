@@ -41,6 +41,7 @@ class Suite:
         self._held = {
             m.relation for m, e in built.items() if e.hold and m.relation not in bench.roots
         }
+        self._held |= bench.views.keys()
         # Each patched test that the change can reach, with the test that it was.
         self._tests = {unit: list(self._reached(unit)) for unit in patched}
 

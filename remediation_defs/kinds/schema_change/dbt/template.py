@@ -1,6 +1,7 @@
 """A template as the pieces of text that it is rendered from, and where each stands in a file."""
 
 import copy
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,12 +18,12 @@ from remediation_defs.kinds.schema_change.dbt.paperwork import (
     var_sites,
 )
 from remediation_defs.model.patch import Splice, spliced
-from resources.dbt.project import Rendering
+from resources.dbt.project import Node, Rendering
 
 # ("code",), ("macro", unique ID), ("var", name, *path), ("argument", *path) or ("where",).
 Key = tuple[str | int, ...]
 CODE: Key = ("code",)
-COLUMN_NAME: Key = ("argument", "column_name")
+_COLUMN_NAME: Key = ("argument", "column_name")
 _PROJECT_FILE = "dbt_project.yml"
 
 
@@ -60,6 +61,8 @@ class Template:
     member: Member
     read: ReadFile
     hook: str | None = None
+    # Shared code that reads a changed table needs the same edit for each of its users.
+    reads_change: Callable[[str], bool] = lambda text: False
     _places: dict[Key, Place | None] = field(default_factory=dict)
 
     @cached_property
@@ -125,11 +128,14 @@ class Template:
         node, unit, text = self.member.node, self.member.unit, self.pieces[key]
         if key[0] == "macro":
             macro = unit.project.macros[str(key[1])]
-            if unit.code.only_user(node, macro):
+            if self.reads_change(text) or unit.code.only_user(node, macro):
                 yield from self._verbatim(macro.path, text)
         elif key[0] == "var":
             if unit.code.only_reader(node, str(key[1])):
                 yield from _in_yaml(var_sites(unit.project, self.read, str(key[1])).get(key[2:]))
+        elif key == _COLUMN_NAME and _names_an_entry(node):
+            # The column's entry is renamed with the rest of the YAML.
+            yield Place(node.path, lambda offset: 1, lambda cuts: [])
         elif key != CODE:
             path = key[1:] if key[0] == "argument" else ("config", "where")
             yield from _in_yaml(argument_sites(unit.project, self.read, node).get(path))
@@ -151,11 +157,15 @@ class Template:
                 value, offsets = jinja.string_value(file, literal)
                 if text in (value, value.removesuffix("\n")):
                     yield _in_file(node.path, file, offsets, file[literal[0]])
-        if self.member.unit.code.only_hook(node, text):
+        if self.reads_change(text) or self.member.unit.code.only_hook(node, text):
             for path in filter(None, (node.yaml_path, _PROJECT_FILE)):
                 for written in (text, f"{text}\n"):  # dbt drops a block scalar's last newline
                     for site in value_sites(self.read, path, written):
                         yield from _in_yaml(site)
+
+
+def _names_an_entry(test: Node) -> bool:
+    return re.fullmatch(r'\w+|"[^"]*"', str(test.details.get("column_name", ""))) is not None
 
 
 def _splice(cut: Cut) -> Splice:

@@ -19,6 +19,7 @@ from remediation_defs.kinds.schema_change.subjects import relation_of
 from remediation_defs.model.change import Strategy
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation
+from resources.dbt.project import Rendering
 from resources.sandbox.interface import Sandbox
 
 _BUILT_IN_TESTS = ("unique", "not_null", "accepted_values")
@@ -80,7 +81,7 @@ class Walk:
     def _entries(self, limits: Limits) -> dict[str, Entry]:
         bench, entries = self._bench, {}
         self._shifts, self._queries = dict(bench.roots), {}
-        self._held, self._broken = set(), set()
+        self._held, self._broken = set(bench.views), set(bench.views)
         levels = self._graph.levels(bench.cone)
         self._build([member for level in levels for member in level])
         for level in levels:
@@ -89,17 +90,19 @@ class Walk:
             for member, entry in decided.items():
                 if entry:
                     entries[member.key] = entry
-                if (
-                    entry
-                    and member.built
-                    and member.relation
-                    and member.relation not in bench.roots
-                ):
-                    self._held |= {member.relation} if entry.hold else set()
-                    self._broken |= {member.relation} if entry.broken else set()
-                    self._shifts |= {member.relation: entry.shift} if entry.shift else {}
-                    self._queries |= {member.relation: entry.query} if entry.query else {}
+                    if member.built and member.relation and member.relation not in bench.roots:
+                        self._pass_on(member.relation, entry)
         return entries
+
+    def _pass_on(self, relation: Relation, entry: Entry) -> None:
+        if entry.hold:
+            self._held.add(relation)
+        if entry.broken:
+            self._broken.add(relation)
+        if entry.shift:
+            self._shifts[relation] = entry.shift
+        if entry.query:
+            self._queries[relation] = entry.query
 
     def _build(self, members: list[Member]) -> None:
         needed = set[Relation]()
@@ -148,7 +151,7 @@ class Walk:
             return Entry(hold.reason, hold)
         if is_root and member.relation and member.kind in ("source", "seed"):
             return Entry(Reason.NOT_USED, shift=bench.roots[member.relation], examined=member.built)
-        if broken := sorted(reads & (self._broken if member.kind in _HAS_CODE else self._held)):
+        if broken := self._held_inputs(member):
             detail = f"It reads {broken[0].name}, which is held."
             return Entry.held(Reason.UPSTREAM_HELD, detail) if listed else None
         if member.kind == "exposure" and (inputs := self._inputs(member)):
@@ -168,6 +171,23 @@ class Walk:
         if guess and entry.reason is not Reason.NOT_USED:
             entry = Entry(guess.reason, guess)
         return entry if listed or entry.edits or entry.hold else None
+
+    def _held_inputs(self, member: Member) -> list[Relation]:
+        held = self._graph.reads[member.key] & (
+            self._broken if member.kind in _HAS_CODE else self._held
+        )
+        return sorted(relation for relation in held if self._really_reads(member, relation))
+
+    def _really_reads(self, member: Member, relation: Relation) -> bool:
+        """`raw.{{ name }}` counts as reading all of `raw`, until rendering says which table."""
+        named, owners = word_pattern([relation.name]), self._graph.owners.get(relation, ())
+        if not member.built or any(o.node.unique_id in member.node.parents for o in owners):
+            return True
+        if any(named.search(text) for text in member.unit.code.texts(member.node)):
+            return True
+        self._bench.worlds.before()
+        (rendered,) = self._bench.render(member, [Rendering(member.node.unique_id)])
+        return bool(rendered.error or named.search(rendered.sql))
 
     def _doubt(self, root: Relation) -> Hold | None:
         """What stands in the way of the change itself."""

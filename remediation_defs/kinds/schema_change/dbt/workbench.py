@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
 from remediation_defs.kinds.schema_change.dbt.runner import Runner
+from remediation_defs.kinds.schema_change.dbt.views import broken_views, views_over
 from remediation_defs.kinds.schema_change.dbt.worlds import Worlds
 from remediation_defs.kinds.schema_change.ddl import conversion
 from remediation_defs.kinds.schema_change.shift import Shift
@@ -82,7 +83,9 @@ class Workbench:
         changes = defaultdict[Relation, list[Change]](list)
         for change in self.request.changes:
             changes[graph.key(relation_of(change))].append(change)
-        self.cone = graph.cone(changes)
+        views = views_over(self.warehouse, graph, changes) if tables else {}
+        read = [key for key in views if key in graph.readers]
+        self.cone = graph.cone([*changes, *read])
         members = [graph.members[key] for key in self.cone]
         for unit in {member.unit for member in members}:
             self.runner.session(unit.project)
@@ -96,6 +99,10 @@ class Workbench:
         self.roots = {key: situation.shift for key, situation in self.situations.items()}
         self.worlds.changed()
         self.conversions = {key: conversion(self.sandbox, s) for key, s in self.roots.items()}
+        lossy = any(not c.lossless for found in self.conversions.values() for c in found)
+        # On PostgreSQL the producer's script re-creates views, so only those that dbt reads count.
+        judged = views if read or graph.dialect != "postgres" else {}
+        self.views = broken_views(judged, self.schemas(projects[0], self.roots), lossy=lossy)
         self.empty = {key: self._all_null(shift) for key, shift in self.roots.items()}
 
     def _moved(self, key: Relation, changes: Sequence[Change]) -> Relation:

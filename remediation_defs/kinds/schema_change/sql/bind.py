@@ -18,6 +18,7 @@ from remediation_defs.kinds.schema_change.sql.queries import bind_ctes, bind_que
 from remediation_defs.kinds.schema_change.sql.schemas import Schemas
 from remediation_defs.kinds.schema_change.sql.scope import Scope
 from remediation_defs.kinds.schema_change.sql.sources import bind_joins, bind_source
+from resources.sql_parsing import parse_sql
 
 # sqlglot warns about each statement it does not know; we report those ourselves.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -45,8 +46,7 @@ def bind(text: str, schemas: Schemas, *, after: bool = False) -> Binding:
     context = Context(schemas, after, binding, bind_query, {}, [])
     source = text.replace("\ufeff", " ")
     try:
-        trees = Dialect.get_or_raise(schemas.dialect).parse(source)
-        statements = [t for t in trees if t and not isinstance(t, exp.Semicolon)]
+        statements = parse_sql(source, schemas.dialect)
         forms = [_statement(statement, context) for statement in statements]
     # sqlglot has more shapes of tree than we bind. One that trips us is unread, not a crash.
     except (SqlglotError, RecursionError, AttributeError, LookupError, ValueError) as error:
