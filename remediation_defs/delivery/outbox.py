@@ -13,6 +13,7 @@ from remediation_defs.model.plan import Delivery
 from remediation_defs.model.values import digest_of
 from resources.ledger.leases import Lease
 from resources.ledger.outbox import Entry, effect_key
+from resources.redaction import without_secrets
 from resources.services import Services
 
 
@@ -132,5 +133,6 @@ def _outcomes(
 
 def _failure(effect: Effect, error: Exception) -> Receipt:
     known = isinstance(error, RemediationError)
-    detail = str(error) if known else f"{type(error).__name__}: {error}"
+    # A server's error may quote our request, and receipts are stored and published.
+    detail = without_secrets(str(error) if known else f"{type(error).__name__}: {error}")
     return Receipt(effect=effect.kind, target=effect.target, status=Status.FAILED, detail=detail)
