@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
+from remediation_defs.delivery.notifications import notify_of_failure
 from remediation_defs.model.errors import RemediationError
 from resources.runtime import Runtime
 
@@ -30,5 +31,6 @@ def recorded(runtime: Runtime, migration_id: str | None, run_id: str) -> Iterato
 def _record(runtime: Runtime, migration_id: str | None, **detail: object) -> None:
     with suppress(RemediationError):  # the ledger may be what failed; the first cause matters more
         ledger = runtime.services.ledger
-        if migration_id and ledger.migrations.find(migration_id):
+        if migration_id and (migration := ledger.migrations.find(migration_id)):
             ledger.events.add(migration_id, "failure", **detail)
+            notify_of_failure(runtime.services, migration, str(detail["code"]))

@@ -4,6 +4,7 @@ import dagster as dg
 
 from remediation_defs.assets import delivery, planning
 from remediation_defs.assets.abort import abort
+from remediation_defs.assets.checks import asset_checks
 from remediation_defs.assets.request import request
 from resources.dagster_wiring import ledger_io_manager
 
@@ -33,6 +34,7 @@ _JOBS = [
 def graph(runtime: dg.ResourceDefinition) -> dg.Definitions:
     return dg.Definitions(
         assets=[*_PLANNING, delivery.writeback_receipts, delivery.producer_gate],
+        asset_checks=asset_checks(),
         jobs=[request, *_JOBS, abort],
         resources={"runtime": runtime, "io_manager": ledger_io_manager},
         # One process, so that the steps of a run share parsed projects and sandboxes.

@@ -1,6 +1,7 @@
 """What each materialization shows in the UI."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -9,13 +10,22 @@ import yaml
 
 from remediation_defs.delivery.planning import Packaged
 from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.effect import Receipt
 from remediation_defs.model.patch import patches_for
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.model.stages import Impact, Preparation, Verification
 from remediation_defs.report import markdown
 from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import fenced
-from remediation_defs.report.standing import fetch_lines, tally, undecided
+from remediation_defs.report.picture import lineage_markdown
+from remediation_defs.report.standing import (
+    approvers,
+    blind_spots,
+    fetch_lines,
+    tally,
+    timing,
+    undecided,
+)
 from resources.dagster_wiring import LOCATION, PARTITION_TAG, approval_config
 
 Metadata = dict[str, Any]
@@ -37,11 +47,16 @@ def of_preparation(preparation: Preparation) -> Metadata:
     )
 
 
-def of_verification(verification: Verification) -> Metadata:
+def of_verdicts(verification: Verification) -> Metadata:
     counts = Counter(finding.verdict for finding in verification.findings)
     verdicts: Metadata = {verdict.value: counts[verdict] for verdict in Verdict}
     return {"passed": not verification.blockers, **verdicts} | _texts(
-        blockers=markdown.bullets(verification.blockers),
+        blockers=markdown.bullets(verification.blockers)
+    )
+
+
+def of_verification(verification: Verification) -> Metadata:
+    return of_verdicts(verification) | _texts(
         proofs=markdown.findings_table(verification.findings),
         evidence=markdown.evidence_text(verification.findings),
         steps=markdown.steps_text(verification),
@@ -53,20 +68,25 @@ def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
     plan, migration = packaged.plan, packaged.migration
     approvable = not migration.state.ended and not plan.verification.blockers
     waiting = {finding.consumer.id for finding in undecided(delivery)}
-    effects = [(e.summary, _when(e.condition, e.deferred)) for e in plan.effects]
+    proofs = markdown.findings_table(plan.verification.findings)
+    effects = [(e.summary, timing(e)) for e in plan.effects]
     facts: Metadata = {"state": migration.state.value, "summary": tally(delivery)}
     facts["plan_digest"] = plan.digest
     if packaged.previous_digest:
+        facts["previous_digest"] = packaged.previous_digest
         facts["digest_changed"] = packaged.previous_digest != plan.digest
     return facts | _texts(
         # An entry of its own, because the UI folds long markdown away.
         approve=f"[Approve this plan]({approval_link(plan)})" if approvable else "",
         differences=markdown.bullets(packaged.differences),
-        consumers=markdown.findings_table(plan.verification.findings),
+        blockers=markdown.bullets(plan.verification.blockers),
+        lineage=f"{lineage_markdown(delivery)}\n\n{proofs}",
         held=markdown.held_text(delivery),
+        proofs=proofs,
         diff=markdown.diff_text(released_patches(plan.verification, delivery.decisions)),
         diff_awaiting_decisions=markdown.diff_text(patches_for(plan.verification.patches, waiting)),
         effects=markdown.table(("Effect", "When"), effects),
+        not_covered=markdown.bullets(blind_spots(plan)),
         review=markdown.review_text(delivery),
     )
 
@@ -77,13 +97,22 @@ def of_delivery(delivery: Delivery) -> Metadata:
     facts: Metadata = {
         "state": delivery.migration.state.value,
         "plan_digest": delivery.plan.digest,
-        "approved_by": ", ".join(dict.fromkeys(each.approver for each in delivery.approvals)),
+        "approved_by": approvers(delivery),
         "summary": tally(delivery),
         **statuses,
     }
     return facts | _texts(
-        fetch=fetch and fenced(fetch, "sh"), receipts=markdown.receipts_table(delivery.receipts)
+        links=markdown.links_text(delivery.receipts),
+        fetch=fetch and fenced(fetch, "sh"),
+        receipts=markdown.receipts_table(delivery.receipts),
+        lineage=lineage_markdown(delivery),
+        held=markdown.held_text(delivery),
     )
+
+
+def of_read_back(receipts: Sequence[Receipt], doubtful: Sequence[Receipt]) -> Metadata:
+    statuses: Metadata = dict(Counter(receipt.status.value for receipt in receipts))
+    return statuses | _texts(not_read_back=markdown.receipts_table(doubtful))
 
 
 def of_gate(gate: Gate) -> Metadata:
@@ -99,12 +128,6 @@ def approval_link(plan: Plan) -> str:
         "tags[0][value]": plan.migration_id,
     }
     return f"/locations/{LOCATION}/jobs/apply/playground/setup?{urlencode(query, quote_via=quote)}"
-
-
-def _when(condition: str, deferred: bool) -> str:
-    if condition:
-        return "if decided apply"
-    return "once the gate opens" if deferred else "on approval"
 
 
 def _texts(**entries: str) -> Metadata:

@@ -8,6 +8,7 @@ from remediation_defs.assets import metadata
 from remediation_defs.assets.failures import recorded
 from remediation_defs.assets.partitions import migrations
 from remediation_defs.delivery import planning
+from remediation_defs.delivery.notifications import notify_of_plan
 from remediation_defs.delivery.record import load_delivery
 from remediation_defs.model.plan import Delivery
 from resources.ledger.artifacts import Artifact
@@ -72,5 +73,6 @@ def review_package(
         shown = replace(current, plan=packaged.plan)
     else:
         shown = Delivery(packaged.migration, packaged.plan, (), {}, ())
+    notify_of_plan(runtime.services, shown)
     artifact = Artifact({"plan_digest": packaged.plan.digest}, {})
     return dg.Output(artifact, metadata=metadata.of_package(packaged, shown))

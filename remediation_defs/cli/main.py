@@ -1,5 +1,7 @@
 """The `remediate` command."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -12,16 +14,24 @@ import typer
 
 from remediation_defs.cli import commands
 from remediation_defs.cli.context import error_json, print_error, print_json
-from remediation_defs.model.errors import Failure, RemediationError
+from remediation_defs.model.errors import BadInput, Failure, RemediationError
 
 
 def main() -> None:
+    # Most objects are modules and manifests, which live until the end: scanning them is waste.
+    gc.set_threshold(200_000, 30, 100)
+    atexit.register(gc.freeze)
     # As on Ctrl-C, so that leases are released and workers and sandboxes are closed.
     signal.signal(signal.SIGTERM, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(prog_name="remediate")
+    except SystemExit as stop:
+        # Typer has printed the usage, and exits while it handles the error.
+        if "--json" in sys.argv and (cause := getattr(stop.__context__, "format_message", None)):
+            print_json(error_json(BadInput("usage", cause(), "See `remediate COMMAND --help`.")))
+        raise
     except RemediationError as error:
         _fail(error)
     except OSError as error:

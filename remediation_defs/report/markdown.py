@@ -8,8 +8,9 @@ from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.stages import Verification
 from remediation_defs.report.diff import released_patches, unified_diff
-from remediation_defs.report.escape import fenced, markdown
+from remediation_defs.report.escape import fenced, markdown, web_address
 from remediation_defs.report.standing import (
+    approvers,
     blind_spots,
     describe_step,
     notes,
@@ -25,7 +26,7 @@ _DIFF_CHARACTERS = 40_000  # GitHub takes 65,536 in a pull request's description
 def review_text(delivery: Delivery) -> str:
     """All that a reviewer needs: verdicts, proofs, order, limits, and the diff."""
     plan, verification = delivery.plan, delivery.plan.verification
-    names = ", ".join(dict.fromkeys(markdown(each.approver) for each in delivery.approvals))
+    names = markdown(approvers(delivery))
     sections = {
         "Verification failed": bullets(verification.blockers),
         "Consumers": findings_table(verification.findings),
@@ -85,8 +86,17 @@ def held_text(delivery: Delivery) -> str:
 
 
 def receipts_table(receipts: Sequence[Receipt]) -> str:
-    rows = [(r.effect, r.target, r.status, r.detail, r.link) for r in receipts]
-    return table(("Effect", "Target", "Status", "Detail", "Link"), rows)
+    rows = [(r.effect, r.target, r.status, r.detail) for r in receipts]
+    return table(("Effect", "Target", "Status", "Detail"), rows)
+
+
+def links_text(receipts: Sequence[Receipt]) -> str:
+    """A page in a browser cannot open a local file, so such a link is only shown."""
+    targets = {receipt.link: markdown(receipt.target) for receipt in receipts if receipt.link}
+    return "\n".join(
+        f"- [{target}]({address})" if (address := web_address(link)) else f"- {markdown(link)}"
+        for link, target in targets.items()
+    )
 
 
 def steps_text(verification: Verification) -> str:

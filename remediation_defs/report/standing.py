@@ -1,12 +1,14 @@
 """Where a migration stands, as every report sees it."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from remediation_defs.model.consumer import Finding, Verdict
+from remediation_defs.model.effect import Effect
 from remediation_defs.model.migration import Migration
-from remediation_defs.model.plan import Delivery, Gate, Plan
+from remediation_defs.model.plan import Approval, Delivery, Gate, Plan
 from remediation_defs.model.stages import Step, Verification
 
 
@@ -16,17 +18,21 @@ class Standing:
     delivery: Delivery | None  # None until there is a plan
     gate: Gate | None = None
     failure: str = ""  # of the last run, if nothing has happened since
+    must_sign: bool = False  # approvals need a signature
 
 
 def tally(delivery: Delivery) -> str:
-    """Such as `4 of 5 consumers ready: 3 repaired, 1 unaffected, 1 held`."""
+    """Such as `4 of 5 consumers ready for review: 3 repaired, 1 unaffected, 1 held`.
+
+    The gate counts something else: those that are ready for the change, with their patches merged.
+    """
     findings = delivery.plan.verification.findings
     if not findings:
         return "No consumers found"
     counts = Counter(finding.verdict for finding in findings)
     ready = len(findings) - len(undecided(delivery))
     parts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
-    return f"{ready} of {len(findings)} consumers ready: {parts}"
+    return f"{ready} of {len(findings)} consumers ready for review: {parts}"
 
 
 def with_verdict(plan: Plan, verdict: Verdict) -> list[Finding]:
@@ -45,11 +51,32 @@ def place(finding: Finding) -> str:
     return finding.file or finding.consumer.path
 
 
-def describe_step(verification: Verification, step: Step) -> str:
-    """Its description, and the consumers it is about."""
+def describe_step(verification: Verification, step: Step, most: int | None = None) -> str:
+    """Its description, and the consumers it is about: by name, or counted if more than `most`."""
+    if most is not None and len(step.consumers) > most:
+        return f"{step.description} ({len(step.consumers)} consumers)"
     names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
     listed = ", ".join(names.get(consumer, consumer) for consumer in step.consumers)
     return f"{step.description} ({listed})" if listed else step.description
+
+
+def describe_approval(approval: Approval) -> str:
+    name = approval.approver
+    if name.startswith("policy:"):
+        return f"{name} (a standing grant)"
+    # Or a typed name could end in "(signed)".
+    name = json.dumps(name, ensure_ascii=False) if "(" in name else name
+    return f"{name} ({'signed' if approval.signature else 'not signed'})"
+
+
+def approvers(delivery: Delivery) -> str:
+    return ", ".join(dict.fromkeys(map(describe_approval, delivery.approvals)))
+
+
+def timing(effect: Effect) -> str:
+    if effect.condition:
+        return "if decided apply"
+    return "once the gate opens" if effect.deferred else "on approval"
 
 
 def blind_spots(plan: Plan) -> list[str]:
@@ -86,7 +113,9 @@ def standing_json(standing: Standing) -> dict[str, Any]:
             "consumers": [_consumer_json(finding, delivery) for finding in verification.findings],
             "receipts": [receipt.model_dump() for receipt in delivery.receipts],
             "effects": [effect.model_dump(exclude={"intent"}) for effect in plan.effects],
-            "approvals": [approval.model_dump() for approval in delivery.approvals],
+            "approvals": [
+                a.model_dump() | {"signed": bool(a.signature)} for a in delivery.approvals
+            ],
             "files": [{"repository": p.repository, "path": p.path} for p in verification.patches],
             "commits": plan.impact.commits,
             "rollout": verification.rollout,

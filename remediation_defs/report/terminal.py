@@ -16,6 +16,7 @@ from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import one_line, printable
 from remediation_defs.report.standing import (
     Standing,
+    approvers,
     blind_spots,
     describe_step,
     fetch_lines,
@@ -27,6 +28,7 @@ from remediation_defs.report.standing import (
 )
 
 _FOLD_AFTER = 8
+_NAMED_IN_STEP = 12
 _WIDEST_COLUMN = 44
 _WIDEST_TEXT = 120
 _STYLES: dict[str, str] = {
@@ -151,7 +153,7 @@ def _print_held(page: _Page, delivery: Delivery) -> None:
         page.heading("Held")
     for finding in held:
         consumer, where = finding.consumer, place(finding)
-        page.text(f"{consumer.name}: {finding.reason}" + (f" at {where}" if where else ""))
+        page.text(one_line(f"{consumer.name}: {finding.reason}" + f" at {where}" * bool(where)))
         lines = [finding.detail, f"Owner: {', '.join(consumer.owners) or 'none known'}"]
         if decision := delivery.decisions.get(consumer.id):
             lines.append(f"Decided: {decision}")
@@ -166,7 +168,8 @@ def _print_steps(page: _Page, delivery: Delivery) -> None:
     if verification.steps:
         page.heading(f"Rollout: {verification.rollout}" if verification.rollout else "Steps")
     for number, step in enumerate(verification.steps, 1):
-        page.text(describe_step(verification, step), bullet=f"{number}. ")
+        described = describe_step(verification, step, None if page.everything else _NAMED_IN_STEP)
+        page.text(one_line(described), bullet=f"{number}. ")
         for statement in step.sql:
             page.code(statement, indent=5)
         if step.rollback and page.everything:
@@ -199,8 +202,8 @@ def _print_effects(page: _Page, delivery: Delivery) -> None:
 def _print_receipts(page: _Page, delivery: Delivery) -> None:
     if not delivery.receipts:
         return
-    names = ", ".join(dict.fromkeys(approval.approver for approval in delivery.approvals))
-    page.heading(f"Receipts (approved by {names})" if names else "Receipts of an earlier plan")
+    names = approvers(delivery)
+    page.heading(f"Receipts, approved by {names}" if names else "Receipts of an earlier plan")
     for (kind, status), group in groupby(delivery.receipts, lambda r: (r.effect, r.status)):
         receipts = list(group)
         if status is Status.SUCCEEDED and page.folds(receipts):
@@ -229,6 +232,7 @@ def _print_next(page: _Page, standing: Standing) -> None:
         page.code(f"remediate plan again {migration.id}")
         return
     approve = f"remediate approve {migration.id} --digest {migration.plan_digest} --as NAME"
+    approve += " --key FILE" * standing.must_sign
     if migration.state is not State.PREPARED:
         patched = sorted({p.repository for p in released_patches(delivery.plan.verification)})
         for name in patched:

@@ -16,6 +16,7 @@ from remediation_defs.model.home import HOME_VARIABLE, Home
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.settings.notifications import NotificationSettings
 from remediation_defs.model.settings.repair import RepairSettings
 from resources.services import Services
 from resources.settings_file import save_settings
@@ -40,6 +41,7 @@ class Stage:
             repositories=create_estate(estate),
             # Named, so that a DataHub server in the user's environment gets none of our writes.
             catalog=CatalogSettings(backend="embedded"),
+            notifications=NotificationSettings(events=()),  # nor the user's webhook a message
             approvals=APPROVALS,
             repair=RepairSettings(companion_yaml=True),
         )

@@ -10,6 +10,7 @@ from remediation_defs.model.settings.deployment import DeploymentSettings
 from remediation_defs.model.settings.erasure import ErasureSettings
 from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.incidents import IncidentSettings
+from remediation_defs.model.settings.notifications import NotificationSettings
 from remediation_defs.model.settings.repair import RepairSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.settings.sandbox import SandboxSettings
@@ -30,6 +31,7 @@ class Settings(Value):
     incidents: IncidentSettings = IncidentSettings()
     erasure: ErasureSettings = ErasureSettings()
     sensor: SensorSettings = SensorSettings()
+    notifications: NotificationSettings = NotificationSettings()
     deployment: DeploymentSettings = DeploymentSettings()
 
     def repository(self, name: str) -> RepositorySettings:

@@ -31,6 +31,13 @@ _PAGE = 500
 _EDGE_PAGE = 2000
 _CONTENT_TYPES = {"UPSERT": "application/json", "PATCH": "application/json-patch+json"}
 _FEED = {"topic": "MetadataChangeLog_Versioned_v1", "limit": 1000, "pollTimeoutSeconds": 1}
+_ACTOR = "{ me { corpUser { urn } } }"
+_GRANTED = """query($actor: String!, $dataset: String!) {
+  platform: getGrantedPrivileges(input: {actorUrn: $actor}) { privileges }
+  dataset: getGrantedPrivileges(input: {
+    actorUrn: $actor, resourceSpec: {resourceType: DATASET, resourceUrn: $dataset}
+  }) { privileges }
+}"""
 
 
 class DataHubCatalog:
@@ -116,6 +123,18 @@ class DataHubCatalog:
         if by == "name":
             return {urn for urn in found if any(urn_text.name_matches(urn, v) for v in values)}
         return found
+
+    def privileges(self, dataset: str) -> tuple[str, set[str]]:
+        """Whose token it is, and what it may do on the platform and to this dataset."""
+
+        def granted(answer: Json) -> set[str]:
+            return {p for on in ("platform", "dataset") for p in answer["data"][on]["privileges"]}
+
+        actor = self._transport.read(
+            "/api/graphql", lambda got: str(got["data"]["me"]["corpUser"]["urn"]), {"query": _ACTOR}
+        )
+        body = {"query": _GRANTED, "variables": {"actor": actor, "dataset": dataset}}
+        return actor, self._transport.read("/api/graphql", granted, body)
 
     def _scroll_entities(
         self,
