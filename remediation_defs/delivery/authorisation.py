@@ -9,6 +9,7 @@ from remediation_defs.delivery.digest import plan_digest, verification_digest
 from remediation_defs.delivery.owners import ensure_may_decide
 from remediation_defs.delivery.planning import VERIFICATION_STAGE
 from remediation_defs.delivery.record import load_delivery
+from remediation_defs.delivery.signatures import ensure_signed, is_proved
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.errors import BadInput, Refused
 from remediation_defs.model.kind import Kind
@@ -60,6 +61,8 @@ def authorise(
         else:
             approvers = [approval.approver]
             _ensure_covers(services, delivery, approval)
+            if approval.signature or not _is_policy(approval.approver):
+                ensure_signed(services, migration_id, approval)
             _ensure_decides(services, delivery, approval)
             if not delivery.migration.state.ended:
                 delivery = _accept(services, kind, delivery, approval)
@@ -158,7 +161,12 @@ def _accept(services: Services, kind: Kind, delivery: Delivery, approval: Approv
 
 
 def _earlier_approvers(services: Services, delivery: Delivery) -> list[str]:
-    names = [each.approver for each in delivery.approvals if _may_approve(services, each.approver)]
+    names = [
+        each.approver
+        for each in delivery.approvals
+        if _may_approve(services, each.approver)
+        and (_is_policy(each.approver) or is_proved(services, delivery.migration.id, each))
+    ]
     if delivery.migration.state is State.NEEDS_APPROVAL:
         names = list(filter(_is_policy, names))
     if not names:

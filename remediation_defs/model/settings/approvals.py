@@ -36,6 +36,7 @@ class Reservation(Value):
 
 class ApprovalSettings(Value):
     approvers: tuple[str, ...] = ()  # with none, any name may approve
+    allowed_signers: str = ""  # an OpenSSH file, from the state folder; with it, people must sign
     identities: dict[str, tuple[_Owner, ...]] = {}  # the users and groups each approver acts for
     unowned: tuple[str, ...] = ()  # approvers who decide for a consumer with no owner
     reserved: tuple[Reservation, ...] = ()
