@@ -1,10 +1,12 @@
 """Reading and writing remediation.yml."""
 
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -19,6 +21,9 @@ from remediation_defs.model.settings import Settings
 from remediation_defs.model.text import read_text
 
 _LARGEST_BYTES = 5_000_000
+_MOST_VALUES = 500_000  # with aliases written out, which can multiply a small file
+# A password, or one of GitHub's tokens as the user name.
+_CREDENTIALS = re.compile(r"\s*https?://([^/]*:[^/]*|(gh[a-z]_|github_pat_)[^/]*)@", re.IGNORECASE)
 _HEADER = (
     "# Remediation Graph. Tokens and passwords do not go here: they come from the environment.\n"
 )
@@ -34,7 +39,10 @@ def load_settings(home: Home) -> Settings:
             f"There is no configuration at {path}.",
             "Run `remediate init --dbt FOLDER`, or point REMEDIATION_HOME at your state folder.",
         )
-    return _validate(path, _parse(path))
+    document = _parse(path)
+    settings = _validate(path, document)
+    _ensure_no_credentials(path, document, settings)
+    return settings
 
 
 def save_settings(home: Home, settings: Settings) -> None:
@@ -52,8 +60,11 @@ def save_settings(home: Home, settings: Settings) -> None:
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = path.resolve()  # it may be a link into a repository of configuration
     draft = path.with_name(f".{path.name}.new")
-    draft.write_text(text.getvalue(), encoding="utf-8")
-    draft.replace(path)
+    try:
+        draft.write_text(text.getvalue(), encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _yaml() -> YAML:
@@ -65,10 +76,11 @@ def _yaml() -> YAML:
 
 
 def _parse(path: Path) -> CommentedMap:
-    if path.stat().st_size > _LARGEST_BYTES:
-        raise BadInput("bad_settings", f"{path} is over 5 MB.", "Check that it is the right file.")
     try:
-        document = _yaml().load(read_text(path))
+        document = _yaml().load(read_text(path, _LARGEST_BYTES))
+        if next(islice(_values(document), _MOST_VALUES, None), None):
+            message = f"{path} holds over {_MOST_VALUES:,} values once its aliases are written out."
+            raise BadInput("bad_settings", message, "Use fewer aliases.")
     except MarkedYAMLError as error:
         place = f"{path}, line {error.problem_mark.line + 1}"
         if isinstance(error, DuplicateKeyError):
@@ -76,7 +88,9 @@ def _parse(path: Path) -> CommentedMap:
             cause = str(error.problem).split(" with value")[0]
             raise BadInput("bad_settings", f"{place}: {cause}.", "Keep one of them.") from error
         raise BadInput("bad_settings", f"{place}: {error.problem}.", "Fix the YAML.") from error
-    except (YAMLError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise BadInput("bad_settings", f"{path} nests too deeply.", "Fix the YAML.") from None
+    except (YAMLError, ValueError, TypeError) as error:
         raise BadInput("bad_settings", f"{path} is not valid YAML: {error}.") from error
     if document is None:
         return CommentedMap()
@@ -85,9 +99,16 @@ def _parse(path: Path) -> CommentedMap:
     return document
 
 
+def _values(node: Any) -> Iterator[tuple[Any]]:
+    yield (node,)
+    if isinstance(node, dict | list):
+        for inner in node.values() if isinstance(node, dict) else node:
+            yield from _values(inner)
+
+
 def _validate(path: Path, document: CommentedMap) -> Settings:
     try:
-        settings = Settings.model_validate(_plain(document))
+        settings = Settings.model_validate(_respelled(_plain(document), Settings))
     except ValidationError as error:
         # A mistyped key also shows up as a missing one; the mistyped one is the cause.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
@@ -102,10 +123,48 @@ def _validate(path: Path, document: CommentedMap) -> Settings:
     return settings
 
 
+def _ensure_no_credentials(path: Path, document: CommentedMap, settings: Settings) -> None:
+    """git gets the location as an argument, and repeats it in its errors."""
+    for index, repository in enumerate(settings.repositories):
+        if _CREDENTIALS.match(repository.location):
+            line = _line(document, ("repositories", index, "location"))
+            raise BadInput(
+                "secret_in_location",
+                f"{path}, line {line}: the location holds a password or a token.",
+                "Remove it, and set GITHUB_TOKEN or use a git credential helper.",
+            )
+
+
+def _respelled(value: Any, annotation: Any) -> Any:
+    """Our keys and fixed choices in our letter case. The user's own names keep theirs."""
+    if isinstance(value, list):
+        return [_respelled(item, annotation) for item in value]
+    if isinstance(value, str) and get_origin(annotation) is Literal:
+        return _spelling(value, get_args(annotation))
+    model = next(_models_in(annotation), None)
+    if not isinstance(value, dict) or not model or get_origin(annotation) is dict:
+        return value
+    fields, result = model.model_fields, dict(value)
+    for key in value:
+        name = _spelling(key, fields)
+        # A second spelling of one key stays as it is, to be reported.
+        if name in fields and (name == key or name not in result):
+            result[name] = _respelled(result.pop(key), fields[name].annotation)
+    return result
+
+
+def _spelling(name: Any, known: Collection[Any]) -> Any:
+    if name in known:
+        return name
+    return next((each for each in known if str(each).lower() == str(name).lower()), name)
+
+
 def _plain(node: Any, key: str = "") -> Any:
     """Ordinary values. A key with nothing under it counts as absent, except among dbt's vars."""
     if isinstance(node, dict):
-        inner = {str(k): _plain(v, key if key == "vars" else k) for k, v in node.items()}
+        inner = {
+            str(k): _plain(v, key if key == "vars" else str(k).lower()) for k, v in node.items()
+        }
         return inner if key == "vars" else {k: v for k, v in inner.items() if v is not None}
     if isinstance(node, list):
         return [_plain(item, key) for item in node]
@@ -149,8 +208,9 @@ def _line(node: Any, place: _Place) -> int:
     line = 0
     with suppress(LookupError, AttributeError, TypeError):
         for part in place:
-            line = node.lc.data[part][0]
-            node = node[part]
+            written = _spelling(part, node) if isinstance(node, dict) else part
+            line = node.lc.data[written][0]
+            node = node[written]
     return line + 1
 
 
@@ -165,10 +225,11 @@ def _merge(node: Any, old: Any, new: Any) -> Any:
     if isinstance(node, CommentedMap) and isinstance(new, dict):
         old = old or {}
         for key in old.keys() - new.keys():
-            node.pop(key, None)
+            node.pop(_spelling(key, node), None)
         for key, value in new.items():
             if value != old.get(key) or key not in old:
-                node[key] = _merge(node[key], old.get(key), value) if key in node else value
+                at = _spelling(key, [each for each in node if each == key or each not in new])
+                node[at] = _merge(node[at], old.get(key), value) if at in node else value
         return node
     if isinstance(node, CommentedSeq) and isinstance(new, list) and len(old or ()) == len(node):
         del node[len(new) :]

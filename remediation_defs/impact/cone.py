@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 
 from remediation_defs.impact.facts import ASPECTS, Facts
 from remediation_defs.impact.sameness import evident_siblings, plausible_siblings, spellings, twins
+from remediation_defs.model.errors import BadInput
 from resources.catalog.port import Catalog
 from resources.catalog.urns import dataset_key, entity_type, field_key
 
+MOST_ENTITIES = 250_000
 _RUN = "dataProcessInstance"
 # Edge name -> types of its source. Names are reused, so the type matters too.
 _READS = {
@@ -48,6 +50,7 @@ class Cone:
         certain = set(seeds) - self.members
         reached: set[str] = set()
         while certain or reached:
+            _ensure_within_limit(len(self.members) + len(certain | reached))
             level = self._admit(certain, reached)
             self.members |= level
             certain = {sibling for urn in level for sibling in self._siblings(urn)}
@@ -128,6 +131,15 @@ def downstream_links(catalog: Catalog, urns: Collection[str]) -> Iterator[Link]:
     for edge in catalog.edges(feeders, _FEEDS.keys(), "out") if feeders else ():
         if entity_type(edge.source) in _FEEDS[edge.name] and not field_key(edge.destination):
             yield edge.source, edge.destination
+
+
+def _ensure_within_limit(entities: int) -> None:
+    if entities > MOST_ENTITIES:
+        raise BadInput(
+            "graph_too_large",
+            f"More than {MOST_ENTITIES:,} catalog entities are downstream, which is the limit.",
+            "Start from a table further downstream, or remove stale lineage from the catalog.",
+        )
 
 
 def _parent(urn: str) -> str:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from remediation_defs.model.errors import BadInput
 
+_LARGEST_BYTES = 1_000_000_000
+_CHUNK_BYTES = 2**20
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -14,10 +16,10 @@ _MARKS = (
 )
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, largest: int = _LARGEST_BYTES) -> str:
     """The file's text, with no byte-order mark and with LF line endings."""
     try:
-        data = path.read_bytes()
+        data = _read_bytes(path, largest)
     except OSError as error:
         raise BadInput(
             "unreadable_file", f"Cannot read {path}: {error.strerror}.", "Check the path."
@@ -32,7 +34,22 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(data: bytes) -> str:
+def _read_bytes(path: Path, largest: int) -> bytearray:
+    """A pipe has no size, so the limit is checked while reading too."""
+    data, size = bytearray(), path.stat().st_size
+    with path.open("rb") as file:
+        while max(size, len(data)) <= largest:
+            if not (chunk := file.read(_CHUNK_BYTES)):
+                return data
+            data += chunk
+    raise BadInput(
+        "file_too_large",
+        f"{path} is over the limit of {largest / 1e6:,g} MB.",
+        "Check that it is the right file, or split it.",
+    )
+
+
+def _encoding(data: bytearray) -> str:
     for mark, name in _MARKS:
         if data.startswith(mark):
             return name
