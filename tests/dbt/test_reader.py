@@ -109,7 +109,7 @@ def test_a_later_commit_parses_as_it_would_from_nothing(opened):
     changes["shared/linked.sql"] = "select 1"
     (folder / "shop/models/linked.sql").symlink_to("../../shared/linked.sql")
     commit(folder, changes)
-    (partial,) = open_projects(services)
+    partial = replace(open_projects(services)[0])  # a copy, since one in use is not read again
     assert partial.in_repository(partial.nodes["model.shop.linked"].path) == "shared/linked.sql"
     assert partial.hashes.keys() - project.hashes.keys() == {
         "shared/linked.sql",
@@ -118,6 +118,17 @@ def test_a_later_commit_parses_as_it_would_from_nothing(opened):
     for file in services.home.cache.rglob("*.*"):
         file.write_bytes(file.read_bytes()[:100])
     assert open_projects(services) == (partial,)
+
+
+def test_a_yaml_file_that_was_changed_and_reverted_is_read_again(tmp_path):
+    path, plain = "models/more.yml", "sources: [{name: more, tables: [{name: visits}]}]\n"
+    folder = make_repo(tmp_path / "shop", {**BASE, path: plain})
+    services, tags = services_for(folder, tmp_path / "home"), []
+    tagged = plain.replace("visits}", "visits, config: {tags: [held]}}")
+    for files in ({}, {path: tagged}, {path: plain, "models/later.sql": "select 1"}):
+        commit(folder, files)
+        tags.append(open_projects(services)[0].nodes["source.shop.more.visits"].config["tags"])
+    assert tags == [[], ["held"], []]
 
 
 def test_a_git_url_needs_no_checkout(opened, tmp_path):

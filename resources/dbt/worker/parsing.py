@@ -36,6 +36,10 @@ def parse(config: Any, base: StoredManifest | None) -> Any:
             raise
         # dbt's partial parser rejects some valid changes.
         return parse(config, None)
+    # dbt leaves a changed YAML file its old time, and would then overlook a revert to it.
+    for key, file in (loader.partial_parser.new_files if loader.partial_parser else {}).items():
+        if key in manifest.files:
+            manifest.files[key].path.modification_time = file.path.modification_time
     try:
         TopologicalSorter(manifest.parent_map).prepare()
     except CycleError as error:
