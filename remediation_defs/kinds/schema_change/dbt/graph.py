@@ -146,9 +146,7 @@ class Graph:
         if member.node.code:
             texts = member.unit.code.texts(member.node)
             # Together, because a macro may assemble a name from its caller's strings.
-            found |= (
-                self.mentions("\n".join(texts)) if not member.generic or len(texts) > 1 else set()
-            )
+            found |= self.mentions("\n".join(texts))
             named = (node.relation for text in texts for _, node in member.unit.calls(text))
             found.update(self.key(relation) for relation in named if relation)
         return frozenset(found - {member.relation})

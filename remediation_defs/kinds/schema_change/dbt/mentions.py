@@ -13,6 +13,7 @@ CALL = re.compile(
     r"""(?:,\s*(?:v|version)\s*=\s*["']?([\w.]+)["']?\s*)?\)"""
 )
 _QUALIFIED = re.compile(r"""(?=(?:(?<![\w$])([\w$]+)|\}\})["`]?\.["`]?([\w$]*)(\{\{|["']\s*~)?)""")
+_AFTER_DOT = re.compile(r"""\.["`]?([\w$]*)(\{\{|["']\s*~)?""")
 _BARE = re.compile(
     r"""\b(?:from|join|into|update|using|table|on)\s+["`]?([\w$]+)["`]?(?![\w$.(])"""
 )
@@ -44,6 +45,9 @@ class Mentions:
         return self._found[text]
 
     def _qualified(self, text: str) -> Iterator[Relation]:
+        # Most dots stand before a column, which is much quicker to see.
+        if not any(more or name in self._by_name for name, more in _AFTER_DOT.findall(text)):
+            return
         for qualifier, name, continues in set(_QUALIFIED.findall(text)):
             if continues:
                 siblings = self._by_schema.get(qualifier, ())
