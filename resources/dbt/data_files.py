@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -23,21 +24,29 @@ _VARIABLE = re.compile(
 )
 
 
-def provide_data_files(
-    project: Project, workspace: Workspace, values: Mapping[str, Mapping[str, Any]]
-) -> list[str]:
-    """Copy in what is read by a relative path. Gives the paths to allow outside the project's copy.
+@dataclass(frozen=True)
+class DataFiles:
+    """Paths and globs, whether or not the files exist."""
 
-    `values` holds what `var` and `env_var` answer.
-    """
+    named: frozenset[str]
+    written: frozenset[str]
+
+
+def find_data_files(project: Project, values: Mapping[str, Mapping[str, Any]]) -> DataFiles:
+    """`values` holds what `var` and `env_var` answer."""
     texts = [
         _filled(text, values) for text in _texts(project, values) if _names_files(text.lower())
     ]
     plain = [re.sub(r"\{\{.*?\}\}", "*", text) for text in texts]
     written = {_expanded(path) + "*" for text in plain for path in _WRITTEN.findall(text)}
     named = {_expanded(match[2]) for text in (*texts, *plain) for match in _PATH.finditer(text)}
-    readable = []
-    for pattern in sorted(name for name in named if name.strip("/*.") and "://" not in name):
+    return DataFiles(frozenset(name for name in named if name.strip("/*.")), frozenset(written))
+
+
+def provide_data_files(project: Project, workspace: Workspace, data: DataFiles) -> list[str]:
+    """Copy in what is read by a relative path. Gives the other paths to allow."""
+    readable, written = [], data.written
+    for pattern in sorted(name for name in data.named if "://" not in name):
         files = _matches(project.target.folder, pattern)
         if pattern.startswith("/"):
             if files and not any(fnmatch(file, path) for file in files for path in written):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from pydantic import JsonValue
 
@@ -27,6 +28,8 @@ from resources.scratch import Scratch
 from resources.services import Services
 
 _ENV_VAR = re.compile(rb"""env_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+(\w+)""")
+# A project is loaded once for as long as anything holds on to it.
+_IN_USE = WeakValueDictionary[object, Project]()
 
 
 def describe_checkout(
@@ -75,14 +78,11 @@ def open_projects(
         if origin.settings.manifest:
             projects += [read_artifacts(origin)] if compiled else []
             continue
-        parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin)
-        for name in sorted(parsed.unset & os.environ.keys()):
-            if not is_our_secret(name):
-                services.progress(
-                    f"{parsed.name} uses its default for the environment variable {name}. "
-                    "To use your value, add the name to the project's `env` in remediation.yml."
-                )
-        projects.append(project_of(origin, parsed))
+        identity = (cache_of(origin), key_of(origin), origin.commit)
+        project = _IN_USE.get(identity)
+        if project is None or project.target != origin.target:
+            project = _IN_USE[identity] = _read(services, origin)
+        projects.append(project)
     return tuple(projects)
 
 
@@ -92,6 +92,19 @@ def open_targets(
     """The target of each project whose warehouse can be read, without parsing."""
     origins = _origins(services, commits or {}, warn=False)
     return tuple(origin.target for origin in origins if not origin.settings.manifest)
+
+
+def project_keys(services: Services, commits: Mapping[str, str]) -> list[tuple[str, Target]]:
+    """Each target, with a key that changes whenever its project's parse could.
+
+    Empty if any project is read from artifacts, which no commit pins.
+    """
+    origins = list(_origins(services, commits, warn=False))
+    if any(origin.settings.manifest for origin in origins):
+        return []
+    return [
+        (f"{cache_of(origin).folder.name}/{key_of(origin)}", origin.target) for origin in origins
+    ]
 
 
 def _artifact(folder: Path, given: Path | None, name: str) -> str:
@@ -128,6 +141,17 @@ def _warn_of_uncommitted(services: Services, origin: Origin, pinned: Pin) -> Non
             f"Uncommitted changes in {origin.repository.name} are not planned on: "
             f"{', '.join(paths[:3])}{more}. Commit them to include them."
         )
+
+
+def _read(services: Services, origin: Origin) -> Project:
+    parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin)
+    for name in sorted(parsed.unset & os.environ.keys()):
+        if not is_our_secret(name):
+            services.progress(
+                f"{parsed.name} uses its default for the environment variable {name}. "
+                "To use your value, add the name to the project's `env` in remediation.yml."
+            )
+    return project_of(origin, parsed)
 
 
 def _parse(services: Services, origin: Origin) -> Parsed:

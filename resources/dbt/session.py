@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from remediation_defs.model.values import digest_of
-from resources.dbt.data_files import provide_data_files
+from resources.dbt.data_files import find_data_files, provide_data_files
 from resources.dbt.messages import ParseError, Run
 from resources.dbt.origin import Origin
 from resources.dbt.parses import project_of, setup_of
@@ -39,7 +39,8 @@ class DbtSession:
             self._projects = {self._setup.key: project}
             self._open()
             values = {"var": {**project.vars, **settings.vars}, "env_var": self._setup.environment}
-            readable = provide_data_files(project, self._workspace, values)
+            self.data_files = find_data_files(project, values)
+            readable = provide_data_files(project, self._workspace, self.data_files)
             self._profile = sandbox.profile(project.target, self._workspace.project, readable)
         except BaseException:
             self.close()

@@ -104,6 +104,10 @@ class Sandbox(Protocol):
     def sampled(self) -> frozenset[Relation]:
         """The relations of which `load` copied only some rows."""
 
+    @property
+    def stamped(self) -> bool:
+        """Whether the warehouse's stamp covers all that it has copied, or been allowed to read."""
+
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
     ) -> None:

@@ -22,6 +22,7 @@ from remediation_defs.model.kind import Kind, Performer
 from remediation_defs.model.migration import Migration, Request
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.model.stages import Impact, Preparation, Verification
+from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.git.checkout import pin
 from resources.services import Services
@@ -35,17 +36,18 @@ class SchemaChangeKind:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._planner: Planner | None = None
+        self._projects: tuple[Project, ...] = ()
 
     def resolve(self, body: Mapping[str, JsonValue]) -> Request:
         request = SchemaChange.model_validate(body)
         producer_pr = canonical_producer_pr(self._services.settings, request.producer_pr)
         request = request.model_copy(update={"producer_pr": producer_pr})
-        return resolve_request(self._services, request, open_projects(self._services))
+        return resolve_request(self._services, request, self._open())
 
     def impact(self, migration: Migration) -> Impact:
         services, request = self._services, SchemaChange.model_validate(migration.request.body)
         commits = {r.name: pin(services.home, r).commit for r in services.settings.repositories}
-        impact = read_lineage(services, changed_columns(request), open_projects(services, commits))
+        impact = read_lineage(services, changed_columns(request), self._open(commits))
         return impact.model_copy(update={"commits": commits})
 
     def prepare(self, migration: Migration, impact: Impact) -> Preparation:
@@ -86,6 +88,11 @@ class SchemaChangeKind:
         if self._planner:
             self._planner.close()
             self._planner = None
+
+    def _open(self, commits: Mapping[str, str] | None = None) -> tuple[Project, ...]:
+        """Held, so that later steps find them loaded."""
+        self._projects = open_projects(self._services, commits)
+        return self._projects
 
     def _planning(self, request: Request, impact: Impact) -> Planner:
         change = SchemaChange.model_validate(request.body)

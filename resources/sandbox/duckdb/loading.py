@@ -31,6 +31,7 @@ class Loader:
         visit.run(f"ATTACH {literal(copy)} AS {_COPY}")
         visit.attempt(f"USE {quote(database)}")
         self._present = self._relations(_COPY)
+        self.stamped = True  # until it copies from a file, or from a view that may read one
 
     def definitions(self) -> list[str]:
         """Schemas, macros, types and sequences."""
@@ -46,11 +47,13 @@ class Loader:
         notes = []
         for key in sorted({(r.schema.lower(), r.name.lower()) for r in wanted} & known.keys()):
             relation = Relation(self._database, *known[key][1:])
+            self.stamped &= known[key][0] == "TABLE"
             notes += self._copy(relation, relation.sql, folder)
         self._copy_defaults({(r.schema.lower(), r.name.lower()) for r in wanted})
         return notes
 
     def files(self, files: Mapping[Relation, str], folder: Path) -> list[str]:
+        self.stamped &= not files
         return [note for item in files.items() for note in self._copy(*item, folder)]
 
     def close(self) -> None:
@@ -66,6 +69,7 @@ class Loader:
                 f"BEGIN; {script} CREATE OR REPLACE TABLE {copy.sql} AS SELECT * FROM {source}\n;"
                 "COMMIT"
             )
+        self.stamped &= not error
         return [f"{relation} could not be read, so it was not copied: {error}"] if error else []
 
     def _copy_defaults(self, wanted: Collection[tuple[str, str]]) -> None:

@@ -45,6 +45,10 @@ class DuckDBSandbox:
         self._files: set[str] = set()
         self._notes = ["Ran on DuckDB, in a private copy with every row.", *self._alias_notes()]
         self.world = "main"
+        # Other kinds of attachment keep rows in files of their own.
+        kinds = {str(d.options.get("type", "duckdb")).lower() for d in self._warehouse.databases}
+        plugged = any(target.output.get("plugins") for target in targets)
+        self.stamped = kinds == {"duckdb"} and not (plugged or settings.readable)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -64,6 +68,7 @@ class DuckDBSandbox:
                 with closing(Loader(visit, database.name, self._file(database))) as loader:
                     self._notes += [] if defined.exists() else loader.definitions()
                     self._notes += loader.relations(tables, folder) + loader.files(sources, folder)
+                    self.stamped &= loader.stamped
         defined.touch()
 
     def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
@@ -72,6 +77,7 @@ class DuckDBSandbox:
         self._workspaces[target.folder] = workspace
         self._folders.add(str(workspace))
         self._files.update(files)
+        self.stamped &= not readable
         self.focus(target)
         self._connect()  # creates the files, which a read-only attachment needs
         self.release()

@@ -36,6 +36,7 @@ class PostgresSandbox:
         # By world and database: definitions that wait for a table that has not been loaded.
         self._waiting: dict[str, dict[str, list[str]]] = {"main": {}}
         self.sampled: frozenset[Relation] = frozenset()
+        self.stamped = False
         with ExitStack() as stack:
             self._folder = stack.enter_context(Scratch(home, "sandbox"))
             self._evidence = stack.enter_context(closing(Evidence(self._folder, settings)))

@@ -17,7 +17,14 @@ class Runner:
         self._sessions: dict[tuple[str, str], DbtSession] = {}
         self._checkouts: dict[Unit, Mapping[str, str]] = {}
         self._hookless: set[Unit] = set()
+        self._ran_python = False
         self.notes: list[str] = []
+
+    @property
+    def stamped(self) -> bool:
+        """Whether what has run could read only commits and tables that the stamp covers."""
+        files = any(session.data_files.named for session in self._sessions.values())
+        return self._sandbox.stamped and not (files or self._ran_python)
 
     def session(self, project: Project) -> DbtSession:
         """Started on first use; the worker then loads the project while we do other work."""
@@ -50,6 +57,7 @@ class Runner:
     ) -> dict[str, Outcome]:
         """Outcomes by key. `config` overrides by key; `added` are models that a patch creates."""
         outcomes = {}
+        self._ran_python |= any(member.node.language == "python" for member in members)
         for unit, batch in _batches(graph, members):
             ids = {member.node.unique_id: member.key for member in batch}
             results = self.session(unit.project).build(
