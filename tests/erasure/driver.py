@@ -136,5 +136,10 @@ def files_with(folder: Path, *secrets: str) -> list[str]:
     forms = [s.lower().encode(e) for s in secrets for e in ("utf-8", "utf-16-le")]
     forms += [s.encode().hex().encode() for s in secrets]
     paths = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
-    contents = ((path, path.read_bytes().lower()) for path in paths if path.is_file())
+    contents = ((path, _read(path).lower()) for path in paths if path.is_file())
     return [str(p.relative_to(folder)) for p, data in contents if any(f in data for f in forms)]
+
+
+def _read(path: Path) -> bytes:
+    """Closing a database's file here would drop the locks that this process's SQLite holds."""
+    return subprocess.check_output(["cat", path]) if ".db" in path.name else path.read_bytes()

@@ -1,6 +1,6 @@
 """Follows the identity from the anchor: to child tables, and down through renamed columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
@@ -52,6 +52,7 @@ class Explorer:
         self._personal = {start.subject}
         self._found: dict[Spot, str] = {}  # columns whose whole value is an identifier
         self._distinct: dict[tuple[str, str, str], bool] = {}
+        self._copies: dict[tuple[str, str, str], bool] = {}
         self._unreadable = searcher.unreadable(start)
         self.unfollowed: dict[str, str] = {}  # child table -> the link that leads there
 
@@ -111,7 +112,7 @@ class Explorer:
             found.setdefault(holder.column, holder)
         for holder in self._discovered(table, list(found.values())):
             found.setdefault(holder.column, holder)
-        holders = _settle_roles(table, list(found.values()), self._masked)
+        holders = _settle_roles(table, list(found.values()), self._masked, self._are_copies)
         return (*holders, *self._own_keys(table.model_copy(update={"holders": tuple(holders)})))
 
     def _anchored(self, table: Table) -> Iterator[Holder]:
@@ -246,6 +247,16 @@ class Explorer:
                 self._distinct[key] = False
         return self._distinct[key]
 
+    def _are_copies(self, table: Table, one: str, other: str) -> bool:
+        """Whether two columns agree in every row, as they do halfway through a rename."""
+        if (key := (table.key, one, other)) not in self._copies:
+            build = Builder(self._start, table)
+            sides = [{"this": build.text(one), "expression": build.text(other)} for _ in range(2)]
+            tests: list[exp.Expr] = [exp.EQ(**sides[0]), exp.NullSafeNEQ(**sides[1])]
+            equal, different = build.counts(self._searcher.data, tests, {})
+            self._copies[key] = bool(equal and not different)
+        return self._copies[key]
+
     def _register(self, table: Table, name: str, home: Table, tree: exp.Expr) -> str:
         identity = self._identity(table, name)
         lookup = Lookup(identity=identity, table=home.key, expression=self._sql(tree))
@@ -293,7 +304,12 @@ def _passed(above: Holder, name: str, evidence: str, **changes: object) -> Holde
     )
 
 
-def _settle_roles(table: Table, holders: list[Holder], masked: set[Spot]) -> list[Holder]:
+def _settle_roles(
+    table: Table,
+    holders: list[Holder],
+    masked: set[Spot],
+    are_copies: Callable[[Table, str, str], bool],
+) -> list[Holder]:
     """Whose row it is, where several columns could say."""
     roles = {
         h.column: Role.MENTIONS if (table.key, h.column) in masked else h.role for h in holders
@@ -302,9 +318,11 @@ def _settle_roles(table: Table, holders: list[Holder], masked: set[Spot]) -> lis
         # With a buyer and a recipient, the row goes with the one that it cannot be without.
         claims = [h for h in holders if roles[h.column] is Role.OWNS]
         for holder in claims:
-            rivals = [h.column for h in claims if h.identity == holder.identity]
-            if len(rivals) > 1 and [r for r in rivals if r in table.required] != [holder.column]:
-                roles[holder.column] = Role.MENTIONS
+            name = holder.column
+            others = [h.column for h in claims if h.identity == holder.identity and h != holder]
+            rivals = [other for other in others if not are_copies(table, name, other)]
+            if rivals and [each for each in (name, *rivals) if each in table.required] != [name]:
+                roles[name] = Role.MENTIONS
     alone = len({holder.identity for holder in holders}) == len(holders)
     if table.form is Form.HISTORY and alone and set(roles.values()) == {Role.JOINED}:
         likely = {"role": Role.OWNS, "confidence": Confidence.MEDIUM}
