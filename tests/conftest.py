@@ -4,13 +4,15 @@ import os
 
 import pytest
 
+_PRIVATE = ("DBT_", "DAGSTER_", "DATAHUB_", "GITHUB_TOKEN", "GIT_CONFIG", "REMEDIATION_")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("DBT_", "DAGSTER_", "DATAHUB_", "GITHUB_TOKEN", "GIT_CONFIG")):
+            if name.startswith(_PRIVATE):
                 patch.delenv(name)
         patch.setenv("HOME", str(folder))
         patch.setenv("REMEDIATION_HOME", str(folder / ".remediation"))
