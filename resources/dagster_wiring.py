@@ -103,9 +103,12 @@ def _is_stopping(run: dg.DagsterRun) -> bool:
     return run.status is dg.DagsterRunStatus.CANCELING
 
 
-def approval_config(approver: str, digest: str, decisions: dict[str, str]) -> dict[str, Any]:
+def approval_config(
+    approver: str, digest: str, decisions: dict[str, str], signature: str = ""
+) -> dict[str, Any]:
     """The run config of the apply job."""
     config = {"plan_digest": digest, "decisions": decisions, "approver": approver}
+    config |= {"signature": signature} if signature else {}
     return {"ops": {"writeback_receipts": {"ops": {"approve": {"config": config}}}}}
 
 

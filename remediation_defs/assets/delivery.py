@@ -11,6 +11,7 @@ from remediation_defs.assets.partitions import migrations
 from remediation_defs.delivery.apply import apply_approval
 from remediation_defs.delivery.authorisation import read_approval
 from remediation_defs.delivery.settle import settle
+from remediation_defs.delivery.signatures import with_signature
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.plan import Approval
 from resources.dagster_wiring import PARTITIONS
@@ -25,6 +26,10 @@ class ApprovalConfig(dg.Config):
         default={},
         description="Answers to held consumers, by name or ID: apply, not_affected or handled.",
     )
+    signature: str = Field(
+        default="",
+        description="If one is required: from `remediate approve --key FILE --print-config`.",
+    )
 
 
 @dg.op(ins={"reviewed": dg.In(dg.Nothing)})
@@ -37,7 +42,7 @@ def approve(
         approval = read_approval(
             runtime.services, key, config.approver, config.plan_digest, config.decisions
         )
-    return Artifact.of(approval)
+    return Artifact.of(with_signature(approval, config.signature))
 
 
 @dg.op

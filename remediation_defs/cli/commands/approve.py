@@ -1,11 +1,16 @@
 """`remediate approve`."""
 
-from typing import Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from remediation_defs.cli.context import JsonFlag, MigrationId, open_services
+from remediation_defs.cli.context import JsonFlag, MigrationId, open_services, print_json
 from remediation_defs.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from resources.services import Services
 
 
 def register(app: typer.Typer) -> None:
@@ -23,6 +28,13 @@ def approve(
             help="Answer a held consumer: apply, not_affected or handled. Repeatable.",
         ),
     ] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sign the approval with this SSH key.")
+    ] = None,
+    print_config: Annotated[
+        bool,
+        typer.Option("--print-config", help="Only print the run config, for the UI or GraphQL."),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Approve one plan, and perform its effects.
@@ -30,10 +42,38 @@ def approve(
     Approving it again adds decisions and retries what failed. Nothing is written twice.
     """
     services, decisions = open_services(), _decisions(decide or [])
-    from remediation_defs.cli.migrations import deliver
+    config = _run_config(services, migration_id, approver, digest, decisions, key)
+    if not print_config:
+        from remediation_defs.cli.migrations import deliver
+
+        deliver(services, "apply", migration_id, config, as_json)
+    elif as_json:
+        print_json(config)
+    else:
+        import yaml
+
+        yaml.safe_dump(config, sys.stdout, sort_keys=False)
+
+
+def _run_config(
+    services: "Services",
+    migration_id: str,
+    approver: str,
+    digest: str,
+    decisions: dict[str, str],
+    key: Path | None,
+) -> dict[str, Any]:
+    from remediation_defs.delivery.authorisation import read_approval
+    from remediation_defs.delivery.signatures import sign_approval
     from resources.dagster_wiring import approval_config
 
-    deliver(services, "apply", migration_id, approval_config(approver, digest, decisions), as_json)
+    if not key:
+        return approval_config(approver, digest, decisions)
+    # Consumers are signed for by ID, since a name can come to mean another one.
+    claim = read_approval(services, migration_id, approver, digest, decisions)
+    signed = sign_approval(key.expanduser(), migration_id, claim)
+    words = {consumer: decision.value for consumer, decision in signed.decisions.items()}
+    return approval_config(signed.approver, signed.plan_digest, words, signed.signature)
 
 
 def _decisions(pairs: list[str]) -> dict[str, str]:
