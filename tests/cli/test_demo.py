@@ -60,6 +60,12 @@ def test_the_incident_cancels_the_order_once_however_often_it_is_replayed(demo):
     assert "Control requests: 2. Apply count: 1." in result.stdout
 
 
+def test_the_erasure_commits_without_showing_its_subject(demo):
+    home, result = demo
+    assert shown(home, "erasure")["state"] == "COMMITTED"
+    assert "customer07" not in (result.stdout + result.stderr).lower()
+
+
 def test_planning_again_gives_the_same_digest_and_changes_nothing(demo):
     home, _ = demo
     waiting = shown(home, "payment_method")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 # Modules of cli/demo, in the order they are told.
-_CHAPTERS = ("rename", "incident", "waiting")
+_CHAPTERS = ("rename", "incident", "erasure", "waiting")
 
 
 def register(app: typer.Typer) -> None:
