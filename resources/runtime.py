@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from remediation_defs.model.kind import Kind
 from remediation_defs.model.migration import KindName
+from resources.scratch import reap
 from resources.services import Services
 
 OpenKind = Callable[[KindName, Services], Kind]
@@ -15,6 +16,7 @@ class Runtime(ExitStack):
 
     def __init__(self, services: Services, open_kind: OpenKind) -> None:
         super().__init__()
+        reap(services.home)  # a run that resumes a killed one may need no sandbox of its own
         self.services = services
         self._open_kind = open_kind
         self._kinds: dict[KindName, Kind] = {}

@@ -19,12 +19,12 @@ class Scratch:
     """
 
     def __init__(self, home: Home, label: str) -> None:
+        reap(home)
         try:
             home.scratch.mkdir(parents=True, exist_ok=True, mode=0o700)
             # Under the parent's lock, nobody sees a new folder before its owner holds it.
             parent = hold(home.scratch)
             try:
-                orphans = _claim_orphans(home.scratch)
                 self.path = Path(tempfile.mkdtemp(prefix=f"{label}-", dir=home.scratch)).resolve()
                 self._finalize = weakref.finalize(self, _remove, self.path, hold(self.path))
             finally:
@@ -35,8 +35,6 @@ class Scratch:
                 f"Cannot make a working folder in {home.scratch}: {error.strerror}.",
                 "Check its permissions and the free space.",
             ) from error
-        for folder, lock in orphans:
-            _remove(folder, lock)
 
     def close(self) -> None:
         self._finalize()
@@ -46,6 +44,18 @@ class Scratch:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def reap(home: Home) -> None:
+    """Remove the folders of dead processes, which may hold warehouse rows."""
+    with suppress(OSError):  # there may be none yet; any other cause shows when one is made
+        parent = hold(home.scratch)
+        try:
+            orphans = _claim_orphans(home.scratch)
+        finally:
+            os.close(parent)
+        for folder, lock in orphans:
+            _remove(folder, lock)
 
 
 def hold(folder: Path, *, wait: bool = True) -> int:

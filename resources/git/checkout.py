@@ -14,7 +14,7 @@ from remediation_defs.model.home import Home
 from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.values import digest_of
-from resources.git.command import GitError, git
+from resources.git.command import GitError, clear_dead_locks, git
 from resources.git.review_clone import ReviewClone
 from resources.git.tree import list_tree, read_blobs, select, write_tree
 
@@ -133,6 +133,7 @@ def _fetch(home: Home, repository: RepositorySettings) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        clear_dead_locks(folder)
         git(folder, "init", "--quiet", "--bare")
         try:
             head = git(folder, "ls-remote", "--symref", "--", url, "HEAD", env=environment)

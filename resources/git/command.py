@@ -2,12 +2,15 @@
 
 import os
 import subprocess
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from remediation_defs.model.errors import BadInput, Failure
 
 _TIMEOUT_SECONDS = 600
+_LOCK_SECONDS = 60  # a live git holds a lock for a moment
 _OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 # Set when we are started from a git hook; they would point git at another repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
@@ -44,3 +47,11 @@ def git(
         cause = done.stderr.decode(errors="replace").strip()
         raise GitError("git_failed", f"git {arguments[0]} failed: {cause}")
     return done.stdout
+
+
+def clear_dead_locks(folder: Path) -> None:
+    """In a bare repository of ours. A git that was killed leaves files that stop later ones."""
+    for lock in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
+        with suppress(FileNotFoundError):
+            if time.time() - lock.stat().st_mtime > _LOCK_SECONDS:
+                lock.unlink()

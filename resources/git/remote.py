@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from remediation_defs.model.errors import Failure
-from resources.git.command import GitError, git
+from resources.git.command import GitError, clear_dead_locks, git
 from resources.git.review_clone import ReviewClone
 from resources.git.tree import list_tree, read_blobs, select
 
@@ -20,6 +20,7 @@ class Remote:
     def fetch(self, base: str, prefix: str) -> dict[str, str]:
         """The commits of the base branch and of every branch with this prefix, by branch."""
         self.clone.folder.mkdir(parents=True, exist_ok=True)
+        clear_dead_locks(self.clone.folder)
         git(self.clone.folder, "init", "--quiet", "--bare", "--template=")
         refs = [f"+refs/heads/{name}:{_FETCHED}{name}" for name in (base, f"{prefix}*")]
         options = ("--quiet", "--prune", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")

@@ -9,7 +9,7 @@ from pathlib import Path
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.home import Home
 from remediation_defs.model.patch import FilePatch
-from resources.git.command import git
+from resources.git.command import clear_dead_locks, git
 
 _AUTHOR = {"NAME": "Remediation Graph", "EMAIL": "remediation-graph@localhost"}
 _FILE_MODES = ("100644", "100755")
@@ -26,6 +26,7 @@ class ReviewClone:
     def fetch(self, source: Path, commit: str) -> None:
         """Copy a commit and its history from a local repository, which is only read."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        clear_dead_locks(self.folder)
         hashing = git(source, "rev-parse", "--show-object-format").decode().strip()
         git(self.folder, "init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
         top = git(source, "rev-parse", "--absolute-git-dir").decode().removesuffix("\n")
@@ -75,6 +76,7 @@ class ReviewClone:
         self._git("update-ref", f"refs/heads/{branch}", commit, expected or "")
 
     def delete(self, branch: str, *, expected: str) -> None:
+        clear_dead_locks(self.folder)
         self._git("update-ref", "-d", f"refs/heads/{branch}", expected)
 
     def _mode(self, base: str, patch: FilePatch) -> str:
