@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from remediation_defs.kinds.schema_change.files import recheck_files, repair_files
 from remediation_defs.kinds.schema_change.lineage import merge_findings
 from remediation_defs.kinds.schema_change.memory import recall
+from remediation_defs.kinds.schema_change.plan_cache import PlanCache
 from remediation_defs.kinds.schema_change.reservations import reserve
 from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.kinds.schema_change.subjects import (
@@ -33,15 +34,27 @@ class Planner:
     def __init__(self, services: Services, request: SchemaChange, impact: Impact) -> None:
         self._services, self.request, self.impact = services, request, impact
         self._started: Engine | None = None
+        self._cache = PlanCache(services, request, impact, self._stamped)
 
     def close(self) -> None:
         if self._started:
             self._started.close()
 
     def prepare(self) -> Preparation:
-        return self._engine.preparation() if self._engine else Preparation()
+        return self._cache.through(Preparation, self._prepare)
 
     def verify(self, migration: Migration) -> Verification:
+        found = self._cache.through(Verification, self._verify)
+        recalled = recall(self._services, migration, self.impact)
+        return found.model_copy(update={"notes": (*found.notes, *recalled)})
+
+    def _stamped(self) -> bool:
+        return self._started is not None and self._started.bench.runner.stamped
+
+    def _prepare(self) -> Preparation:
+        return self._engine.preparation() if self._engine else Preparation()
+
+    def _verify(self) -> Verification:
         engine = self._engine
         found = self._with_files(engine, engine.verification()) if engine else self._without_code()
         shifts: Mapping[Relation, Shift] = engine.shifts if engine else {}
@@ -52,7 +65,7 @@ class Planner:
             for change in self.request.changes
             if change.guessed
         ]
-        notes = (*guesses, *found.notes, *notes, *recall(self._services, migration, self.impact))
+        notes = (*guesses, *found.notes, *notes)
         found = found.model_copy(update={"findings": findings, "notes": notes})
         return engine.with_steps(found) if engine else found
 

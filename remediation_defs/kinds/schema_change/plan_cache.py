@@ -1,0 +1,90 @@
+"""A plan's candidates and proofs, kept for as long as nothing that they rest on changes."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import TypeVar
+
+import remediation_defs
+import resources
+from remediation_defs.kinds.schema_change.reasons import Reason
+from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.stages import Impact, Preparation, Verification
+from remediation_defs.model.values import digest_of
+from resources.dbt.cache import ParseCache
+from resources.dbt.reader import project_keys
+from resources.sandbox.engines import open_warehouse
+from resources.services import Services
+
+Stage = TypeVar("Stage", Preparation, Verification)
+
+_KEPT_SECONDS = 3600  # SQL may read the clock, which no key can hold
+_LIBRARIES = ("duckdb", "sqlglot", "jinja2", "ruamel.yaml", "libcst", "lkml")
+# These can come of a full disk, a time limit or chance, so planning again tries again.
+_WORTH_RETRYING = (
+    Reason.BASELINE_FAILS,
+    Reason.BUILD_FAILS,
+    Reason.TEST_FAILS,
+    Reason.NO_SAFE_EDIT,
+    Reason.ROWS_DIFFER,
+    Reason.HISTORY_DIFFERS,
+)
+
+
+class PlanCache:
+    def __init__(
+        self, services: Services, request: SchemaChange, impact: Impact, stamped: Callable[[], bool]
+    ) -> None:
+        """`stamped` says whether the work so far read only commits and stamped tables."""
+        self._services, self._request, self._impact = services, request, impact
+        self._stamped = stamped
+        self._store = ParseCache(services.home.cache / "plans")
+
+    def through(self, stage: type[Stage], work: Callable[[], Stage]) -> Stage:
+        """The kept result of this stage, or else that of doing the work."""
+        key, part = self._first_key, stage.__name__.lower()
+        made, body = (key and self._store.get(key, part)) or (0, "")
+        if 0 <= time.time() - made < _KEPT_SECONDS:
+            self._services.progress(
+                f"Reusing the last {part}: no commit, setting or warehouse row has changed"
+            )
+            return stage.model_validate_json(body)
+        result = work()
+        settled = not any(finding.reason in _WORTH_RETRYING for finding in result.findings)
+        if key and settled and self._stamped() and key == self._key():
+            self._store.put(key, part, (time.time(), result.model_dump_json()))
+        return result
+
+    @cached_property
+    def _first_key(self) -> str:
+        """From before any row was read, so that a write during the work cannot hide."""
+        return self._key()
+
+    def _key(self) -> str:
+        """Empty where a change could go unseen."""
+        services = self._services
+        projects = project_keys(services, self._impact.commits)
+        targets = [target for _, target in projects]
+        if {target.adapter for target in targets} != {"duckdb"}:
+            return ""
+        stamp = open_warehouse(targets, services.settings.sandbox).stamp()
+        parses = [(key, str(target.folder), repr(target.output)) for key, target in projects]
+        zone = (os.environ.get("TZ"), time.tzname)
+        inputs = (self._request, self._impact, services.settings, parses, zone, _our_version())
+        return digest_of((inputs, stamp))[:32] if stamp else ""
+
+
+@cache
+def _our_version() -> list[str]:
+    roots = (Path(package.__path__[0]) for package in (remediation_defs, resources))
+    files = (file for root in roots for file in sorted(root.rglob("*.py")))
+    found = [sys.version, digest_of(b"".join(file.read_bytes() for file in files))]
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found.append(version(name))
+    return found
