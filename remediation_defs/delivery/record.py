@@ -36,7 +36,8 @@ def load_standing(services: Services, migration_id: str) -> Standing:
     # A gate from before the last approval may list what that approval has answered.
     newest = services.ledger.events.last(migration_id, "gate", "approval")
     gate = last_gate(services, migration) if newest and newest.name == "gate" else None
-    return Standing(migration, load_delivery(services, migration), gate, failure)
+    must_sign = bool(services.settings.approvals.allowed_signers)
+    return Standing(migration, load_delivery(services, migration), gate, failure, must_sign)
 
 
 def last_gate(services: Services, migration: Migration) -> Gate | None:
