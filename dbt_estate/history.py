@@ -4,6 +4,7 @@ So snapshots have closed rows, and incremental models hold rows that a rebuild w
 With `-` for the warehouse, it loads nothing and runs dbt once.
 """
 
+import shutil
 import sys
 from contextlib import chdir
 from pathlib import Path
@@ -24,6 +25,7 @@ def build(warehouse: Path | None, projects: list[Path]) -> None:
             for project in chosen:
                 if project not in manifests:
                     manifests[project] = _dbt(project, scratch, None, "parse")
+                    _keep_manifest(project, scratch)
                 skipped = ("--exclude-resource-types", "test", "unit_test")
                 _dbt(project, scratch, manifests[project], "build", *skipped)
 
@@ -36,6 +38,13 @@ def build(warehouse: Path | None, projects: list[Path]) -> None:
         _execute(warehouse, "checkpoint")
 
 
+def _keep_manifest(project: Path, scratch: str) -> None:
+    """For the estate's code location, which would hold up the UI if it had to parse."""
+    folder = project.parent / "manifests"
+    folder.mkdir(exist_ok=True)
+    shutil.copyfile(Path(scratch, "manifest.json"), folder / f"{project.name}.json")
+
+
 def _execute(warehouse: Path, sql: str) -> None:
     with duckdb.connect(warehouse) as connection:
         connection.execute(sql)
@@ -43,7 +52,8 @@ def _execute(warehouse: Path, sql: str) -> None:
 
 def _dbt(project: Path, scratch: str, manifest: Any, *command: str) -> Any:
     options = ["--profiles-dir", ".", "--target-path", scratch, "--log-path", scratch]
-    options += ["--quiet", "--no-use-colors", "--no-write-json", "--no-partial-parse"]
+    options += ["--quiet", "--no-use-colors", "--no-partial-parse"]
+    options += ["--no-write-json" if manifest else "--write-json"]
     with chdir(project):
         outcome = dbtRunner(manifest).invoke([*command, *options, "--log-level-file", "none"])
     if not outcome.success:

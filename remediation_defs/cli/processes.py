@@ -23,14 +23,17 @@ _GRACE_SECONDS = 120  # for a run to stop by itself after its timeout
 def become_dagster(services: Services, *command: str) -> NoReturn:
     """`command` is a module and its arguments, to which the workspace is added."""
     workspace = _enter_instance(services) / "workspace.yaml"
-    location = {
-        "module_name": _MODULE,
-        "location_name": LOCATION,
-        # Absolute, or a `resources` folder in the current one would shadow ours.
-        "working_directory": str(Path(__file__).resolve().parents[2]),
-    }
+    modules = {LOCATION: _MODULE}
+    if (services.home.root / "estate").is_dir() and not services.settings.deployment.on_workers:
+        modules["estate"] = "dbt_estate.definitions"
+    # Absolute, or a `resources` folder in the current one would shadow ours.
+    folder = {"working_directory": str(Path(__file__).resolve().parents[2])}
+    locations = [
+        {"python_module": {"module_name": module, "location_name": name, **folder}}
+        for name, module in modules.items()
+    ]
     draft = workspace.with_suffix(f".{os.urandom(4).hex()}")
-    draft.write_text(yaml.safe_dump({"load_from": [{"python_module": location}]}))
+    draft.write_text(yaml.safe_dump({"load_from": locations}))
     draft.replace(workspace)
     os.execv(sys.executable, [sys.executable, "-W", "ignore", "-m", *command, "-w", str(workspace)])
 
