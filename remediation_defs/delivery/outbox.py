@@ -65,8 +65,8 @@ class Courier:
         batch = [effect for effect, _ in due.values()]
         more = f" (and {len(batch) - 1} more)" if len(batch) > 1 else ""
         self._services.progress(batch[0].summary + more)
-        for effect, receipt in _outcomes(performer, batch, delivery):
-            key = effect_key(effect)
+        for effect, outcome in _outcomes(performer, batch, delivery):
+            key, receipt = effect_key(effect), _publishable(outcome)
             outbox.finish(migration_id, effect, receipt)
             self._entries[key] = Entry(effect, due[effect.target][1], False, False, receipt)
             self.failed.pop(key, None)
@@ -96,7 +96,7 @@ def withdraw_effects(services: Services, kind: Kind, delivery: Delivery, lease: 
             # Nothing was taken back, so what is known of the write stays as it was.
             receipt = receipts_of([entry])[0] if entry.in_flight else None
         elif receipt.status is Status.FAILED:
-            failed.append(receipt)
+            failed.append(receipt := _publishable(receipt))
         outbox.finish(migration_id, effect, receipt, withdrawn=receipt not in failed)
     raise_if_failed(failed, "The migration is aborted. Abort it again to retry these.")
 
@@ -131,8 +131,14 @@ def _outcomes(
         yield effect, _failure(effect, cause)
 
 
+def _publishable(receipt: Receipt) -> Receipt:
+    """A server's error may quote our request, token and all."""
+    if receipt.status is Status.SUCCEEDED:
+        return receipt
+    return receipt.model_copy(update={"detail": without_secrets(receipt.detail)})
+
+
 def _failure(effect: Effect, error: Exception) -> Receipt:
     known = isinstance(error, RemediationError)
-    # A server's error may quote our request, and receipts are stored and published.
-    detail = without_secrets(str(error) if known else f"{type(error).__name__}: {error}")
+    detail = str(error) if known else f"{type(error).__name__}: {error}"
     return Receipt(effect=effect.kind, target=effect.target, status=Status.FAILED, detail=detail)
