@@ -1,0 +1,1 @@
+"""What `remediate doctor` checks. It writes nothing outside the state folder."""
