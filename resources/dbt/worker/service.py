@@ -91,15 +91,13 @@ class Service:
         base = base if base and base[0].inputs == inputs else None
         complaints.clear()
         # A whole parse makes much garbage; a partial one only looks at what it has just loaded.
-        with (
-            self._runtime.command("run", config, setup.output) as adapter,
-            collection_paused() if base else nullcontext(),
-        ):
-            manifest = parse(adapter.config, base[0] if base else None)
-        with collection_paused():
-            stored = StoredManifest.of(manifest, inputs)
-            parsed = describe(manifest, stored, config, base)
-            del manifest  # before the collector looks at all of it
+        with collection_paused() if base else nullcontext():
+            with self._runtime.command("run", config, setup.output) as adapter:
+                manifest = parse(adapter.config, base[0] if base else None)
+            with collection_paused():
+                stored = StoredManifest.of(manifest, inputs)
+                parsed = describe(manifest, stored, config, base)
+                del manifest  # before the collector looks at all of it
         self._cache.put(key, "manifest", stored)
         self._cache.put(key, "project", parsed)
         return stored, parsed
