@@ -4,8 +4,9 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.12 python3.13,\
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST_ARGS ?=
+BENCH_ARGS ?=
 
-.PHONY: demo ui test quick lint install
+.PHONY: demo ui test quick lint bench install
 
 demo: install
 	$(BIN)/remediate demo --home .demo
@@ -24,6 +25,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.table $(BENCH_ARGS)
 
 install: $(VENV)/.installed
 

@@ -1,18 +1,15 @@
-"""`remediate impact` on a small and a large catalog that hold the same downstream set.
+"""Fills a generated catalog, and ticks the sensor on it, each as a process of its own.
 
-Run it with `python benchmarks/impact.py`. Each figure is a whole process, the median of three.
+Usage: python -m benchmarks.catalog_tasks fill HOME DATASETS | sweep HOME | tick HOME
 """
 
-import json
-import os
-import resource
-import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
+from remediation_defs.kinds.schema_change.detection.tick import tick
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.catalog import CatalogSettings
@@ -20,12 +17,12 @@ from resources.catalog.batches import batches
 from resources.catalog.choice import open_catalog
 from resources.catalog.port import Json, Proposal
 from resources.catalog.urns import dataset_urn, field_urn, platform_urn
-from resources.settings_file import save_settings
+from resources.services import Services
+from resources.settings_file import load_settings, save_settings
 
-SIZES = (1_000, 100_000)
 CONE = 364  # datasets in each tree: a root, and five levels of three readers each
 COLUMNS = ("id", "user_id", "amount")
-TARGET = 1.5
+_TICKS = 5
 
 
 def _urn(number: int) -> str:
@@ -58,7 +55,7 @@ def _dataset(number: int) -> Iterator[Proposal]:
         yield Proposal(urn, "upstreamLineage", lineage)
 
 
-def _fill(home: Home, size: int) -> None:
+def fill(home: Home, size: int) -> None:
     settings = Settings(catalog=CatalogSettings(backend="embedded"))
     save_settings(home, settings)
     catalog = open_catalog(home, settings)
@@ -66,32 +63,29 @@ def _fill(home: Home, size: int) -> None:
         catalog.emit([proposal for number in numbers for proposal in _dataset(number)])
 
 
-def _cpu_seconds(home: Home) -> float:
-    program = Path(sys.executable).with_name("remediate")
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    output = subprocess.check_output(
-        [program, "impact", "team0.table0", "--column", "user_id", "--json"],
-        env={**os.environ, "REMEDIATION_HOME": str(home.root)},
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    evidence = [consumer["evidence"] for consumer in json.loads(output)["consumers"]]
-    if evidence != ["column"] * (CONE - 1):
-        sys.exit("impact did not find the expected consumers")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def sweep(home: Home) -> int:
+    """Tick until the sensor has seen every dataset. Gives the number of ticks."""
+    ticks = 1
+    while tick(Services(home, load_settings(home))).notes:
+        ticks += 1
+    return ticks
 
 
-def measure() -> dict[int, float]:
-    """CPU seconds by the number of datasets."""
-    with TemporaryDirectory() as folder:
-        homes = {size: Home(Path(folder, str(size))) for size in SIZES}
-        for size, home in homes.items():
-            _fill(home, size)
-        runs = [{size: _cpu_seconds(home) for size, home in homes.items()} for _ in range(3)]
-    return {size: median(run[size] for run in runs) for size in SIZES}
+def idle_seconds(home: Home) -> float:
+    """The median of a few ticks, since the first pays for lazy imports."""
+    settings, times = load_settings(home), []
+    for _ in range(_TICKS):
+        start = time.process_time()
+        done = tick(Services(home, settings))
+        times.append(time.process_time() - start)
+        if done.notes or done.unplanned:
+            raise SystemExit(f"The tick was not idle: {done}")
+    return median(times)
 
 
 if __name__ == "__main__":
-    seconds = measure()
-    for datasets, taken in seconds.items():
-        print(f"{datasets:>7,} datasets: {taken:.2f} s")
-    print(f"ratio: {seconds[SIZES[1]] / seconds[SIZES[0]]:.2f} (target: at most {TARGET})")
+    task, folder = sys.argv[1], Home(Path(sys.argv[2]))
+    if task == "fill":
+        fill(folder, int(sys.argv[3]))
+    else:
+        print({"sweep": sweep, "tick": idle_seconds}[task](folder))
