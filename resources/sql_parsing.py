@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 DEEPEST = 100
 DEEPEST_IN_TYPES = 12

@@ -51,7 +51,7 @@ class Bench(ExitStack):
 
     def flows(self) -> dict[str, Flow]:
         """By table. One whose SQL cannot be rendered or followed is left out."""
-        estate, code, flows = self.estate, dict(self._code()), {}
+        estate, code, flows = self.estate, dict(self._code()), dict[str, Flow]()
         # A render names an ephemeral model as if it were a table.
         inlined = {
             node.relation.folded: estate.key(unique_id)
@@ -72,7 +72,7 @@ class Bench(ExitStack):
 
     def rebuild(self, keys: Collection[str]) -> dict[str, Outcome]:
         """Run dbt as a scheduled run would, and make the views again. Outcomes are by table."""
-        estate, outcomes = self.estate, {}
+        estate, outcomes = self.estate, dict[str, Outcome]()
         batch: list[tuple[Project, str]] = []
         nodes = {
             estate.key(unique_id): (project, unique_id)

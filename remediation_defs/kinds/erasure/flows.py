@@ -11,6 +11,7 @@ from sqlglot.schema import MappingSchema
 
 from remediation_defs.kinds.erasure.atlas import Spot, Table
 from remediation_defs.kinds.erasure.queries import column
+from resources.sql_parsing import parse_sql
 
 _PASSING = (exp.Alias, exp.Paren, exp.Cast, exp.Nullif)
 _PICKING = (exp.Min, exp.Max, exp.AnyValue, exp.First, exp.Last, exp.ArgMax, exp.ArgMin)
@@ -52,7 +53,7 @@ Resolver = Callable[[exp.Table], Table | Flow | None]
 def trace(sql: str, dialect: str, resolver: Resolver) -> Flow | None:
     """None if the SQL cannot be followed."""
     try:
-        tree = sqlglot.parse_one(sql, dialect=dialect)
+        tree = parse_sql(sql, dialect)[0]
         names = _view_columns(tree)
         query = (tree.expression if isinstance(tree, exp.Create) else tree).unnest().copy()
         inputs = _number_tables(query, resolver)
@@ -68,7 +69,7 @@ def trace(sql: str, dialect: str, resolver: Resolver) -> Flow | None:
             allow_partial_qualification=True,
         )
         scopes, tracer = traverse_scope(query), _Tracer(inputs)
-        own = query.named_selects
+        own = query.named_selects if isinstance(query, exp.Query) else []
         if query.is_star or not scopes:
             return None
         outputs = {

@@ -95,7 +95,8 @@ def _spellings(letter: str, *, escaped: bool = False) -> str:
         return f"[{letter}{letter.upper()}]" if letter.isalpha() else letter
     upper = letter.upper()
     cases = {letter, upper} if len(upper) == 1 and not upper.isascii() else {letter}
-    forms = {_literal(unicodedata.normalize(form, c)) for c in cases for form in ("NFC", "NFD")}
+    composed = {unicodedata.normalize("NFC", c) for c in cases}
+    forms = set(map(_literal, composed | {unicodedata.normalize("NFD", c) for c in cases}))
     if escaped:  # as JSON, URLs and logged SQL write it
         codes = {code for c in cases for code in (json.dumps(c)[1:-1], quote(c, safe=""))}
         forms |= {re.sub("[a-fA-F]", _either_case, _literal(code)) for code in codes}

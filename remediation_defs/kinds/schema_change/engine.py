@@ -14,9 +14,11 @@ from remediation_defs.kinds.schema_change.scene import Scene
 from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.consumer import Finding, Verdict
+from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Preparation, Step, Verification
 from resources.dbt.project import Project
+from resources.dbt.reader import open_projects
 from resources.git.checkout import read_files
 from resources.sandbox.interface import Sandbox
 from resources.services import Services
@@ -94,23 +96,19 @@ class Engine:
 
     def recheck(self, commits: Mapping[str, str], decided: Collection[Finding]) -> tuple[str, ...]:
         """Build the files that the plan rests on as they are at these commits, and compare."""
-        bench, draft, files = self.bench, self.proved, {}
-        watched = files_read(bench, draft)
-        for patch in patches_of(bench, draft):
-            watched.setdefault(patch.repository, {}).setdefault(patch.path, "")
-        for unit in bench.graph.units:
-            project = unit.project
-            repository = bench.services.settings.repository(project.repository)
-            prefix = project.in_repository("")
-            paths = [
-                path for path in watched.get(project.repository, ()) if path.startswith(prefix)
-            ]
-            commit = commits.get(project.repository, project.commit)
-            now = read_files(bench.services.home, repository, commit, paths) if paths else {}
-            files[unit] = {
-                path.removeprefix(prefix): data.decode(errors="replace")
-                for path, data in now.items()
-            }
+        bench, draft = self.bench, self.proved
+        pinned = {unit.project.repository: unit.project.commit for unit in bench.graph.units}
+        try:
+            later = open_projects(bench.services, {**pinned, **commits})
+        except BadInput as error:
+            return (error.message,)
+        files = {
+            unit: self._files_at(project)
+            for unit in bench.graph.units
+            for project in later
+            if (project.repository, project.folder)
+            == (unit.project.repository, unit.project.folder)
+        }
         _, setbacks = check_draft(bench, self.walk, draft, files)
         answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
         return tuple(
@@ -118,6 +116,26 @@ class Engine:
             for key, hold in setbacks.items()
             if key not in answered
         )
+
+    def _files_at(self, project: Project) -> dict[str, str]:
+        """What the plan read or wrote, and the macros, which a reviewer's edit may call."""
+        bench, name, prefix = (
+            self.bench,
+            project.repository,
+            project.folder and f"{project.folder}/",
+        )
+        paths = {*files_read(bench, self.proved).get(name, ())}
+        paths.update(
+            patch.path for patch in patches_of(bench, self.proved) if patch.repository == name
+        )
+        macros = (macro for macro in project.macros.values() if macro.package == project.name)
+        paths.update(project.in_repository(macro.path) for macro in macros)
+        own = sorted(path for path in paths if path.startswith(prefix))
+        repository = bench.services.settings.repository(name)
+        found = read_files(bench.services.home, repository, project.commit, own) if own else {}
+        return {
+            path.removeprefix(prefix): data.decode(errors="replace") for path, data in found.items()
+        }
 
     def _blind_spots(self) -> tuple[str, ...]:
         targets = sorted(

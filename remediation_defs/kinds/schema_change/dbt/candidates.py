@@ -171,7 +171,7 @@ def _renamed(trace: Trace, occurrence: Occurrence) -> Cut | None:
 
 def _removals(trace: Trace) -> Cuts:
     """Dropped columns leave select lists, and the Jinja lists that those are made from."""
-    cuts = set()
+    cuts: set[Cut] = set()
     for shown in trace.shown:
         rewrites = remove_columns(shown.binding, trace.schemas.dialect)
         listed = [

@@ -13,6 +13,7 @@ from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.kinds.schema_change.sql.names import word_pattern
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.relation import Relation
+from resources.dbt.project import Macro, Node
 
 _WHY = {
     Reason.UNCALLED_MACRO: "No node calls it",
@@ -54,7 +55,7 @@ def idle_code(bench: Workbench, draft: Draft) -> Iterator[Finding]:
 def _disabled(unit: Unit) -> list[str]:
     """The code files that dbt parsed, and that hold no enabled node and no macro."""
     project = unit.project
-    parts = (*project.nodes.values(), *project.macros.values())
+    parts: list[Node | Macro] = [*project.nodes.values(), *project.macros.values()]
     used = {project.in_repository(part.path) for part in parts if part.package == project.name}
     idle = (path for path in project.hashes.keys() - used if path.endswith((".sql", ".py")))
     return sorted(path.removeprefix(f"{project.folder}/") for path in idle)

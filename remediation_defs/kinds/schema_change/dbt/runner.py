@@ -56,7 +56,7 @@ class Runner:
         added: Mapping[Unit, Sequence[str]] | None = None,
     ) -> dict[str, Outcome]:
         """Outcomes by key. `config` overrides by key; `added` are models that a patch creates."""
-        outcomes = {}
+        outcomes: dict[str, Outcome] = {}
         self._ran_python |= any(member.node.language == "python" for member in members)
         for unit, batch in _batches(graph, members):
             ids = {member.node.unique_id: member.key for member in batch}

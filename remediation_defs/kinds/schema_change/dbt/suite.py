@@ -121,7 +121,7 @@ class Suite:
 
     def _reached(self, unit: Unit) -> Iterator[tuple[Node, Member | None]]:
         graph, now = self._bench.graph, self._patched[unit].project.nodes
-        replaced = {}
+        replaced: dict[str, list[Member]] = {}
         for unique_id in unit.project.nodes.keys() - now.keys():
             if member := graph.member(unit, unique_id):
                 replaced.setdefault(self._likeness(member.node), []).append(member)
@@ -142,7 +142,7 @@ class Suite:
             watched = self._touched | (
                 self._examined if node.resource_type == "unit_test" else set()
             )
-            if reads & watched and not reads & self._held:
+            if not reads.isdisjoint(watched) and reads.isdisjoint(self._held):
                 yield node, original
 
     def _likeness(self, test: Node) -> str:

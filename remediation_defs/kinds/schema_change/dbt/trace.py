@@ -155,10 +155,12 @@ class Trace:
     def _branches(self) -> Iterator[tuple[Key, jinja.Branch]]:
         for key in filter(self.template.is_jinja, self.template.pieces):
             text = jinja.without_comments(self.template.pieces[key])
+            # As SQL or as a string: `column.name` in Jinja is not the column `name`.
+            words = (*self._words(key, self._columns), *self._words(key, self._tables))
+            naming = {found.part for found in words}
             for part in jinja.scan(self.template.pieces[key]):
-                body = text[part.start : part.end]
-                named = self._columns.search(body) or self._tables.search(body)
-                if part.branch.conditions and (named or (key == CODE and _MAY_MATTER.search(body))):
+                may_matter = key == CODE and _MAY_MATTER.search(text, part.start, part.end)
+                if part.branch.conditions and (part in naming or may_matter):
                     yield key, part.branch
 
     def _was_printed(self, key: Key, branch: jinja.Branch) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from sqlglot import Dialect
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from remediation_defs.kinds.schema_change.dbt.graph import Graph
 from remediation_defs.kinds.schema_change.reasons import NEXT_STEPS, Reason

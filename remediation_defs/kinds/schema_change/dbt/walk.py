@@ -64,8 +64,10 @@ class Walk:
 
     def method(self, key: str) -> Reason | None:
         """How the node's own code was last repaired."""
-        entry = self._decided[key][1] if key in self._decided else None
-        return entry and (entry.reason if entry.edits else Reason.NOT_USED)
+        if key not in self._decided:
+            return None
+        entry = self._decided[key][1]
+        return entry.reason if entry.edits else Reason.NOT_USED
 
     def after(self) -> Sandbox:
         return self._bench.worlds.after(self._shifts, self._queries)

@@ -4,7 +4,7 @@ import logging
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.kinds.schema_change.sql.binding import Binding, Form, Place, Read
 from remediation_defs.kinds.schema_change.sql.expressions import (

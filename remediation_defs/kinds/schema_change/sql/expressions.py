@@ -20,7 +20,7 @@ from remediation_defs.kinds.schema_change.sql.schemas import Schemas
 from remediation_defs.kinds.schema_change.sql.scope import Aliases, Entry, Found, Result, Scope
 
 # Arguments whose identifiers are certainly not columns.
-_LABELS = {
+_LABELS: dict[type, str] = {
     exp.Alias: "alias",
     exp.ColumnDef: "this",
     exp.Dot: "expression",

@@ -97,8 +97,8 @@ def _clauses(node: exp.Select, scope: Scope, context: Context) -> tuple[Form, ..
     if having := node.args.get("having"):
         forms.append(bind_expression(having, _having_scope(scope, forms), context))
     if distinct:
-        keys = distinct.args["on"].expressions if distinct.args.get("on") else []
-        forms.append(("distinct", *(_sort_key(key, scope, context) for key in keys)))
+        on = distinct.args["on"].expressions if distinct.args.get("on") else []
+        forms.append(("distinct", *(_sort_key(key, scope, context) for key in on)))
     if order:
         forms.append(_order(order, scope, context))
     done = ("with_", "expressions", "from_", "joins", "laterals", "group", "having", "distinct")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from sqlglot import Dialect
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from remediation_defs.kinds.schema_change.sql.binding import Binding, Field, Item, Place, Span, Use
 from remediation_defs.kinds.schema_change.sql.rewrite import Rewrite

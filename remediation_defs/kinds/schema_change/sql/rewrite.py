@@ -130,7 +130,7 @@ class _Naming:
     style: Style
 
     def after(self, field: Field) -> str:
-        if field.token in self.style.aliases:
+        if field.token and field.token in self.style.aliases:
             return self.style.aliases[field.token]
         if field.column:
             shift = self.schemas.shifts.get(field.column[0])
