@@ -96,7 +96,13 @@ def test_the_request_job_leads_to_a_plan_that_is_approved_in_a_browser(
         page.goto(f"{ui.url}/assets/review_package?view=partitions&partition={requested}")
         link = page.get_by_role("link", name="Approve this plan")
         expect(page.get_by_text("+select buyer_id from raw").first).to_be_visible()
+        expect(page.get_by_text("2 of 3 consumers ready for review").first).to_be_visible()
+        expect(page.get_by_text("export at models/export.sql: undecided").first).to_be_visible()
         page.screenshot(path=tmp_path / "plan.png")
+        page.get_by_role("row", name="lineage").get_by_text("Show Markdown").click()
+        page.wait_for_function("document.querySelector('img[alt=Lineage]')?.naturalWidth > 0")
+        page.screenshot(path=tmp_path / "lineage.png")
+        page.get_by_role("button", name="Close").click()
         link.click()
         page.locator(".CodeMirror-line", has_text="approver").click()
         page.keyboard.press("End")
@@ -108,6 +114,8 @@ def test_the_request_job_leads_to_a_plan_that_is_approved_in_a_browser(
         wait_until_idle(ui)
         page.goto(f"{ui.url}/assets/writeback_receipts?view=partitions&partition={requested}")
         expect(page.get_by_text("git fetch")).to_be_visible()
+        expect(page.get_by_text("analytics-lead (not signed)")).to_be_visible()
+        expect(page.get_by_role("cell", name="succeeded", exact=True).first).to_be_visible()
         page.screenshot(path=tmp_path / "receipts.png")
     delivery = load_standing(world.services, requested).delivery
     assert [approval.approver for approval in delivery.approvals] == ["analytics-lead"]
