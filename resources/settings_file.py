@@ -182,6 +182,8 @@ def _explain(error: ErrorDetails) -> str:
         return f"unknown key {name}. {hint}"
     if error["type"] == "missing":
         return f"{name} is missing."
+    if error["type"] == "string_pattern_mismatch" and name in ("namespace", "repositories.name"):
+        return f"{name}: start with a letter, and use only ASCII letters, digits, `_`, `.` and `-`."
     expected = {"tuple_type": "a list", "model_type": "`key: value` settings"}.get(error["type"])
     if expected:
         return f"{name} should be {expected}."

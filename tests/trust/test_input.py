@@ -71,6 +71,7 @@ def test_our_keys_and_choices_take_any_letter_case_and_the_users_names_keep_thei
             "Locaton",
             r"line 4: unknown key repositories\.Locaton\. Did you mean location",
         ),
+        ("Name: Shop", "Name: Café", r"line 3: repositories\.name: .* only ASCII letters"),
         ("Embedded", "Inbuilt", r"line 8: catalog\.backend: .* 'embedded'"),
         ("Catalog:", "namespace: b\nCatalog:", "line 1: unknown key Namespace"),
     ],
