@@ -37,7 +37,8 @@ class _ByRelation(DagsterDbtTranslator):
 def model_assets(project: Path, manifest: Path, home: Home) -> dg.AssetsDefinition:
     @dbt_assets(manifest=manifest, name=project.name, dagster_dbt_translator=_ByRelation())
     def models(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        dbt = _Dbt(project_dir=project, profiles_dir=project, target="dev", dbt_executable=_DBT)
+        folder = str(project)
+        dbt = _Dbt(project_dir=folder, profiles_dir=folder, target="dev", dbt_executable=_DBT)
         with Scratch(home, "estate") as target:
             yield from dbt.cli(["build"], context=context, target_path=target).stream()
 

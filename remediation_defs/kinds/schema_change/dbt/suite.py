@@ -142,7 +142,7 @@ class Suite:
             watched = self._touched | (
                 self._examined if node.resource_type == "unit_test" else set()
             )
-            if not reads.isdisjoint(watched) and reads.isdisjoint(self._held):
+            if not watched.isdisjoint(reads) and self._held.isdisjoint(reads):
                 yield node, original
 
     def _likeness(self, test: Node) -> str:
