@@ -63,7 +63,10 @@ class Checkout:
 
     def build(self, *selection: str) -> Build:
         results = self.dbt("build", "--full-refresh", *selection)
-        manifest = json.loads((self.folder / "target" / "manifest.json").read_bytes())
+        parsed = self.folder / "target" / "manifest.json"
+        if not parsed.exists():
+            raise SystemExit("dbt cannot parse the project. Run `dbt parse` in it to see why.")
+        manifest = json.loads(parsed.read_bytes())
         good = {r["unique_id"] for r in results if r["status"] in ("success", "pass", "no-op")}
         failed = {r["unique_id"].split(".")[2] for r in results if r["unique_id"] not in good}
         with duckdb.connect(self.warehouse, read_only=True) as connection:

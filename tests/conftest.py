@@ -1,10 +1,11 @@
-"""Keeps every test away from the developer's own state, tokens and git configuration."""
+"""Keeps tests away from the developer's own state and tokens, and keeps CI from skipping them."""
 
 import os
 
 import pytest
 
 _PRIVATE = ("DBT_", "DAGSTER_", "DATAHUB_", "GITHUB_TOKEN", "GIT_CONFIG", "REMEDIATION_")
+_BEYOND_CI = ("../shared", "Docker daemon", "hashes these strings apart")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,3 +23,22 @@ def _private_environment(tmp_path_factory):
             patch.setenv(f"GIT_{role}_NAME", "test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
         yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip_in_ci((yield))
+
+
+def _no_skip_in_ci(report):
+    """`.ci/run` installs everything else that a test can need."""
+    if os.environ.get("CI") and report.skipped and isinstance(report.longrepr, tuple):
+        reason = report.longrepr[2]
+        if not any(absent in reason for absent in _BEYOND_CI):
+            report.outcome, report.longrepr = "failed", f"CI may not skip this. {reason}"
+    return report
