@@ -27,7 +27,7 @@ _BLIND_SPOTS = (
 )
 
 
-def bare_atlas(estate: Estate, anchor: str, *, address: bool) -> Atlas:
+def bare_atlas(estate: Estate, anchor: str) -> Atlas:
     """Only the anchor's own column is known to hold anything."""
     key, name = estate.spot(anchor)
     table = estate.everything[key]
@@ -44,14 +44,14 @@ def bare_atlas(estate: Estate, anchor: str, *, address: bool) -> Atlas:
         dialect=estate.dialect,
         anchor=(key, name),
         subject=identity,
-        address=address,
+        address=False,
         tables=tables,
         personal=(identity,),
     )
 
 
 def start_atlas(estate: Estate, anchor: str, known: Identifiers) -> Atlas:
-    atlas = bare_atlas(estate, anchor, address=False)
+    atlas = bare_atlas(estate, anchor)
     return atlas.model_copy(update={"address": any(map(is_address, known[atlas.subject]))})
 
 

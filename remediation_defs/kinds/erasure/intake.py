@@ -38,7 +38,7 @@ class Intake:
             hint = "The subject comes from the prompt or standard input."
             raise BadInput("bad_column", "The anchor is a column, not an address.", hint)
         self._estate = Estate(services)
-        self._atlas = bare_atlas(self._estate, anchor, address=False)
+        self._atlas = bare_atlas(self._estate, anchor)
         key, name = self._atlas.anchor
         self._anchor = f"{key}.{quote(name)}"
         self._searcher = Searcher(self._estate.warehouse, self._cases.censor)
