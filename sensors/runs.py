@@ -63,17 +63,15 @@ def was_launched(instance: dg.DagsterInstance, migration_id: str, cause: str = "
 
 
 def tick_result(
-    requests: Iterable[dg.RunRequest | None],
-    cursor: str | None = None,
-    idle: str = "Nothing to do.",
+    requests: Iterable[dg.RunRequest | None], idle: str = "Nothing to do."
 ) -> dg.SensorResult:
     """Launches the requests, adding their partitions first."""
     runs = [request for request in requests if request]
     if not runs:
-        return dg.SensorResult(skip_reason=idle, cursor=cursor)
+        return dg.SensorResult(skip_reason=idle)
     keys = sorted({run.partition_key for run in runs if run.partition_key})
     additions = [dg.AddDynamicPartitionsRequest(PARTITIONS, keys)]
-    return dg.SensorResult(run_requests=runs, dynamic_partitions_requests=additions, cursor=cursor)
+    return dg.SensorResult(run_requests=runs, dynamic_partitions_requests=additions)
 
 
 def _once(

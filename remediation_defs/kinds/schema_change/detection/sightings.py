@@ -46,8 +46,8 @@ def watched(services: Services, urn: str) -> bool:
     return entity_type(urn) == "dataset" and services.settings.sensor.watches(short_name(urn), urn)
 
 
-def look_at(services: Services, entities: Entities) -> int:
-    """Return how many were queued. A dataset seen for the first time is only recorded."""
+def look_at(services: Services, entities: Entities) -> None:
+    """A dataset seen for the first time is only recorded."""
     schemas = {u: e[SCHEMA] for u, e in entities.items() if SCHEMA in e and watched(services, u)}
     baseline = read_baseline(services.ledger, schemas)
     moved, sightings = {}, []
@@ -66,7 +66,6 @@ def look_at(services: Services, entities: Entities) -> int:
     # In this order, a crash between the two queues a change twice, and its trigger absorbs that.
     services.ledger.values.put(_QUEUE, {s.key: s.model_dump(mode="json") for s in sightings})
     move_baseline(services.ledger, moved)
-    return len(sightings)
 
 
 def queued(ledger: Ledger, limit: int) -> list[Sighting]:

@@ -97,7 +97,7 @@ def finding_of(case: Case, cases: Sequence[Case], estate: Estate, reading: Readi
         proofs=tuple(proof for proof in Proof if proof in case.evidence.proofs),
         file=file,
         line=line,
-        notes=tuple(dict.fromkeys([*case.reader.notes, *case.evidence.notes])),
+        notes=tuple(dict.fromkeys(case.evidence.notes)),
     )
 
 

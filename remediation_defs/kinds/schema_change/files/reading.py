@@ -46,7 +46,6 @@ class Reader:
     reads: set[Relation] = field(default_factory=set)  # besides those that its queries name
     files: set[str] = field(default_factory=set)  # besides those that its queries are written in
     known_as: list[Consumer] = field(default_factory=list)  # the catalog's copies
-    notes: list[str] = field(default_factory=list)
 
     @property
     def key(self) -> str:
