@@ -49,7 +49,7 @@ def ensure_signed(services: Services, migration_id: str, approval: Approval) -> 
         raise Refused(
             "bad_signature",
             f"This is not {approval.approver}'s signature of this migration, digest and decisions.",
-            f"Sign it again, with a key that {_signers_file(services)} gives that name.",
+            f"Sign it again, with a key that {signers_file(services)} gives that name.",
         )
 
 
@@ -57,9 +57,9 @@ def is_proved(services: Services, migration_id: str, approval: Approval) -> bool
     """As far as today's settings ask. A key that has left the file proves nothing any more."""
     if not services.settings.approvals.allowed_signers:
         return True
-    signers, message = read_text(_signers_file(services)), statement(migration_id, approval)
+    signers, message = read_text(signers_file(services)), statement(migration_id, approval)
     return ssh_signing.verifies(signers, approval.approver, message, approval.signature)
 
 
-def _signers_file(services: Services) -> Path:
+def signers_file(services: Services) -> Path:
     return services.home.root / Path(services.settings.approvals.allowed_signers).expanduser()

@@ -20,7 +20,7 @@ from remediation_defs.report.standing import (
 )
 
 _UNAFFECTED_SHOWN = 15
-_DIFF_CHARACTERS = 40_000  # GitHub takes 65,536 in a pull request's description
+_DIFF_CHARACTERS = 40_000  # shared among the repositories
 
 
 def review_text(delivery: Delivery) -> str:

@@ -4,9 +4,9 @@ import os
 import shutil
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from remediation_defs.cli.doctor.results import Caution, Result, attempt, skipped
+from remediation_defs.delivery.signatures import signers_file
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.text import read_text
@@ -49,7 +49,7 @@ def _control_token(variable: str) -> str:
 def _signers(services: Services) -> str:
     if not shutil.which("ssh-keygen"):
         raise BadInput("no_ssh_keygen", "ssh-keygen is not on the PATH.", "Install OpenSSH.")
-    path = services.home.root / Path(services.settings.approvals.allowed_signers).expanduser()
+    path = signers_file(services)
     lines = [line.strip() for line in read_text(path).split("\n")]
     keys = [line for line in lines if line and not line.startswith("#")]
     if not keys:
