@@ -87,10 +87,12 @@ def faults(
     first = baselines[0]
     for name in sorted(rebuilt.failed - first.failed):
         yield name, "fails"
-    if not rebuilt.failed and rebuilt.passed_tests < first.passed_tests:
+    if rebuilt.failed <= first.failed and rebuilt.passed_tests < first.passed_tests:
         yield "(tests)", "a test was lost"
     for key, before in first.tables.items():
         node, after = rebuilt.manifest["nodes"].get(key), rebuilt.tables.get(key)
+        if not node and key in first.manifest["nodes"]:
+            yield first.manifest["nodes"][key]["name"], "left the project"
         if not (node and after):
             continue
         renamed = [new if name == old else name for name in before.names]

@@ -13,15 +13,18 @@ import pytest
 
 from dbt_estate.setup import PACKAGE, WAREHOUSE, create_estate
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
+from resources.catalog.urns import dataset_urn
 from tests.erasure import driver
 from tests.erasure.driver import files_with
 from tests.support.cli import PROGRAM, environment, remediate
+from tests.support.datahub import records
 from tests.support.postgres import source_cluster
 from tests.support.repos import make_repo
 
 pytestmark = pytest.mark.slow
 
 SUBJECT = "customer07@example.com"
+EXPORT_JOB = "urn:li:dataJob:(urn:li:dataFlow:(airflow,crm,prod),send)"
 ERASURE = {"anchor": "raw.customers.email"}
 ACTIONS = {
     **dict.fromkeys(["customers", "orders", "order_items", "payments"], "delete"),
@@ -76,8 +79,12 @@ def test_on_postgres_the_subject_goes_and_nobody_else_changes(tmp_path):
         services = driver.make_services(
             tmp_path / "home", repositories=[repository], erasure=ERASURE, **warehouse.settings()
         )
+        customers = dataset_urn("postgres", f"{warehouse.database}.raw.customers")
+        services.catalog.emit(records.job(EXPORT_JOB, [customers]))
         case = driver.receive(services, SUBJECT).migration.id
-        assert driver.reasons(driver.plan(services, case)).items() >= ACTIONS.items()
+        reasons = driver.reasons(driver.plan(services, case))
+        assert reasons.items() >= ACTIONS.items()
+        assert list(reasons.values()).count("export") == 1
         driver.approve(services, case)
         assert not driver.gate(services, case).open
         operate_and_compare(warehouse, project, driver.bound(services, case))

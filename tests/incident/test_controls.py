@@ -49,6 +49,20 @@ def test_an_approved_control_is_sent_once_recorded_and_committed(shop, receiver)
     assert status["message"].startswith(f"The supplier knows.\nRemediation Graph: {key}")
 
 
+@embedded
+def test_a_receipt_for_an_earlier_action_does_not_open_the_gate(shop, receiver):
+    key = shop.plan()
+    shop.approve(key)
+    stored = shop.services.catalog.get([JOB], ["structuredProperties"])[JOB]["structuredProperties"]
+    playbook = json.loads(json.dumps(stored.value).replace("ISSUE_PO", "PAY_PO"))
+    shop.emit([Proposal(JOB, "structuredProperties", playbook)])
+    shop.configure(grant(f"{receiver.url}/undo", business_action="PAY_PO"))
+
+    assert not create(shop.services).settle(shop.delivery(shop.plan(key))).open
+    shop.approve(key)
+    assert shop.settle(key).open and len(receiver.seen) == 2
+
+
 def test_a_replay_restores_the_document_and_keeps_what_people_added(shop, receiver):
     key = shop.plan()
     shop.approve(key)

@@ -3,11 +3,12 @@
 import pytest
 
 from remediation_defs.model.change import Change
+from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.repair import RepairSettings
 from resources.dbt.reader import describe_checkout
 from tests.repair.harness import Estate, bundle
-from tests.support.repos import make_repo
+from tests.support.repos import commit, make_repo
 
 pytestmark = pytest.mark.slow
 
@@ -181,3 +182,18 @@ def test_a_mistaken_request_names_the_way_out(small, change, code, hint):
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     return Estate.create(tmp_path_factory.mktemp("small"), FILES)
+
+
+def test_an_answered_consumers_failure_does_not_hide_a_bad_merge(tmp_path):
+    estate = Estate.create(tmp_path, FILES)
+    with estate.engine(RENAME) as engine:
+        plan = engine.verification()
+        merged = {p.path: p.after for p in plan.patches if p.path != "models/staged.sql"}
+        stored = merged["models/stored.sql"]
+        good = commit(estate.folder, merged)
+        bad = commit(estate.folder, {"models/stored.sql": stored.replace("id >", "id <")})
+        answered = [finding(plan, "staged").model_copy(update={"verdict": Verdict.HELD})]
+
+        assert engine.recheck({"rides": good}, answered) == ()
+        assert [p.split(":")[0] for p in engine.recheck({"rides": good}, [])] == ["staged"]
+        assert [p.split(":")[0] for p in engine.recheck({"rides": bad}, answered)] == ["stored"]

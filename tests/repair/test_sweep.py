@@ -8,7 +8,9 @@ from tests.repair.harness import Estate, bundle
 
 @pytest.mark.slow
 def test_the_sweep_passes_a_repair_and_faults_a_plan_that_does_nothing(tmp_path, monkeypatch):
-    files = {path: text.replace("null, unique", "null") for path, text in bundle("small.txt").items()}
+    files = {
+        path: text.replace("null, unique", "null") for path, text in bundle("small.txt").items()
+    }
     sweep = Sweep(Estate.create(tmp_path, files).folder, tmp_path)
     rename = Rename('"rides"."raw"."trips"', "promo", Strategy.CONTAIN, stored=True)
 

@@ -172,6 +172,7 @@ class Judge:
 
     def _outside(self) -> Iterator[Asset]:
         keys = {asset.id: self._table_of(asset) for asset in self.graph.assets}
+        feeding = {upstream for asset in self.graph.consumers for upstream in asset.upstreams}
         for asset, consumer in zip(self.graph.consumers, self.graph.as_consumers(), strict=True):
             if keys[asset.id]:
                 continue
@@ -179,7 +180,9 @@ class Judge:
             node = self.estate.nodes.get(asset.unique_id, (None, None))[1]
             is_ml = node and node.details.get("type") == "ml"
             code = "ml_model" if is_ml else _OUTSIDE.get(asset.kind, "export")
-            rowless = unbuilt or asset.kind in _ROWLESS
+            # A job whose output the catalog does not know sends the rows somewhere unknown.
+            exports = asset.kind == "dataJob" and asset.id not in feeding
+            rowless = unbuilt or (asset.kind in _ROWLESS and not exports)
             above = [next(self._ids([keys.get(up, "")]), up) for up in asset.upstreams]
             yield Asset(
                 consumer=consumer.model_copy(

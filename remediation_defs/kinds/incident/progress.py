@@ -15,8 +15,15 @@ _DECIDE = "decide `handled` or `not_affected`."
 
 def standings(delivery: Delivery) -> list[tuple[Finding, Record | None]]:
     """Each target, with its control's latest record."""
-    urns = {each.consumer: each.urn for each in Exposure.of(delivery.plan.impact).targets}
-    records = latest_records(delivery.receipts)
+    targets = Exposure.of(delivery.plan.impact).targets
+    urns = {each.consumer: each.urn for each in targets}
+    actions = {each.urn: each.business_action for each in targets if each.fingerprint}
+    # What an earlier plan got for another action says nothing of this one.
+    records = {
+        urn: record
+        for urn, record in latest_records(delivery.receipts).items()
+        if record.business_action in ("", actions.get(urn, record.business_action))
+    }
     return [
         (finding, records.get(urns.get(finding.consumer.id, finding.consumer.id)))
         for finding in delivery.plan.verification.findings

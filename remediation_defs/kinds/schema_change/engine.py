@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
-from remediation_defs.kinds.schema_change.dbt.draft import Draft, Limits
+from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry, Limits
 from remediation_defs.kinds.schema_change.dbt.findings import files_read, findings_of, patches_of
 from remediation_defs.kinds.schema_change.dbt.verify import check_draft, verify_draft
 from remediation_defs.kinds.schema_change.dbt.walk import Walk
@@ -109,13 +109,21 @@ class Engine:
             if (project.repository, project.folder)
             == (unit.project.repository, unit.project.folder)
         }
-        _, setbacks = check_draft(bench, self.walk, draft, files)
         answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
-        return tuple(
-            f"{bench.graph.members[key].node.name}: {hold.detail}"
-            for key, hold in setbacks.items()
-            if key not in answered
-        )
+        # Rows are not pinned, so a consumer that the plan cleared may be held by now.
+        problems = {k: e.hold for k, e in draft.entries.items() if e.hold and k not in answered}
+        entries = dict(draft.entries)
+        while not problems:
+            _, setbacks = check_draft(bench, self.walk, Draft(entries, draft.limits), files)
+            excused = {key: hold for key, hold in setbacks.items() if key in answered}
+            if not excused:
+                problems = setbacks
+                break
+            # A failure stops the later checks, so go again without those that an owner answers for.
+            answered -= excused.keys()
+            entries |= {key: Entry(hold.reason, hold) for key, hold in excused.items()}
+        members = bench.graph.members
+        return tuple(f"{members[key].node.name}: {hold.detail}" for key, hold in problems.items())
 
     def _files_at(self, project: Project) -> dict[str, str]:
         """What the plan read or wrote, and the macros, which a reviewer's edit may call."""
@@ -145,6 +153,7 @@ class Engine:
             f"dbt code was built for one target and its vars: {', '.join(targets)}. Other Jinja "
             "branches were rendered and bound, but not run.",
             "A table whose name is wholly computed while dbt runs is not seen as read.",
+            "Warehouse views over dbt's own models, and warehouse functions, were not checked.",
         )
 
     def _notes(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from remediation_defs.kinds.schema_change.dbt.code import Code
-from remediation_defs.kinds.schema_change.dbt.mentions import Calls, Mentions
+from remediation_defs.kinds.schema_change.dbt.mentions import Calls, Mentions, search_path_of
 from remediation_defs.kinds.schema_change.sql.names import fold, fold_relation
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Project
@@ -68,7 +68,8 @@ class Graph:
         for unit in self.units:
             for node in unit.project.nodes.values():
                 self._add(unit, node)
-        self.mentions = Mentions({*self.owners, *(self.key(table) for table in tables)})
+        searched = {schema for project in projects for schema in search_path_of(project)}
+        self.mentions = Mentions({*self.owners, *(self.key(table) for table in tables)}, searched)
         self.reads = {key: self._reads(member) for key, member in self.members.items()}
         self.readers = defaultdict[Relation, list[Member]](list)
         for key, relations in self.reads.items():

@@ -17,6 +17,9 @@ _AFTER_DOT = re.compile(r"""\.["`]?([\w$]*)(\{\{|["']\s*~)?""")
 _BARE = re.compile(
     r"""\b(?:from|join|into|update|using|table|on)\s+["`]?([\w$]+)["`]?(?![\w$.(])"""
 )
+_FROM_ITEM = r"""[\w$."`]++(?:\s++(?:as\s++)?\w++)?"""
+_FROM_LIST = re.compile(rf"\b(?:from|using)\s++{_FROM_ITEM}((?:\s*+,\s*+{_FROM_ITEM})+)")
+_AFTER_COMMA = re.compile(r""",\s*["`]?([\w$]+)["`]?(?![\w$.])""")
 _CTE = re.compile(r"""([\w$]+)["`]?\s*(?:\([^()]*\))?\s+as\s+(?:(?:not\s+)?materialized\s*)?\(""")
 _QUOTED = re.compile(r"""["']([\w$%]+)["']""")
 _BUILDS_NAMES = re.compile(
@@ -26,10 +29,19 @@ _LISTS_TABLES = re.compile(r"get_(?:relations|tables)_by_|list_relations|informa
 _DEFAULT_SCHEMAS = ("main", "public")
 
 
+def search_path_of(project: Project) -> tuple[str, ...]:
+    """The schemas in which a table named without one is looked for."""
+    output = project.target.output
+    default = "public" if project.target.adapter == "postgres" else "main"
+    path = {**output, **(output.get("settings") or {})}.get("search_path") or default
+    return tuple(name.strip(' "') for name in str(path).split(","))
+
+
 class Mentions:
     """Errs towards finding too much: binding the rendered SQL settles it."""
 
-    def __init__(self, relations: Iterable[Relation]) -> None:
+    def __init__(self, relations: Iterable[Relation], search_path: Iterable[str] = ()) -> None:
+        self._searched = {*_DEFAULT_SCHEMAS, *(schema.lower() for schema in search_path)}
         self._by_name = defaultdict[str, list[Relation]](list)
         self._by_schema = defaultdict[str, list[Relation]](list)
         for relation in relations:
@@ -59,8 +71,9 @@ class Mentions:
                     yield relation
 
     def _bare(self, text: str) -> Iterator[Relation]:
-        for name in set(_BARE.findall(text)) & self._by_name.keys():
-            reachable = [r for r in self._by_name[name] if r.schema in _DEFAULT_SCHEMAS]
+        names = {*_BARE.findall(text), *_AFTER_COMMA.findall(" ".join(_FROM_LIST.findall(text)))}
+        for name in names & self._by_name.keys():
+            reachable = [r for r in self._by_name[name] if r.schema.lower() in self._searched]
             if reachable and name not in _CTE.findall(text):
                 yield from reachable
 

@@ -78,7 +78,8 @@ def _problem(query: str, schemas: Schemas, broken: Collection[Relation], lossy: 
         return f"It reads the view {held[0].name}, which is held."
     if not repair.reads & schemas.shifts.keys():
         return ""
-    if bind(query, schemas).unbound & {schemas.fold(name) for name in schemas.new_names}:
+    ahead = bind(query, schemas).unbound & {schemas.fold(name) for name in schemas.new_names}
+    if ahead and not bind(query, schemas, after=True).unbound:
         return ""  # it has been redefined already
     if repair.rewrites:
         suggestion = " ".join(rewritten(query, repair.rewrites).split())

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
+from remediation_defs.kinds.schema_change.dbt.mentions import search_path_of
 from remediation_defs.kinds.schema_change.dbt.runner import Runner
 from remediation_defs.kinds.schema_change.dbt.views import broken_views, views_over
 from remediation_defs.kinds.schema_change.dbt.worlds import Worlds
@@ -39,12 +40,8 @@ class Workbench:
         self._closing.close()
 
     def schemas(self, project: Project, shifts: Mapping[Relation, Shift]) -> Schemas:
-        default = "public" if self.graph.dialect == "postgres" else "main"
-        settings = {**project.target.output, **(project.target.output.get("settings") or {})}
-        path = [name.strip(' "') for name in str(settings.get("search_path") or default).split(",")]
-        return Schemas(
-            self.graph.dialect, project.target.database, tuple(path), self.worlds.tables, shifts
-        )
+        database, path = project.target.database, search_path_of(project)
+        return Schemas(self.graph.dialect, database, path, self.worlds.tables, shifts)
 
     def render(
         self, member: Member, renderings: Sequence[Rendering], *, moved: bool = False
