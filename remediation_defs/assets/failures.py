@@ -7,6 +7,7 @@ import dagster as dg
 
 from remediation_defs.delivery.notifications import notify_of_failure
 from remediation_defs.model.errors import RemediationError
+from resources.redaction import without_secrets
 from resources.runtime import Runtime
 
 
@@ -17,10 +18,11 @@ def recorded(runtime: Runtime, migration_id: str | None, run_id: str) -> Iterato
     except RemediationError as error:
         # With these, a command that waits on another machine raises the same error.
         rest = {"exit_code": error.exit_code, "next_step": error.next_step}
-        _record(runtime, migration_id, run=run_id, code=error.code, message=str(error), **rest)
-        raise dg.Failure(str(error), {"code": error.code}, allow_retries=False) from error
+        message = without_secrets(str(error))
+        _record(runtime, migration_id, run=run_id, code=error.code, message=message, **rest)
+        raise dg.Failure(message, {"code": error.code}, allow_retries=False) from error
     except Exception as error:
-        message = f"{type(error).__name__}: {error}"
+        message = without_secrets(f"{type(error).__name__}: {error}")
         _record(runtime, migration_id, run=run_id, code="internal_error", message=message)
         raise
     except BaseException:

@@ -45,7 +45,8 @@ def landing(content: bytes | None, whole: FilePatch, part: FilePatch) -> Landing
     before, after = _lines(part.before or ""), _lines(part.after)
     changed = [*(after - before), *(before - after)]
     kept = content is not None and all(now[line] == after[line] for line in changed)
-    return Landing.MERGED if kept else Landing.REWORKED
+    # A patch that only moves lines leaves nothing to recognise it by.
+    return Landing.MERGED if kept and (changed or not part.splices) else Landing.REWORKED
 
 
 def remainder(content: bytes | None, whole: FilePatch, part: FilePatch) -> FilePatch | None:

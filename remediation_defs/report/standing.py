@@ -62,7 +62,7 @@ def describe_step(verification: Verification, step: Step, most: int | None = Non
 
 def describe_approval(approval: Approval) -> str:
     name = approval.approver
-    if name.startswith("policy:"):
+    if name.lower().startswith("policy:"):
         return f"{name} (a standing grant)"
     # Or a typed name could end in "(signed)".
     name = json.dumps(name, ensure_ascii=False) if "(" in name else name

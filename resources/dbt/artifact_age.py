@@ -40,7 +40,8 @@ class Code:
         """Files committed later. One that was saved earlier, and only committed later, is not."""
         origin = self.origin
         folder = locate(origin.home, origin.repository, origin.commit)
-        options = (f"--max-age={int(moment)}", "--name-only", "--format=", "-z")
+        options = [f"--max-age={int(moment)}", "--name-only", "--format=", "-z"]
+        options += ["--diff-merges=first-parent"]  # an old branch may have been merged since
         names = os.fsdecode(git(folder, "log", *options, origin.commit, "--")).split("\0")
         for path in sorted({name.strip("\n") for name in names} & self.files.keys()):
             saved = origin.checkout.root / path
