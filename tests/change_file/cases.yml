@@ -43,6 +43,18 @@ retyped_twice.sql:
   text: alter table t alter a type int; alter table t alter a type text
   changes: ['retype t.a to text using CAST("a" AS int)']
 
+one_statement_reads_the_old_row.sql:
+  text: alter table t alter a type numeric using a/100.0, alter b type numeric using b*t.a
+  changes: [retype t.a to numeric using a/100.0, retype t.b to numeric using b*t.a]
+
+a_later_statement_reads_the_new_row.sql:
+  text: alter table t alter a type int; alter table t alter a type text, alter b type int using a
+  changes: ['retype t.a to text using CAST("a" AS int)', 'retype t.b to int using CAST("a" AS int)']
+
+qualified_after_a_retype.sql:
+  text: alter table t alter a type int; alter table t alter b type int using t.a
+  refused: [bad_change_file, USING qualifies a]
+
 replaced.sql:
   text: |
     alter table t rename a to old_a;

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from remediation_defs.kinds.schema_change.change_files.problems import LineError
 from remediation_defs.kinds.schema_change.change_files.statements import Step
-from remediation_defs.kinds.schema_change.change_files.tokens import Token, joined
+from remediation_defs.kinds.schema_change.change_files.tokens import joined
 from remediation_defs.model.change import Action, Change
 from remediation_defs.model.relation import quote
 
@@ -19,12 +19,18 @@ class _Column:
     now: str | None  # None once dropped
     type: str = ""
     using: str = ""
+    retyped_in: int | None = None  # the last statement to do so
+    before: str = ""  # its value when that statement began
 
     @property
     def value(self) -> str:
         """What the column holds by now, as SQL over today's table."""
         name = quote(self.today)
         return f"CAST({self.using or name} AS {self.type})" if self.type else name
+
+    def seen_by(self, statement: int) -> str:
+        """Every USING of one statement reads the row as it was before that statement."""
+        return self.before if statement == self.retyped_in else self.value
 
 
 @dataclass
@@ -91,19 +97,27 @@ def _apply(table: _Table, step: Step) -> None:
         column.now = step.to
     elif step.using or step.to.lower() != column.type.lower():
         earlier = column.value if column.type else ""
-        column.using, column.type = _in_todays_names(table, step.using) or earlier, step.to
+        using = _in_todays_names(table, step) or earlier
+        column.before, column.retyped_in = column.seen_by(step.statement), step.statement
+        column.using, column.type = using, step.to
 
 
-def _in_todays_names(table: _Table, using: Sequence[Token]) -> str:
-    texts = ["", *(token.text.lower() for token in using), ""]
+def _in_todays_names(table: _Table, step: Step) -> str:
+    texts = ["", *(token.text.lower() for token in step.using), ""]
     tokens = []
-    for before, token, after in zip(texts, using, texts[2:], strict=False):
+    for before, token, after in zip(texts, step.using, texts[2:], strict=False):
         column = table.holding(token.name) if token.is_name else None
-        changed = column and (column.type or column.now != column.today)
         is_column = before not in ("::", "as") and after not in ("(", ".") and after[:1] != "'"
-        tokens.append(
-            replace(token, text=column.value) if column and changed and is_column else token
-        )
+        text = token.text
+        if column and is_column:
+            value = column.seen_by(step.statement)
+            converted = value != quote(column.today)
+            if converted and before == ".":
+                message = f"USING qualifies {token.name}, which an earlier statement retyped."
+                raise LineError(step.line, message, "Write the column's name without its table.")
+            if converted or column.now != column.today:
+                text = value
+        tokens.append(replace(token, text=text))
     return joined(tokens)
 
 

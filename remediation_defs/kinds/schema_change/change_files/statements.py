@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from remediation_defs.kinds.schema_change.change_files.problems import LineError
@@ -30,6 +30,7 @@ class Step:
     column: str = ""
     to: str = ""
     using: tuple[Token, ...] = ()
+    statement: int = 0  # the actions of one statement share its number
 
 
 class _UnhandledError(Exception):
@@ -66,9 +67,9 @@ def read_steps(text: str) -> list[Step]:
     """Every step of a script. All that it does not handle are named in one error."""
     steps: list[Step] = []
     unhandled = []
-    for statement in filter(None, split(list(tokenize(text)), ";")):
+    for number, statement in enumerate(filter(None, split(list(tokenize(text)), ";"))):
         try:
-            steps += _statement(statement)
+            steps += [replace(step, statement=number) for step in _statement(statement)]
         except _UnhandledError:
             unhandled.append(statement)
     if unhandled:

@@ -26,7 +26,7 @@ def situate_in_catalog(
     for change in (change for change in changes if change.column):
         old = listed.column(change.column)
         new = listed.column(change.to) if change.action is Action.RENAME else None
-        if old == change.to:
+        if change.action is Action.RENAME and old == change.to:
             raise BadInput("no_change", f"{old} already has that name.", "Give another new name.")
         if new and not old:
             today[new] = replace(today[new], name=change.column)

@@ -85,6 +85,8 @@ class Walk:
         if parents := sorted(self.held[key] for key in reads & self.held.keys()):
             detail = f"No changed column is seen in it, but it reads {parents[0]}, which is held."
             return Sighting(Reason.UPSTREAM_HELD, detail)
+        if changed and member.kind == "exposure":
+            return Sighting(Reason.OUTSIDE_READER, f"It reads {changed[0].name}, which changes.")
         reason = Reason.NOT_USED if changed else Reason.INPUTS_UNCHANGED
         return Sighting(reason, MEANINGS[reason])
 
@@ -92,10 +94,15 @@ class Walk:
         names = [*shift.outputs, *shift.retyped]
         lines = source.mentions(word_pattern(names or [member.node.name]))
         documented = any(word_pattern(names).fullmatch(name) for name in member.node.columns)
+        details = member.node.details
+        row_filter = (details.get("freshness") or {}).get("filter")
+        freshness = (details.get("loaded_at_field"), details.get("loaded_at_query"), row_filter)
         if member.built:
             detail = "It produces the changed table: make the change in it."
         elif shift.moved_to:
             detail = f"Suggested edit (unverified): set its `identifier` to {shift.moved_to}."
+        elif any(word_pattern(names).search(str(text)) for text in freshness if text):
+            detail = f"Its freshness check names {', '.join(names)}: update its YAML."
         elif documented:
             detail = f"Its YAML describes {', '.join(names)}: update that entry."
         else:

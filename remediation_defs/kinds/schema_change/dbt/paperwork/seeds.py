@@ -11,7 +11,7 @@ from remediation_defs.kinds.schema_change.dbt.paperwork.tables import csv_spans,
 from remediation_defs.kinds.schema_change.reasons import Reason
 from resources.dbt.project import Node
 
-_PLAIN_CAST = re.compile(r'\(?[\w"]+\s*::[\w\s(),]+|cast\s*\(\s*[\w"]+\s+as\s[\w\s(),]+', re.I)
+_TYPE = r"\w+(?:\s+(?:precision|varying))?(?:\s*\([\d\s,]+\))?(?:\s+with(?:out)?\s+time\s+zone)?"
 
 
 def follow_seed(pen: Pen, settings: Settings) -> None:
@@ -24,7 +24,7 @@ def follow_seed(pen: Pen, settings: Settings) -> None:
     if text is None:
         pen.stuck(Reason.NO_SAFE_EDIT, "The seed's file is not committed as UTF-8 text.")
         return
-    if not all(_PLAIN_CAST.fullmatch(using.strip()) for using in pen.shift.using.values()):
+    if not all(is_plain_cast(using, column) for column, using in pen.shift.using.items()):
         pen.stuck(Reason.NO_SAFE_EDIT, "A USING expression cannot convert the values of a file.")
     if spans := csv_spans(pen.names, text, _delimiter(seed)):
         # One edit, not one for each of a large file's rows.
@@ -34,6 +34,13 @@ def follow_seed(pen: Pen, settings: Settings) -> None:
     unquoted = seed.config.get("quote_columns") is False
     if unquoted and any(map(pen.names.needs_quotes, pen.shift.renamed.values())):
         pen.stuck(Reason.NO_SAFE_EDIT, "The new name needs quotes, but `quote_columns` is off.")
+
+
+def is_plain_cast(using: str, column: str) -> bool:
+    """Whether it casts this very column and does nothing else."""
+    name = rf'"?{re.escape(column)}"?'
+    cast = rf"{name}\s*::\s*{_TYPE}|cast\s*\(\s*{name}\s+as\s+{_TYPE}\s*\)"
+    return bool(re.fullmatch(rf"{cast}|\(\s*(?:{cast})\s*\)", using.strip(), re.IGNORECASE))
 
 
 def _delimiter(seed: Node) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
@@ -17,6 +16,7 @@ from remediation_defs.kinds.schema_change.ddl.postgres.structure import (
 from remediation_defs.kinds.schema_change.shift import Shift
 from resources.sandbox.interface import Sandbox, SqlError
 from resources.sandbox.sql_text import tokens
+from resources.sql_parsing import parse_sql
 
 
 @contextmanager
@@ -50,14 +50,17 @@ def _pruned(create: str, lost: set[Use]) -> tuple[str, set[str]]:
     head = "".join(pieces[: pieces.index("AS") + 1])
     query = create[len(head) :].removesuffix(" WITH NO DATA")
     try:
-        scopes = traverse_scope(sqlglot.parse_one(query, read="postgres"))
+        scopes = [scope for tree in parse_sql(query, "postgres") for scope in traverse_scope(tree)]
     except SqlglotError:
         return create, set()
     names = {(relation.schema, relation.name, column) for relation, column in lost}
     gone: dict[int, set[str]] = {}
     spans: list[tuple[int, int]] = []
+    by_position = _named_by_position(scopes)
     for scope in scopes:
         select = scope.expression
+        if id(select) in by_position:
+            continue
         # Under DISTINCT or a set operation, a column decides which rows there are.
         if not isinstance(select, exp.Select) or select.args.get("distinct"):
             continue
@@ -76,6 +79,16 @@ def _pruned(create: str, lost: set[Use]) -> tuple[str, set[str]]:
     return head + text + create[len(head) + len(query) :], outputs
 
 
+def _named_by_position(scopes: list[Scope]) -> set[int]:
+    """Queries under a column list, as in `c(x, y)`: taking an item out would shift the names."""
+    found = {id(scope.expression) for scope in scopes if scope.outer_columns}
+    for scope in scopes:
+        for node, source in scope.selected_sources.values():
+            if isinstance(source, Scope) and node.alias_column_names:
+                found.add(id(source.expression))
+    return found
+
+
 def _is_lost(
     item: exp.Expr, scope: Scope, names: set[tuple[str, str, str]], gone: dict[int, set[str]]
 ) -> bool:
@@ -87,7 +100,9 @@ def _is_lost(
     source = sources.get(column.table) if column.table else only
     if isinstance(source, Scope):
         return column.name in gone.get(id(source.expression), ())
-    return source is not None and (source.db, source.name, column.name) in names
+    if source is None or source.alias_column_names:
+        return False
+    return (source.db, source.name, column.name) in names
 
 
 def _span(item: exp.Expr) -> tuple[int, int]:

@@ -1,0 +1,51 @@
+"""Rules that need neither dbt nor a server."""
+
+import pytest
+
+from remediation_defs.kinds.schema_change.compiled.roots import situate_in_catalog
+from remediation_defs.kinds.schema_change.dbt.paperwork.seeds import is_plain_cast
+from remediation_defs.kinds.schema_change.ddl.postgres.views import _pruned
+from remediation_defs.model.change import Change
+from remediation_defs.model.relation import Column, Relation
+
+TABLE = Relation("shop", "raw", "t")
+
+
+@pytest.mark.parametrize(
+    "using",
+    ["a::int", '("a"::numeric(12, 2))', 'CAST("a" AS double precision)', "a::time with time zone"],
+)
+def test_a_cast_of_the_column_is_plain(using):
+    assert is_plain_cast(using, "a")
+
+
+@pytest.mark.parametrize("using", ["other::int", "a::int is null", "cast(a as int) in (1)"])
+def test_anything_more_is_not_a_plain_cast(using):
+    assert not is_plain_cast(using, "a")
+
+
+def test_a_column_may_take_the_type_it_is_named_after():
+    change = Change(action="retype", relation="raw.t", column="date", to="date")
+    situation = situate_in_catalog(TABLE, [Column("date", "text")], [change], detected=False)
+    assert situation.shift.retyped == {"date": "date"}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "WITH c(x) AS (SELECT t.a, t.b FROM raw.t) SELECT c.x FROM c",
+        "WITH c AS (SELECT t.a, t.b FROM raw.t) SELECT d.x FROM c d(x)",
+        "SELECT c.x FROM (SELECT t.a, t.b FROM raw.t) c(x)",
+        "SELECT c.a, c.b FROM raw.t c(b, a)",
+    ],
+)
+def test_a_view_is_not_pruned_under_a_column_list(query):
+    create = f"CREATE VIEW v AS {query}"
+    assert _pruned(create, {(TABLE, "a")}) == (create, set())
+
+
+@pytest.mark.parametrize("end", ["", ";", " WITH NO DATA"])
+def test_a_view_is_pruned_where_columns_go_by_name(end):
+    create = "CREATE VIEW v AS WITH c AS (SELECT t.a, t.b FROM raw.t) SELECT c.a, c.b FROM c" + end
+    pruned = create.replace("t.a, ", "").replace("c.a, ", "")
+    assert _pruned(create, {(TABLE, "a")}) == (pruned, {"a"})
