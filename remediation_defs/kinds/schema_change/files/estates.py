@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from remediation_defs.kinds.schema_change.files.reading import Estate, Reading, inside
+from remediation_defs.kinds.schema_change.files.reading import Estate, Reader, Reading, inside
 from remediation_defs.kinds.schema_change.plain_sql.reader import read_sql_files
 from remediation_defs.model.settings.repositories import RepositorySettings
 from resources.git.checkout import read_files
@@ -48,7 +48,19 @@ def read_estate(estate: Estate) -> Reading:
 
         read_lookml(estate, reading)
     read_sql_files(estate, reading)
+    _number_namesakes(reading.readers)
     return reading
+
+
+def _number_namesakes(readers: list[Reader]) -> None:
+    """Give each reader its own key. What is built on a shared name is built on all that bear it."""
+    namesakes: dict[str, list[Reader]] = {}
+    for reader in readers:
+        group = namesakes.setdefault(reader.key, [])
+        group.append(reader)
+        reader.number = len(group)
+    for reader in readers:
+        reader.needs += [each.key for need in reader.needs for each in namesakes.get(need, [])[1:]]
 
 
 def _decoded(content: bytes) -> str:

@@ -46,10 +46,11 @@ class Reader:
     reads: set[Relation] = field(default_factory=set)  # besides those that its queries name
     files: set[str] = field(default_factory=set)  # besides those that its queries are written in
     known_as: list[Consumer] = field(default_factory=list)  # the catalog's copies
+    number: int = 1  # among the readers of this name in this file
 
     @property
     def key(self) -> str:
-        return f"{self.path}#{self.name}"
+        return f"{self.path}#{self.name}" + (f"#{self.number}" if self.number > 1 else "")
 
 
 @dataclass(frozen=True)
