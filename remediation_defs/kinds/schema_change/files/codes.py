@@ -25,7 +25,7 @@ _STEPS: dict[str, str] = {
     Code.LIQUID_REFERENCE: "Check what the Liquid can produce, and edit it yourself.",
     Code.UNREADABLE_FILE: "Make the file parse, as UTF-8, then plan again.",
     Code.UNKNOWN_TABLE: "Name the table by its schema, as the warehouse does, then plan again.",
-    Code.EXPORTED_NAME: "Read the table with a query that lists its columns, then plan again.",
+    Code.EXPORTED_NAME: "Read the table or file with a query that lists columns, then plan again.",
     Code.AMBIGUOUS_MAPPING: "Edit the side of the mapping that names the table's columns.",
     Code.TWIN_DIFFERS: "Make the two copies agree, then plan again.",
     Code.DEFINES_TABLE: "Edit it with the producer's change, unless it never runs again.",

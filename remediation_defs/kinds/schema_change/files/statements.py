@@ -70,7 +70,7 @@ def add_script(
         if setting := _SEARCH_PATH.match(statement.text):
             tied = [key for key in estate.watched if key.schema.lower() == setting[1].lower()]
             continue
-        for query in _queries(statement, reader, estate):
+        for query in _queries(statement, reader, estate, tied):
             add_query(reader, replace(query, nameless=nameless), estate, tied)
 
 
@@ -141,7 +141,9 @@ def _split(script: Traced) -> Iterator[Traced]:
             yield statement
 
 
-def _queries(statement: Traced, reader: Reader, estate: Estate) -> list[Query]:
+def _queries(
+    statement: Traced, reader: Reader, estate: Estate, tied: Collection[Relation]
+) -> list[Query]:
     """COPY and upkeep cannot run in a sandbox, so their queries and names stand for them."""
     text = statement.text
     if opening := re.match(r"(?i)\\?copy\s*\(", text):
@@ -169,22 +171,43 @@ def _queries(statement: Traced, reader: Reader, estate: Estate) -> list[Query]:
     table = statement.cut(*copy.span(1))
     items = re.finditer(r'"[^"]+"|[^\s,]+', copy[2] or "")
     names = [statement.cut(copy.start(2) + m.start(), copy.start(2) + m.end()) for m in items]
-    reader.holds += _copy_holds(copy, statement, estate)
+    reader.holds += _copy_holds(copy, statement, estate, tied)
     return [column_query(table, name) for name in (None, *names)]
 
 
-def _copy_holds(copy: re.Match[str], statement: Traced, estate: Estate) -> Iterator[Hold]:
-    key = estate.find(name_parts(copy[1]))
+def _copy_holds(
+    copy: re.Match[str], statement: Traced, estate: Estate, tied: Collection[Relation]
+) -> Iterator[Hold]:
+    parts = name_parts(copy[1])
+    key = _tied_table(parts, estate, tied) or estate.find(parts)
     shift = estate.scene.schemas.shifts.get(key) if key else None
     if not shift:
         return
     listed = {shift.column(name.strip().strip('"')) for name in (copy[2] or "").split(",")}
     copied = listed if copy[2] else {column.name for column in shift.columns}
-    named = re.search(r"(?i)header(?!\s+(false|off|0))|parquet|json", copy[4])
+    exports = copy[3].lower() == "to"
     if copied & {*shift.dropped, *shift.retyped}:
         yield Hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
-    elif named and copy[3].lower() == "to" and copied & set(shift.renamed):
-        yield Hold(Code.EXPORTED_NAME, "The file's header would change.", statement.spot())
+    elif copied & set(shift.renamed) and _has_names(copy[4], estate, exports=exports):
+        detail = "The file's header would change." if exports else "It may load columns by name."
+        yield Hold(Code.EXPORTED_NAME, detail, statement.spot())
+
+
+def _has_names(options: str, estate: Estate, *, exports: bool) -> bool:
+    """Whether column names matter to the file that a COPY writes or loads."""
+    options = without_comments(options).lower()
+    if re.search(r"parquet|json|\bheader\s+match\b", options):
+        return True
+    if not exports or re.search(r"\bheader\s+'?(?:false|off|0)\b", options):
+        return False
+    # DuckDB writes a header unless it is turned off.
+    return "header" in options or estate.scene.schemas.dialect == "duckdb"
+
+
+def _tied_table(parts: list[str], estate: Estate, tied: Collection[Relation]) -> Relation | None:
+    """The one tied relation that a bare name can mean."""
+    found = [key for key in tied if estate.find([key.database, key.schema, *parts]) == key]
+    return found[0] if len(parts) == 1 and len(found) == 1 else None
 
 
 def _qualified(
@@ -193,9 +216,9 @@ def _qualified(
     parts = name_parts(match[1])
     if len(parts) != 1 or re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", sql.text):
         return None
-    found = [key for key in tied if estate.find([key.database, key.schema, *parts]) == key]
-    if len(found) != 1 or estate.find(parts) in tied:
+    found = _tied_table(parts, estate, tied)
+    if found is None or estate.find(parts) in tied:
         return None
     name, dialect = sql.cut(*match.span(1)), estate.scene.schemas.dialect
-    qualified = f"{written(found[0].schema, dialect)}." + name
+    qualified = f"{written(found.schema, dialect)}." + name
     return sql.cut(match.start(), match.start(1)) + qualified.standing_for(name)
