@@ -8,6 +8,7 @@ import os
 import secrets
 import sqlite3
 import tempfile
+import time
 from collections.abc import Collection
 from contextlib import closing
 from functools import cached_property
@@ -23,6 +24,7 @@ KEY_FILE = "erasure.key"  # in the state folder
 _SHORTEST_KEY = 32
 _SECRETS = "vault"
 _KEY_CHECK = "vault_key"
+_CHECKPOINT_SECONDS = 60
 
 
 class Vault:
@@ -58,7 +60,13 @@ class Vault:
         if self._home.ledger_file.exists():
             # SQLite zeroes the freed pages, but its log keeps their old images until this.
             with closing(sqlite3.connect(self._home.ledger_file, timeout=60)) as connection:
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                deadline = time.monotonic() + _CHECKPOINT_SECONDS
+                # While another checkpoint runs, SQLite answers "busy" at once instead of waiting.
+                while (
+                    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                    and time.monotonic() < deadline
+                ):
+                    time.sleep(0.05)
 
     @cached_property
     def _cipher(self) -> Fernet:

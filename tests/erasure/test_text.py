@@ -1,6 +1,8 @@
 """Patterns, masks, the censor, the vault and the allow-list."""
 
+import sqlite3
 import stat
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -137,6 +139,24 @@ def test_the_vault_encrypts_and_destroys_while_the_ledger_stays_open(tmp_path):
     assert files_with(tmp_path, token) and not files_with(tmp_path, ANN)
     vault.destroy(["handle"])
     assert vault.get("handle") is None and not files_with(tmp_path, token)
+
+
+def test_the_vault_tries_again_while_the_ledgers_log_is_busy(tmp_path, monkeypatch):
+    services = Services(Home(tmp_path), Settings())
+    vault = Vault(services)
+    vault.put("handle", [ANN])
+    token = services.ledger.values.get("vault", ["handle"])["handle"]
+    reader = sqlite3.connect(services.home.ledger_file)
+    reader.execute("begin")
+    reader.execute("select * from sqlite_master").fetchall()
+    # The checkpoint does not wait, and the reader leaves during the first pause.
+    impatient = SimpleNamespace(connect=lambda path, timeout: sqlite3.connect(path, timeout=0))
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda seconds: reader.rollback())
+    monkeypatch.setattr("resources.vault.sqlite3", impatient)
+    monkeypatch.setattr("resources.vault.time", clock)
+    vault.destroy(["handle"])
+    assert not files_with(tmp_path, token)
+    reader.close()
 
 
 def test_a_key_from_the_environment_is_checked_and_never_written(tmp_path, monkeypatch):
