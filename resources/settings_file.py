@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -61,7 +62,10 @@ def save_settings(home: Home, settings: Settings) -> None:
     path = path.resolve()  # it may be a link into a repository of configuration
     draft = path.with_name(f".{path.name}.new")
     try:
+        draft.touch(mode=0o600 if path.exists() else 0o666)
         draft.write_text(text.getvalue(), encoding="utf-8")
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

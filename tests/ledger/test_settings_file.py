@@ -79,6 +79,15 @@ def test_saving_keeps_comments_and_layout(home):
     assert load_settings(home) == settings
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_keeps_the_permissions(home, mode):
+    home.settings_file.write_text(TEXT, encoding="utf-8")
+    home.settings_file.chmod(mode)
+    save_settings(home, Settings(namespace="other"))
+    assert load_settings(home).namespace == "other"
+    assert home.settings_file.stat().st_mode & 0o777 == mode
+
+
 def test_a_file_of_only_comments_keeps_them(home):
     home.settings_file.write_text("# To be filled in.")
     save_settings(home, Settings(namespace="acme"))
