@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-import sqlglot
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from remediation_defs.impact.ordering import distances
 from remediation_defs.kinds.erasure import structure as declared
@@ -17,6 +17,7 @@ from resources.dbt.reader import open_projects
 from resources.sandbox.engines import open_warehouse
 from resources.sandbox.interface import SqlError
 from resources.services import Services
+from resources.sql_parsing import parse_sql
 
 _REBUILT = ("table", "view", "external", "materialized_view", "ephemeral")
 _FORMS = {
@@ -154,12 +155,11 @@ class Estate:
 
     def _named_in(self, view: Table) -> Iterator[str]:
         try:
-            tree = sqlglot.parse_one(
-                self.structure.definitions[view.relation], dialect=self.dialect
-            )
-        except sqlglot.errors.SqlglotError:
+            trees = parse_sql(self.structure.definitions[view.relation], self.dialect)
+        except SqlglotError:
             return
-        yield from filter(None, (self.named(t, view.relation) for t in tree.find_all(exp.Table)))
+        tables = (table for tree in trees for table in tree.find_all(exp.Table))
+        yield from filter(None, (self.named(table, view.relation) for table in tables))
 
     def _table(self, relation: Relation, columns: dict[str, str], node: Node | None) -> Table:
         form = _FORMS.get(self.structure.kinds.get(relation, ""), Form.RAW)
