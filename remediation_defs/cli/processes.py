@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import socket
 import sys
 from importlib import import_module
@@ -35,6 +36,8 @@ def become_dagster(services: Services, *command: str) -> NoReturn:
     draft = workspace.with_suffix(f".{os.urandom(4).hex()}")
     draft.write_text(yaml.safe_dump({"load_from": locations}))
     draft.replace(workspace)
+    # A shell's `&` ignores SIGINT, and Dagster would then ignore SIGTERM as well.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, "-W", "ignore", "-m", *command, "-w", str(workspace)])
 
 
