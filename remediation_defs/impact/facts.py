@@ -52,7 +52,6 @@ class Use:
     source_column: str
     reader: str
     column: str = ""
-    transform: str = ""
 
 
 @dataclass(frozen=True)
@@ -145,11 +144,10 @@ class Facts:
         for aspect in ("upstreamLineage", "dataJobInputOutput"):
             for entry in self._at(f"{aspect}/fineGrainedLineages/*"):
                 targets = list(_columns(entry.get("downstreams") or ()))
-                transform = entry.get("transformOperation") or ""
                 for source in _columns(entry.get("upstreams") or ()):
                     if all(reader != self.urn for reader, _ in targets):
                         yield Use(*source, self.urn)
-                    yield from (Use(*source, *target, transform) for target in targets)
+                    yield from (Use(*source, *target) for target in targets)
         for source in _columns(self._at("dataJobInputOutput/inputDatasetFields/*")):
             yield Use(*source, self.urn)
         for entry in self._at("inputFields/fields/*"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from remediation_defs.impact.cone import Cone
 from remediation_defs.impact.facts import Facts
-from remediation_defs.impact.lineage import Asset, ColumnEdge, Field
+from remediation_defs.impact.lineage import Asset, Field
 from remediation_defs.impact.sameness import groups
 from resources.catalog.urns import DBT, dataset_key, entity_type, field_urn
 
@@ -19,7 +19,8 @@ class Group:
     facts: list[Facts]  # of those that speak for it, the most telling first
     id: str = ""
     links: set[tuple[str, str]] = field(default_factory=set)
-    edges: set[tuple[str, str, str, str]] = field(default_factory=set)  # as in ColumnEdge
+    # An upstream asset's ID, its column, and our own that it feeds (none for a mere use).
+    edges: set[tuple[str, str, str]] = field(default_factory=set)
     traced: set[str] = field(default_factory=set)
     reads_column: bool = False
     _spelled: dict[str, str] = field(default_factory=dict)
@@ -68,10 +69,6 @@ class Group:
             hops=hops,
             upstreams=tuple(sorted(upstreams)),
             links=tuple(sorted(self.links)),
-            column_edges=tuple(
-                ColumnEdge(upstream=up, upstream_column=source, column=own, transform=transform)
-                for up, source, own, transform in sorted(self.edges)
-            ),
             columns=tuple(sorted(self.traced)),
             reads_column=self.reads_column,
             fields=self.fields,
@@ -118,7 +115,7 @@ def trace(group_of: Mapping[str, Group], columns: Mapping[str, Collection[str]])
     """Mark what derives from these columns, given by URN. A struct's members go with it."""
     readers: dict[tuple[str, str], list[tuple[str, Group, str]]] = {}
     for group in set(group_of.values()):
-        for upstream, source, own, _ in group.edges:
+        for upstream, source, own in group.edges:
             readers.setdefault((upstream, _outermost(source)), []).append((source, group, own))
     queue = [
         (group_of[urn], group_of[urn].column(name))
@@ -152,7 +149,7 @@ def _add_column_edges(folded: Iterable[Group], group_of: Mapping[str, Group]) ->
             reader = group_of.get(use.reader) or any_case.get(use.reader.lower())
             if source and reader and source is not reader:
                 own = reader.column(use.column) if use.column else ""
-                reader.edges.add((source.id, source.column(use.source_column), own, use.transform))
+                reader.edges.add((source.id, source.column(use.source_column), own))
 
 
 def _precedence(facts: Facts) -> tuple[bool, bool, bool, bool, str]:

@@ -13,15 +13,6 @@ class Field(Value):
     labels: tuple[str, ...] = ()  # URNs of its tags and glossary terms
 
 
-class ColumnEdge(Value):
-    """One column that an asset reads."""
-
-    upstream: str  # an asset's ID
-    upstream_column: str
-    column: str  # the asset's own column that it feeds; empty for a job or a mere use
-    transform: str = ""  # the catalog's `transformOperation`, if it has one
-
-
 class Asset(Value):
     id: str  # its dbt unique ID if no other asset has that too, or else its first URN
     name: str
@@ -32,7 +23,6 @@ class Asset(Value):
     hops: int = 0  # the fewest from a root, counting siblings as one
     upstreams: tuple[str, ...] = ()  # IDs of the assets of this walk that it reads, roots too
     links: tuple[tuple[str, str], ...] = ()  # table-level edges into it, as pairs of URNs
-    column_edges: tuple[ColumnEdge, ...] = ()  # all from assets of this walk, traced or not
     columns: tuple[str, ...] = ()  # its own that derive from the traced ones
     reads_column: bool = False  # column lineage leads here from a traced column
     fields: tuple[Field, ...] = ()

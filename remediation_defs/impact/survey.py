@@ -171,17 +171,12 @@ def _by_unique_id(assets: Mapping[str, Asset]) -> dict[str, Asset]:
             name: tuple(dict.fromkeys((*getattr(first, name), *getattr(asset, name))))
             for name in _COMBINED
         }
-        edges = (*first.column_edges, *asset.column_edges)
         joined |= {
             "id": new[id_],
             "hops": min(first.hops, asset.hops),
             "reads_column": first.reads_column or asset.reads_column,
             "upstreams": tuple(
                 sorted({new.get(up, up) for up in joined["upstreams"]} - {new[id_]})
-            ),
-            "column_edges": tuple(
-                edge.model_copy(update={"upstream": new.get(edge.upstream, edge.upstream)})
-                for edge in dict.fromkeys(edges)
             ),
         }
         merged[new[id_]] = first.model_copy(update=joined)

@@ -8,6 +8,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.catalog import CatalogSettings
 
 DBT = "dbt"
+DBT_DATASETS = f"urn:li:dataset:(urn:li:dataPlatform:{DBT},"  # how their URNs begin
 _PLATFORM = "urn:li:dataPlatform:"
 _URN = re.compile(r"urn:li:([A-Za-z][A-Za-z0-9]*):(.+)", re.DOTALL)
 _ESCAPES = {character: quote(character) for character in ",()\u241f"}

@@ -48,7 +48,7 @@ def _control_token(variable: str) -> str:
 
 def _signers(services: Services) -> str:
     if not shutil.which("ssh-keygen"):
-        raise BadInput("no_ssh_keygen", "ssh-keygen is not on the PATH.", "Install OpenSSH.")
+        raise BadInput("ssh_keygen_missing", "ssh-keygen is not on the PATH.", "Install OpenSSH.")
     path = signers_file(services)
     lines = [line.strip() for line in read_text(path).split("\n")]
     keys = [line for line in lines if line and not line.startswith("#")]

@@ -63,5 +63,5 @@ def lineage_drift(services: Services, plan: Plan) -> tuple[str, ...]:
 
 def _slim(assets: Sequence[Asset]) -> tuple[Asset, ...]:
     """Without what no later step reads, and what would make a wide cone's pins large."""
-    dropped = {"fields": (), "column_edges": (), "description": ""}
+    dropped = {"fields": (), "description": ""}
     return tuple(asset.model_copy(update=dropped) for asset in assets)

@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from remediation_defs.model.relation import Column, Relation
 
 
+def spare_name(column: str) -> str:
+    """The column that a staged retype fills beside the old one."""
+    return f"{column[:59]}_new"
+
+
 @dataclass(frozen=True)
 class Shift:
     """Every mapping is keyed by today's column name, spelled as in `columns`."""

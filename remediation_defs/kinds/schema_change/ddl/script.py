@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from remediation_defs.kinds.schema_change.shift import Shift
+from remediation_defs.kinds.schema_change.shift import Shift, spare_name
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 
@@ -90,7 +90,7 @@ def staged_copies(shift: Shift, dialect: str) -> dict[str, str]:
             f"{shift.relation} cannot hold the old and the new {min(clash)} at once.",
             "Release this change together with its consumers.",
         )
-    return {name: f"{name[:59]}_new" for name in shift.retyped} | dict(shift.renamed)
+    return {name: spare_name(name) for name in shift.retyped} | dict(shift.renamed)
 
 
 def type_after(shift: Shift, column: str) -> str:

@@ -11,6 +11,7 @@ from remediation_defs.kinds.schema_change.detection.difference import (
     type_family,
 )
 from remediation_defs.kinds.schema_change.detection.subject import Subject
+from remediation_defs.kinds.schema_change.shift import spare_name
 from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Plan
@@ -57,7 +58,7 @@ class Expectation:
         elif change.action is Action.RETYPE:
             if column in after and _is_declared(after[column], change.to):
                 yield fact("retyped", column)
-            spare = f"{column[:59]}_new"  # which the scripts of a staged retype go through
+            spare = spare_name(column)
             if any(c.name.lower() == spare for c in (*difference.before, *difference.after)):
                 yield from (fact("gone", spare), fact("added", spare))
                 yield from (fact("gone", column), fact("added", column))

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from resources.catalog.port import Catalog
-from resources.catalog.urns import entity_type, short_name
-
-_DBT = "urn:li:dataset:(urn:li:dataPlatform:dbt,"
+from resources.catalog.urns import DBT_DATASETS, entity_type, short_name
 
 
 def relation_name(urn: str) -> str:
@@ -36,7 +34,7 @@ class Subject:
         # DataHub also pairs a view with the one dbt node it reads, which is another relation.
         siblings = aspect.value["siblings"] if aspect else ()
         urns = {self.urn, *(urn for urn in siblings if _table(urn) == _table(self.urn))}
-        return tuple(sorted(urns, key=lambda urn: (urn.startswith(_DBT), urn)))
+        return tuple(sorted(urns, key=lambda urn: (urn.startswith(DBT_DATASETS), urn)))
 
     @property
     def relation(self) -> str:

@@ -8,13 +8,11 @@ from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation, quote
-from resources.catalog.urns import simple_path
+from resources.catalog.urns import DBT_DATASETS, simple_path
 from resources.dbt.reader import open_targets
 from resources.sandbox.engines import open_warehouse
 from resources.sandbox.interface import Tables, Warehouse
 from resources.services import Services
-
-_DBT = "urn:li:dataset:(urn:li:dataPlatform:dbt,"
 
 
 class Expansion:
@@ -76,7 +74,9 @@ class Expansion:
 
     def _in_catalog(self, change: Change) -> bool:
         """Not by dbt's record, which has the name as soon as our patch to its YAML is merged."""
-        urns = [urn for urn in roots_of(change, self._plan.impact) if not urn.startswith(_DBT)]
+        urns = [
+            urn for urn in roots_of(change, self._plan.impact) if not urn.startswith(DBT_DATASETS)
+        ]
         return any(
             simple_path(field["fieldPath"]).lower() == change.to.lower()
             for aspects in self._services.catalog.get(urns, ["schemaMetadata"]).values()
