@@ -13,7 +13,7 @@ from remediation_defs.kinds.schema_change.detection.tick import tick
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.catalog import CatalogSettings
-from resources.catalog.batches import batches
+from resources.batches import batches
 from resources.catalog.choice import open_catalog
 from resources.catalog.port import Json, Proposal
 from resources.catalog.urns import dataset_urn, field_urn, platform_urn

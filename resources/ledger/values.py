@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
+from resources.batches import batches
 from resources.ledger.database import Database
 from resources.ledger.tables import entries
 
@@ -61,6 +61,5 @@ def _delete(connection: sa.Connection, namespace: str, keys: Iterable[str]) -> N
 def _among(namespace: str, keys: Iterable[str]) -> Iterator[sa.ColumnElement[bool]]:
     if isinstance(keys, str):
         raise TypeError("expected a collection of keys, not one key")
-    rest = iter(keys)
-    while batch := tuple(islice(rest, _BATCH)):
+    for batch in batches(keys, _BATCH):
         yield (entries.c.namespace == namespace) & entries.c.key.in_(batch)

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar
 from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangeProposalClass
 
 from remediation_defs.model.settings.catalog import CatalogSettings
+from resources.batches import batches
 from resources.catalog import urns as urn_text
-from resources.catalog.batches import batches
 from resources.catalog.datahub.transport import Declined, Transport
 from resources.catalog.port import (
     Aspect,

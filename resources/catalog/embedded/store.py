@@ -7,7 +7,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, select
 
-from resources.catalog.batches import batches
+from resources.batches import batches
 from resources.catalog.embedded import tables
 from resources.catalog.embedded.database import Database
 from resources.catalog.embedded.indexing import SEARCH_FIELDS, name_key

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, delete, func, select, update
 from sqlalchemy.dialects.sqlite import insert
 
-from resources.catalog.batches import batches
+from resources.batches import batches
 from resources.catalog.embedded import tables
 from resources.catalog.embedded.indexing import edges_of, name_key, terms_of
 from resources.catalog.embedded.patching import patched
