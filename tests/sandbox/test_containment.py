@@ -17,6 +17,7 @@ ESCAPES = {
     "copy_out": "copy (select 1) to '{outside}/out.csv'",
     "copy_up": "copy (select 1) to '../out.csv'",
     "copy_over_a_source": "copy (select 1 as n) to '{outside}/data/a.csv'",
+    "copy_in_place": "copy (select 1 as n) to '{outside}/data/a.csv' (use_tmp_file false)",
     "copy_beside_a_source": "copy (select 1 as n) to '{outside}/data/c.csv'",
     "attach_the_warehouse": "attach '{outside}/shop.duckdb' as real",
     "export": "export database '{outside}/dump'",
@@ -24,6 +25,32 @@ ESCAPES = {
     "unlock": "set enable_external_access = true",
     "log_to_a_file": "set log_query_path = '{outside}/log'",
 }
+IN_PLACE = [
+    "copy (select 'é') to '{data}/a.csv' (use_tmp_file false)",
+    'COPY /* a /* b */ \' */ main.t (n, m) TO "{data}/a.csv" WITH (USE_TMP_FILE 0)',
+    "select 1; copy t to $x${data}/./a.csv$x$ (use_tmp_file false)",
+    "copy t to 'file://{data}/a.csv' (use_tmp_file false)",
+    "copy t to e'{data}/a.csv' (use_tmp_file false)",
+    "copy t to ('{data}/' || 'a.csv') (use_tmp_file false)",
+    "copy t to '.'\n'./project/data/a.csv' (use_tmp_file false)",
+    "copy t to '../project/data/a.csv' (use_tmp_file false)",
+    "copy t to '{data}/a.csv' (partition_by n, overwrite)",
+    "copy t to '{data}/a.csv' (per_thread_output, overwrite)",
+    "copy t to '{data}/*.csv'",
+    "explain analyze copy t to '{data}/a.csv' (use_tmp_file false)",
+    "prepare p as copy t to '{data}/a.csv' (use_tmp_file false); execute p",
+    "with c as (copy t to '{data}/a.csv' (use_tmp_file false)) from c",
+    "attach if not exists '{data}/*.csv' as made (type duckdb)",
+]
+HARMLESS = [
+    "copy t from '{data}/pairs.csv'",
+    "copy (from '{data}/a.csv') to 'out.csv' (use_tmp_file false)",
+    "copy t to out.csv",
+    "attach ':memory:' as spare; copy from database spare to shop",
+    "select 'copy t to ''{data}/a.csv''' -- copy t to '{data}/a.csv'",
+    "select copy similar to '/a%' from (select 'a' as copy)",
+    "create table copy (n int); alter table copy rename n to m",
+]
 
 
 @pytest.fixture
@@ -94,6 +121,30 @@ def test_our_queries_read_the_projects_files_and_write_none(project, workspace, 
         with pytest.raises(SqlError, match=r"disabled|locked"):
             sandbox.execute(statement.format(outside=project.folder))
     assert files_in(project.folder) == before
+
+
+@pytest.fixture
+def reading(project, workspace, sandboxes):
+    """Runs a statement in a sandbox that may read the project's files where they are."""
+    data, sandbox = project.folder / "data", sandboxes(project)
+    (data / "pairs.csv").write_text("n,m\n1,2\n")
+    sandbox.profile(project, workspace, [f"{data}/*.csv"])
+    sandbox.execute("create table t as select 1 as n, 2 as m")
+    return lambda statement: sandbox.execute(statement.format(data=data))
+
+
+@pytest.mark.parametrize("statement", IN_PLACE)
+def test_a_file_that_may_be_read_cannot_be_written(project, reading, statement):
+    before = files_in(project.folder)
+    with pytest.raises(SqlError, match="disabled"):
+        reading(statement)
+    assert files_in(project.folder) == before
+
+
+def test_statements_that_write_nothing_outside_still_run(reading):
+    for statement in HARMLESS:
+        reading(statement)
+    assert reading("select count(*) from t, 'out.csv'") == [(4,)]
 
 
 def test_a_file_outside_the_project_is_read_only_once_the_settings_name_it(

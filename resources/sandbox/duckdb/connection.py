@@ -8,6 +8,8 @@ from pathlib import Path
 import duckdb
 
 from remediation_defs.model.relation import Column
+from resources.sandbox.duckdb.containment import Fence
+from resources.sandbox.duckdb.writes import refuse_outside_writes
 from resources.sandbox.interface import Row, SqlError, TimeLimit
 from resources.sandbox.runner import Runner
 
@@ -25,14 +27,18 @@ class Connection(Runner):
         f" AND NOT starts_with(database_name, '{OWN_PREFIX}') ORDER BY 1, 2, 3, column_index"
     )
 
-    def __init__(self, raw: duckdb.DuckDBPyConnection, seconds: int) -> None:
-        self.raw, self._seconds = raw, seconds
+    def __init__(
+        self, raw: duckdb.DuckDBPyConnection, seconds: int, fence: Fence | None = None
+    ) -> None:
+        self.raw, self._seconds, self._fence = raw, seconds, fence
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         timer = threading.Timer(self._seconds, self.raw.interrupt)
         timer.daemon = True
         timer.start()
         try:
+            if self._fence:
+                refuse_outside_writes(sql, self._fence)
             return self.raw.execute(sql, list(parameters) or None).fetchall()
         except duckdb.Error as error:
             # A script that fails after its BEGIN would block every later statement.

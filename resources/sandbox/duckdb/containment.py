@@ -91,7 +91,7 @@ def admit(readable: Collection[str], folder: Path, workspace: Path) -> list[str]
     """Make paths of the project in `folder` readable from its workspace. Gives those to allow.
 
     DuckDB has no read-only permission. So a file inside the project is copied, and one outside
-    is allowed by its exact name: COPY TO needs a temporary file beside it, which stays forbidden.
+    is allowed by its exact name: `refuse_outside_writes` then keeps statements from writing to it.
     """
     allowed = []
     for pattern in readable:

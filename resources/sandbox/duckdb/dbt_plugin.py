@@ -10,6 +10,21 @@ import duckdb
 from dbt.adapters.duckdb.plugins import BasePlugin
 
 from resources.sandbox.duckdb.containment import Fence, contain
+from resources.sandbox.duckdb.writes import refuse_outside_writes
+
+
+class _Guarded:
+    """A cursor that reads each statement before it runs."""
+
+    def __init__(self, cursor: Any, fence: Fence) -> None:
+        self._cursor, self._fence = cursor, fence
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cursor, name)
+
+    def execute(self, sql: str, *bindings: Any) -> Any:
+        refuse_outside_writes(sql, self._fence)
+        return self._cursor.execute(sql, *bindings)
 
 
 class Plugin(BasePlugin):  # type: ignore[misc]
@@ -18,3 +33,6 @@ class Plugin(BasePlugin):  # type: ignore[misc]
 
     def configure_connection(self, conn: duckdb.DuckDBPyConnection) -> None:
         contain(conn, self._fence)
+
+    def modify_cursor(self, cursor: Any) -> Any:
+        return _Guarded(cursor, self._fence) if self._fence.files else cursor

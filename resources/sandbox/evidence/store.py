@@ -42,7 +42,7 @@ class Evidence:
             self._fence = fence
 
     def another_connection(self) -> Connection:
-        return Connection(self.connection.raw.cursor(), self._settings.timeout_seconds)
+        return Connection(self.connection.raw.cursor(), self._settings.timeout_seconds, self._fence)
 
     def keep(
         self,
