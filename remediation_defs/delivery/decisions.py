@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from remediation_defs.delivery.digest import consumer_digest
-from remediation_defs.delivery.owners import TIED, reserved_with, with_ties
+from remediation_defs.delivery.owners import TIED, tied_sets, with_ties
 from remediation_defs.model.consumer import Consumer, Decision, Verdict
 from remediation_defs.model.effect import Effect, Status
 from remediation_defs.model.errors import BadInput, Refused, did_you_mean
@@ -25,12 +25,17 @@ def read_decisions(delivery: Delivery, typed: Mapping[str, str]) -> dict[str, De
             raise BadInput("bad_decision", f"{consumer.name} is decided twice.", "Keep one.")
         if delivery.decisions.get(consumer.id) is not decision:
             _ensure_possible(delivery, consumer, decision, answerable)
+    _ensure_no_split(delivery.plan, decisions)
     return decisions
 
 
 def decisions_in_force(
     plans: Plans, plan: Plan, approvals: Iterable[Approval]
 ) -> dict[str, Decision]:
+    return with_ties(plan.verification, decisions_given(plans, plan, approvals))
+
+
+def decisions_given(plans: Plans, plan: Plan, approvals: Iterable[Approval]) -> dict[str, Decision]:
     """The latest for each consumer whose patch and evidence are as they were when it was made."""
     decisions = {}
     for approval in approvals:
@@ -41,7 +46,7 @@ def decisions_in_force(
                 then = consumer_digest(old.verification, consumer)
                 if then == consumer_digest(plan.verification, consumer):
                     decisions[consumer] = decision
-    return with_ties(plan.verification, decisions)
+    return decisions
 
 
 def is_wanted(effect: Effect, decisions: Mapping[str, Decision]) -> bool:
@@ -95,7 +100,9 @@ def _ensure_possible(
     if consumer.id not in answerable:
         raise BadInput("bad_decision", f"{consumer.name} is not held.", "It needs no decision.")
     if decision is Decision.APPLY:
-        _ensure_not_tied(delivery.plan, consumer)
+        # For a tied consumer, `apply` can only take back another answer.
+        if consumer.id not in delivery.decisions:
+            _ensure_not_tied(delivery.plan, consumer)
         if not any(effect.condition == consumer.id for effect in delivery.plan.effects):
             raise BadInput(
                 "bad_decision",
@@ -113,10 +120,23 @@ def _ensure_possible(
 def _ensure_not_tied(plan: Plan, consumer: Consumer) -> None:
     findings = {finding.consumer.id: finding for finding in plan.verification.findings}
     if findings[consumer.id].reason == TIED:
-        reserved = reserved_with(plan.verification)[consumer.id]
-        names = ", ".join(findings[each].consumer.name for each in reserved)
+        (tied,) = (each for each in tied_sets(plan.verification) if consumer.id in each.members)
+        names = ", ".join(findings[each].consumer.name for each in tied.awaited)
         raise BadInput(
             "bad_decision",
             f"The patch for {consumer.name} is right only together with that of {names}.",
             f"Deciding `apply` for {names} releases it.",
         )
+
+
+def _ensure_no_split(plan: Plan, decisions: Mapping[str, Decision]) -> None:
+    names = {finding.consumer.id: finding.consumer.name for finding in plan.verification.findings}
+    for tied in tied_sets(plan.verification) if decisions else ():
+        applied = [name for name in tied.members if decisions.get(name) is Decision.APPLY]
+        if applied and (declined := tied.declined(decisions)):
+            raise BadInput(
+                "bad_decision",
+                f"The patch for {names[applied[0]]} is right only together with that of "
+                f"{names[declined[0]]}.",
+                f"Leave {names[declined[0]]} out, or mend it by hand and plan again.",
+            )

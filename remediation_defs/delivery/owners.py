@@ -1,36 +1,54 @@
 """Consumers that are reserved for their owners, and who may decide for a consumer."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from remediation_defs.delivery.ties import tied_groups
-from remediation_defs.model.consumer import Decision, Finding
+from remediation_defs.model.consumer import Decision, Finding, Verdict
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.stages import Verification
 
 RESERVED = "reserved_for_owner"
-TIED = "waits_for_owner"  # its patch is right only together with a reserved one
+TIED = "waits_for_owner"  # its patch is right only together with that of a held consumer
 
 
-def reserved_with(verification: Verification) -> dict[str, tuple[str, ...]]:
-    """For each reserved or tied consumer, the reserved ones whose `apply` its patch needs."""
-    reasons = {
-        f.consumer.id: f.reason for f in verification.findings if f.reason in (RESERVED, TIED)
-    }
-    needs: dict[str, tuple[str, ...]] = {}
-    for group in tied_groups(verification.findings, verification.patches, reasons):
-        needs |= dict.fromkeys(group, tuple(name for name in group if reasons[name] == RESERVED))
-    return needs
+@dataclass(frozen=True)
+class TiedSet:
+    """Patches that were verified together. All of them are released, or none."""
+
+    members: tuple[str, ...]
+    awaited: tuple[str, ...]  # the members held in their own right, which each need `apply`
+
+    def declined(self, given: Mapping[str, Decision]) -> list[str]:
+        """The members that got another answer, so that their patches must not be written."""
+        return [n for n in self.members if given.get(n, Decision.APPLY) is not Decision.APPLY]
+
+    def is_released(self, given: Mapping[str, Decision]) -> bool:
+        return all(name in given for name in self.awaited) and not self.declined(given)
+
+
+def tied_sets(verification: Verification) -> list[TiedSet]:
+    """Each held consumer that has a patch is in one, if only by itself."""
+    edited = {name for p in verification.patches for s in p.splices for name in s.consumers}
+    held = (f for f in verification.findings if f.verdict is Verdict.HELD)
+    reasons = {f.consumer.id: f.reason for f in held if f.consumer.id in edited}
+    return [
+        TiedSet(group, tuple(name for name in group if reasons[name] != TIED))
+        for group in tied_groups(verification.findings, verification.patches, reasons)
+    ]
 
 
 def with_ties(verification: Verification, given: Mapping[str, Decision]) -> dict[str, Decision]:
-    """The decisions that count: tied patches are released all at once, by all of their owners."""
+    """The decisions that count: `apply` holds for the whole of a tied set, or for none of it."""
     decisions = dict(given)
-    for name, reserved in reserved_with(verification).items() if given else ():
-        if all(given.get(each) is Decision.APPLY for each in reserved):
-            decisions.setdefault(name, Decision.APPLY)
-        elif given.get(name) is Decision.APPLY:
-            del decisions[name]
+    for tied in tied_sets(verification) if given else ():
+        if tied.is_released(given):
+            decisions |= dict.fromkeys(tied.members, Decision.APPLY)
+        else:
+            for name in tied.members:
+                if given.get(name) is Decision.APPLY:
+                    del decisions[name]
     return decisions
 
 

@@ -42,15 +42,26 @@ def _same_edits(patches: Iterable[FilePatch]) -> Iterator[list[str]]:
 def _passed_names(findings: Sequence[Finding], members: Collection[str]) -> Iterator[list[str]]:
     """Each member, with the nearest members whose changed outputs reach it."""
     by_id = {finding.consumer.id: finding for finding in findings}
+    # A seed or a model that is itself the changed relation is in no reader's `upstreams`.
+    producers = [n for n in members if by_id[n].consumer.hops == 0 and not _describes(by_id[n])]
+
+    def above(finding: Finding) -> list[str]:
+        return [*finding.consumer.upstreams, *(producers if finding.consumer.hops == 1 else ())]
+
     for name in members:
-        tie, seen, stack = [name], set(), list(by_id[name].consumer.upstreams)
+        tie, seen, stack = [name], set(), above(by_id[name])
         while stack:
-            upstream = by_id.get(stack.pop())
-            if upstream is None or not upstream.outputs or upstream.consumer.id in seen:
+            upstream = by_id.get(key := stack.pop())
+            if upstream is None or key in seen or _describes(upstream):
                 continue
-            seen.add(upstream.consumer.id)
-            if upstream.consumer.id in members:
-                tie.append(upstream.consumer.id)
-            else:
-                stack += upstream.consumer.upstreams
+            seen.add(key)
+            if key in members and (upstream.outputs or key in producers):
+                tie.append(key)
+            elif upstream.outputs:
+                stack += above(upstream)
         yield tie
+
+
+def _describes(finding: Finding) -> bool:
+    """The patch of a source that no consumer builds only describes it, and passes on no name."""
+    return finding.consumer.kind == "source" and not finding.consumer.upstreams

@@ -85,12 +85,45 @@ def test_a_propagated_name_waits_on_both_sides_and_through_a_select_star():
     assert held(findings) == {"export": RESERVED, "staged": TIED, "sibling": TIED, "below": TIED}
 
 
-def test_a_producer_in_the_repository_is_not_changed_ahead_of_a_reserved_reader():
+@pytest.mark.parametrize("outputs", [RENAMES, {}])
+def test_a_producer_in_the_repository_is_not_changed_ahead_of_a_reserved_reader(outputs):
     findings = [
-        finding("seed", kind="seed", outputs=RENAMES),
-        finding("export", "seed", labels=IDENTITY),
+        finding("seed", kind="seed", hops=0, outputs=outputs),
+        finding("star", verdict="unaffected", outputs=RENAMES),
+        finding("export", "star", hops=2, labels=IDENTITY),
+        finding("orders"),
+        finding("below", "orders", hops=2),
     ]
-    assert held(findings) == {"export": RESERVED, "seed": TIED}
+    assert held(findings) == {"export": RESERVED, "seed": TIED, "orders": TIED}
+
+
+def test_a_patch_that_the_catalog_holds_ties_others_as_a_reserved_one_does():
+    findings = [
+        finding("staged", outputs=RENAMES),
+        finding("doubted", "staged", hops=2, verdict="held", reason="ambiguous_dataset"),
+        finding("opaque", "staged", hops=2, verdict="held", reason="no_safe_edit"),
+        finding("orders"),
+    ]
+    patches = [patch(f"models/{name}.sql", name) for name in ("staged", "doubted", "orders")]
+    plan = Verification(findings=reserved(findings, patches), patches=patches)
+    assert [f.reason for f in plan.findings] == [
+        TIED,
+        "ambiguous_dataset",
+        "no_safe_edit",
+        "edited",
+    ]
+    assert with_ties(plan, {"doubted": Decision.APPLY}) == {"staged": "apply", "doubted": "apply"}
+    assert with_ties(plan, {"doubted": Decision.APPLY, "staged": Decision.HANDLED}) == {
+        "staged": "handled"
+    }
+
+
+def test_a_source_that_another_project_builds_waits_with_its_model():
+    findings = [
+        finding("export", labels=IDENTITY, outputs=RENAMES),
+        finding("source", "export", kind="source", hops=2, outputs=RENAMES),
+    ]
+    assert held(findings) == {"export": RESERVED, "source": TIED}
 
 
 def test_a_shared_edit_is_released_only_by_all_of_its_owners():
@@ -103,8 +136,21 @@ def test_a_shared_edit_is_released_only_by_all_of_its_owners():
     assert with_ties(plan, both) == dict.fromkeys("abc", "apply")
 
 
-def test_one_decision_releases_a_propagated_name_in_every_repository(tmp_path):
-    with chain(tmp_path, where="local", approvals=OWNED) as world:
+def test_an_edit_that_a_source_shares_is_not_released_through_the_source():
+    findings = [
+        finding("source", kind="source", outputs=RENAMES),
+        finding("export", "source", labels=IDENTITY),
+        finding("orders", "source"),
+    ]
+    patches = [patch("models/columns.yml", "source", "export")]
+    assert held(findings, patches) == {"export": RESERVED, "source": TIED}
+
+
+@pytest.fixture
+def propagated(tmp_path):
+    """A plan whose new name passes from orders through revenue to report and the export."""
+    approvals = OWNED | {"unowned": ["platform", "growth-lead"]}
+    with chain(tmp_path, "already_applied", "local", approvals=approvals) as world:
         verify = world.kind.verify
 
         def propagating(*stages):
@@ -122,13 +168,46 @@ def test_one_decision_releases_a_propagated_name_in_every_repository(tmp_path):
             return plan.model_copy(update={"findings": findings})
 
         world.kind.verify = propagating
-        plan = world.plan()
-        assert world.approve(plan).receipts == ()
-        assert "orders waits for `apply` on export." in world.settle(plan).waiting
-        with pytest.raises(BadInput, match="right only together with that of export"):
-            world.approve(plan, "growth-lead", orders="apply")
-        receipts = world.approve(plan, "growth-lead", export="apply").receipts
-        assert list(dict.fromkeys(r.data["repository"] for r in receipts)) == list(FILES)
+        yield world, world.plan()
+
+
+def test_one_decision_releases_a_propagated_name_in_every_repository(propagated):
+    world, plan = propagated
+    assert world.approve(plan).receipts == ()
+    assert "orders waits for `apply` on export." in world.settle(plan).waiting
+    with pytest.raises(BadInput, match="right only together with that of export"):
+        world.approve(plan, "growth-lead", orders="apply")
+    receipts = world.approve(plan, "growth-lead", export="apply").receipts
+    assert list(dict.fromkeys(r.data["repository"] for r in receipts)) == list(FILES)
+
+
+@pytest.mark.parametrize("answer", ["handled", "not_affected"])
+def test_another_answer_for_a_tied_consumer_keeps_the_set_back_until_it_is_changed(
+    propagated, answer
+):
+    world, plan = propagated
+    world.approve(plan, "platform", revenue=answer)
+    delivery = world.approve(plan, "growth-lead", export="apply")
+    assert delivery.receipts == () and delivery.decisions == {"revenue": answer}
+    gate = world.settle(plan)
+    assert gate.summary == "2 of 5 consumers ready."
+    assert gate.waiting[0].startswith("No patch is released for export, orders, report")
+    delivery = world.approve(plan, "platform", revenue="apply")
+    assert list(dict.fromkeys(r.data["repository"] for r in delivery.receipts)) == list(FILES)
+
+
+def test_one_approval_cannot_split_a_tied_set(propagated):
+    world, plan = propagated
+    with pytest.raises(BadInput, match="export is right only together with that of revenue"):
+        world.approve(plan, "growth-lead", export="apply", revenue="handled")
+    assert world.state(plan) == "NEEDS_APPROVAL"
+
+
+def test_the_gate_says_how_to_go_on_once_the_owner_has_declined(propagated):
+    world, plan = propagated
+    assert world.approve(plan, "growth-lead", export="handled").receipts == ()
+    (waiting,) = world.settle(plan).waiting
+    assert "export, which was decided `handled`" in waiting and "plan again" in waiting
 
 
 MAPPED = {"identities": {"Growth-Lead": [GROWTH]}, "unowned": ["platform"]}

@@ -15,7 +15,7 @@ from remediation_defs.model.settings.approvals import Reservation
 def reserve(
     settings: Settings, findings: Sequence[Finding], patches: Sequence[FilePatch] = ()
 ) -> tuple[Finding, ...]:
-    """Hold the repairs that policy reserves, and those that are right only together with them.
+    """Hold the repairs that policy reserves, and those right only together with a held patch.
 
     Their proofs and splices stay. Call it last, with the catalog's labels and owners merged in.
     """
@@ -30,11 +30,15 @@ def reserve(
             if cause := _match(rule, finding.consumer, edited.get(name, ())):
                 held[name] = _reserved(finding, rule, cause)
                 break
-    # A source's patch only describes the table, so it ties none of its readers together.
-    members = [n for n, f in repaired.items() if n in held or f.consumer.kind != "source"]
-    for group in tied_groups(findings, patches, members) if held else ():
-        if reserved := [held[name].consumer.name for name in group if name in held]:
-            held |= {name: _tied(repaired[name], reserved) for name in group if name not in held}
+    # The catalog, too, can hold a consumer that has a verified patch.
+    waiting = {
+        f.consumer.id: f.consumer.name
+        for f in findings
+        if f.consumer.id in held or (f.verdict is Verdict.HELD and f.consumer.id in edited)
+    }
+    for group in tied_groups(findings, patches, {*repaired, *waiting}) if waiting else ():
+        if awaited := [waiting[name] for name in group if name in waiting]:
+            held |= {name: _tied(repaired[name], awaited) for name in group if name not in waiting}
     return tuple(held.get(finding.consumer.id, finding) for finding in findings)
 
 
@@ -76,9 +80,9 @@ def _reserved(finding: Finding, rule: Reservation, cause: str) -> Finding:
     return _held(finding.model_copy(update={"consumer": consumer}), RESERVED, why, step)
 
 
-def _tied(finding: Finding, reserved: Sequence[str]) -> Finding:
-    why = f"Its patch is right only together with that of {listed(reserved)}."
-    step = f"Deciding `apply` for {listed(reserved)} releases it. Otherwise plan again."
+def _tied(finding: Finding, awaited: Sequence[str]) -> Finding:
+    why = f"Its patch is right only together with that of {listed(awaited)}."
+    step = f"Deciding `apply` for {listed(awaited)} releases it. Or mend that, and plan again."
     return _held(finding, TIED, why, step)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from remediation_defs.delivery.owners import reserved_with
+from remediation_defs.delivery.decisions import decisions_given
+from remediation_defs.delivery.owners import tied_sets
 from remediation_defs.delivery.reviews import reviews_in
 from remediation_defs.impact.gaps import listed
 from remediation_defs.kinds.schema_change.gate.expansion import Expansion
 from remediation_defs.kinds.schema_change.gate.inspection import Inspector, as_decided, recheck
 from remediation_defs.kinds.schema_change.gate.release import read_release
-from remediation_defs.model.consumer import Decision
 from remediation_defs.model.plan import Delivery, Gate
 from remediation_defs.model.stages import RolloutName
 from remediation_defs.report.standing import undecided
@@ -26,7 +26,8 @@ def settle_gate(services: Services, delivery: Delivery, inspector: Inspector) ->
     plan, rollout = delivery.plan, delivery.plan.verification.rollout
     release = read_release(services, delivery)
     expansion = Expansion(services, plan) if rollout is RolloutName.STAGED else None
-    waiting = [*(expansion.missing() if expansion else ()), *_undecided(delivery), *release.waiting]
+    waiting = [*(expansion.missing() if expansion else ()), *_undecided(services, delivery)]
+    waiting += release.waiting
     if expansion and not waiting:
         waiting += expansion.unfilled()
     if not waiting and (readers := inspector.new_readers(as_decided(delivery))):
@@ -49,16 +50,25 @@ def _count(delivery: Delivery, unready: Collection[str]) -> str:
     return f"{ready} of {len(findings)} consumers ready."
 
 
-def _undecided(delivery: Delivery) -> Iterator[str]:
-    verification = delivery.plan.verification
-    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
-    needs = reserved_with(verification)
-    said = {name: word for each in delivery.approvals for name, word in each.decisions.items()}
-    for finding in undecided(delivery):
-        consumer = finding.consumer
-        others = [
-            name for name in needs.get(consumer.id, ()) if said.get(name) is not Decision.APPLY
-        ]
+def _undecided(services: Services, delivery: Delivery) -> Iterator[str]:
+    plan, ledger = delivery.plan, services.ledger
+    names = {finding.consumer.id: finding.consumer.name for finding in plan.verification.findings}
+    given = decisions_given(ledger.plans, plan, ledger.approvals.list(plan.migration_id))
+    awaited: dict[str, tuple[str, ...]] = {}
+    stranded: set[str] = set()
+    for tied in tied_sets(plan.verification):
+        left = [name for name in tied.members if name not in delivery.decisions]
+        if left and (declined := tied.declined(given)):
+            stranded.update(left)
+            yield (
+                f"No patch is released for {listed(names[name] for name in left)}: that is right "
+                f"only together with the patch for {names[declined[0]]}, which was decided "
+                f"`{given[declined[0]]}`. Decide `apply` for it instead, or mend the code by hand "
+                "and plan again."
+            )
+        awaited |= dict.fromkeys(left, tuple(name for name in tied.awaited if name not in given))
+    for consumer in (f.consumer for f in undecided(delivery) if f.consumer.id not in stranded):
+        others = awaited.get(consumer.id, ())
         if consumer.id in others or not others:
             owners = f" by {listed(consumer.owners)}" if consumer.owners else ""
             yield f"{consumer.name} is held, and waits for a decision{owners}."
