@@ -17,6 +17,7 @@ from tests.support.incidents import INCIDENT, JOB, PRICES, REORDERS, grant, job_
 
 embedded = pytest.mark.parametrize("site", ["embedded"], indirect=True)
 stand_in_only = pytest.mark.parametrize("site", ["stand-in"], indirect=True)
+over = pytest.mark.parametrize("status", [{"state": "RESOLVED"}, {"stage": "NO_ACTION_REQUIRED"}])
 
 
 def tick(shop):
@@ -68,7 +69,7 @@ def test_a_scan_that_outlasts_its_tick_goes_on_in_the_next(shop):
     assert [len(take_in(shop.services)) for _ in range(3)] == [7, 3, 0]
 
 
-@pytest.mark.parametrize("status", [{"state": "RESOLVED"}, {"stage": "NO_ACTION_REQUIRED"}])
+@over
 def test_an_incident_withdrawn_before_approval_aborts_its_migration(shop, receiver, status):
     (key,) = tick(shop)
     assert shop.state(key) == "NEEDS_APPROVAL" and is_idle(shop)
@@ -99,6 +100,69 @@ def test_an_incident_resolved_after_approval_is_still_settled(shop, receiver):
     shop.incident(state="RESOLVED", message="Reloaded.")
     tick(shop)
     assert (shop.state(key), shop.status()["message"]) == ("COMMITTED", "Reloaded.")
+
+
+@embedded
+@over
+def test_a_control_that_never_left_is_not_sent_once_the_incident_is_over(shop, receiver, status):
+    other, url = job_urn("pay"), f"{receiver.url}/undo"
+    shop.add_job(url, other)
+    shop.configure(grant(url, standing=True), grant(url, other))
+    (key,) = tick(shop)
+    shop.incident(**status)
+    shop.approve(key)
+    assert shop.outcomes(key) == {JOB: "succeeded", other: "skipped"} and len(receiver.seen) == 1
+    (waiting,) = shop.settle(key).waiting
+    assert "incident is over" in waiting and "retry" not in waiting and is_idle(shop)
+    shop.approve(key, decisions={other: "not_affected"})
+    assert shop.settle(key).open and len(receiver.seen) == 1
+
+
+@embedded
+@over
+def test_a_failed_control_is_not_retried_once_the_incident_is_over(shop, receiver, status):
+    receiver.replies = [Reply(403, b""), Reply()]
+    (key,) = tick(shop)
+    with pytest.raises(Failure):
+        shop.approve(key)
+    shop.incident(**status)
+    shop.approve(key)
+    assert not shop.settle(key).open and len(receiver.seen) == 1
+
+
+@embedded
+@pytest.mark.parametrize(
+    ("first", "withdraw", "repeated"), [(202, True, True), (503, False, True), (503, True, False)]
+)
+def test_only_a_repeat_that_could_act_on_a_false_alarm_is_left_to_a_person(
+    shop, receiver, first, withdraw, repeated
+):
+    receiver.replies = [Reply(first, b""), Reply()]
+    (key,) = tick(shop)
+    shop.approve(key)
+    resolve_incident(shop.services, INCIDENT, "", withdraw=withdraw)
+    tick(shop)
+    assert len(receiver.seen) == 1 + repeated
+    if not repeated:
+        assert shop.outcomes(key) == {JOB: "outcome_unknown"} and is_idle(shop)
+        assert receiver.seen[0].key in shop.settle(key).waiting[0]
+        shop.approve(key, decisions={JOB: "not_affected"})
+        tick(shop)
+    assert shop.state(key) == "COMMITTED" and len(receiver.seen) == 1 + repeated
+
+
+@stand_in_only
+def test_an_outage_delays_a_doubtful_repeat_and_keeps_its_outcome_open(shop, receiver, site):
+    receiver.replies = [Reply(503, b""), Reply()]
+    key = shop.plan()
+    shop.approve(key)
+    site.server.faults.append(Fault("entity", 403))
+    with pytest.raises(Failure):
+        shop.settle(key)
+    assert (shop.outcomes(key), len(receiver.seen)) == ({JOB: "outcome_unknown"}, 1)
+    site.server.faults.clear()
+    shop.approve(key)
+    assert shop.settle(key).open
 
 
 @embedded

@@ -59,13 +59,17 @@ def plan(urn: _Urn, as_json: JsonFlag = False) -> None:
 def resolve(
     urn: _Urn,
     message: Annotated[str, typer.Option(help="Added to the incident's status.")] = "",
+    false_alarm: Annotated[
+        bool, typer.Option("--false-alarm", help="Withdraw it: nothing should be undone.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Mark an incident resolved. The sensor then aborts its migration, unless it is approved."""
+    """Mark an incident resolved. No new control is sent for it from then on."""
     from remediation_defs.kinds.incident.by_hand import resolve_incident
 
-    changed = resolve_incident(open_services(), urn.strip(), message)
+    changed = resolve_incident(open_services(), urn.strip(), message, withdraw=false_alarm)
     if as_json:
         print_json({"incident": urn, "changed": changed})
     else:
-        out.print(printable(f"{urn} {'is resolved' if changed else 'was not active'}."))
+        ended = "is withdrawn" if false_alarm else "is resolved"
+        out.print(printable(f"{urn} {ended if changed else 'was not active'}."))

@@ -1,6 +1,7 @@
 """Counting each incident's activations, so that each gets one migration."""
 
 from collections.abc import Collection
+from enum import Enum, auto
 
 from remediation_defs.kinds.incident.incidents import (
     Activation,
@@ -15,6 +16,12 @@ from resources.services import Services
 _CURRENT = "incident_active"  # URN -> the number of its running activation
 _ENDED = "incident_ended"  # URN -> the number of its last ended one
 _LEASE = "incident intake"
+
+
+class Phase(Enum):
+    ACTIVE = auto()
+    RESOLVED = auto()
+    WITHDRAWN = auto()  # or ended in a way that the catalog no longer shows
 
 
 def running(services: Services) -> dict[str, Activation]:
@@ -34,6 +41,15 @@ def still_active(services: Services, activation: Activation) -> Incident | None:
         return None
     incident = read_incidents(services.catalog, [urn]).get(urn)
     return incident if incident and incident.active else None
+
+
+def phase_of(services: Services, activation: Activation) -> Phase:
+    incident = read_incidents(services.catalog, [activation.incident]).get(activation.incident)
+    if incident is None or incident.withdrawn:
+        return Phase.WITHDRAWN
+    if incident.active:
+        return Phase.ACTIVE if is_current(services, activation) else Phase.WITHDRAWN
+    return Phase.RESOLVED
 
 
 def trigger_of(activation: Activation) -> str:

@@ -7,7 +7,7 @@ from remediation_defs.delivery.catalog.writes import audit_stamp, members, write
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.naming import datasets_named, known_urns
 from remediation_defs.kinds.incident.activations import end_inactive
-from remediation_defs.kinds.incident.incidents import INFO, read_incident
+from remediation_defs.kinds.incident.incidents import INFO, NO_ACTION, read_incident
 from remediation_defs.kinds.incident.status import set_status
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.settings.incidents import PRIORITIES
@@ -49,11 +49,12 @@ def raise_incident(
     return urn
 
 
-def resolve_incident(services: Services, urn: str, message: str) -> bool:
+def resolve_incident(services: Services, urn: str, message: str, *, withdraw: bool = False) -> bool:
     """False if it was not active."""
     active = read_incident(services.catalog, urn).active
-    line = f"Resolved by hand. {_text(message)}"
-    write(services.catalog, [set_status(urn, "FIXED", line, resolve=True)])
+    stage, word = (NO_ACTION, "Withdrawn") if withdraw else ("FIXED", "Resolved")
+    line = f"{word} by hand. {_text(message)}"
+    write(services.catalog, [set_status(urn, stage, line, resolve=True)])
     end_inactive(services, [urn])
     return active
 

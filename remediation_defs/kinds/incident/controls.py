@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
+from remediation_defs.kinds.incident.activations import Phase, phase_of
 from remediation_defs.kinds.incident.grants import approved_by_a_person
 from remediation_defs.kinds.incident.incidents import Activation
 from remediation_defs.kinds.incident.records import (
@@ -16,10 +17,13 @@ from remediation_defs.kinds.incident.records import (
 from remediation_defs.kinds.incident.targets import Target
 from remediation_defs.kinds.incident.verdicts import Reason
 from remediation_defs.model.effect import Effect, Receipt, Status
+from remediation_defs.model.errors import Failure
 from remediation_defs.model.plan import Delivery
 from resources.controls.client import Call, send
 from resources.controls.wire import ControlRequest, Outcome
 from resources.services import Services
+
+_UNREAD = Outcome(Status.SKIPPED, "The catalog did not say whether the incident still stands.")
 
 
 class ControlPerformer:
@@ -36,7 +40,7 @@ class ControlPerformer:
     def perform_batch(self, effects: Sequence[Effect], delivery: Delivery) -> Iterator[Receipt]:
         activation = Activation.of(delivery.migration)
         succeeded, latest = self._succeeded(activation), latest_records(delivery.receipts)
-        calls: dict[Call, Record] = {}
+        phase, calls = self._phase(activation), dict[Call, Record]()
         for effect in effects:
             target = Target.model_validate(effect.intent["target"])
             request = ControlRequest(
@@ -46,19 +50,31 @@ class ControlPerformer:
                 target.business_action,
             )
             before = _so_far(target, request, latest.get(target.urn))
+            call = self._call(effect, target, request)
             if request.key in succeeded:
                 yield succeeded[request.key].receipt()
+            elif isinstance(call, Call) and (stopped := _stopped(before, phase)):
+                yield stopped.receipt()
             elif self._must_wait(before, delivery):
                 yield before.receipt()
-            elif isinstance(call := self._call(effect, target, request), Call):
-                calls[call] = before
-            else:
+            elif not isinstance(call, Call):
                 yield _after(before, call).receipt()
+            elif phase is None and before.status is not Status.ACCEPTED:
+                yield _after(before, _UNREAD).receipt()
+            else:
+                calls[call] = before
         for call, outcome in send(list(calls), self._settings):
             yield _after(calls[call], outcome).receipt()
 
     def withdraw(self, effect: Effect, delivery: Delivery) -> None:
         """A cancellation cannot be taken back."""
+
+    def _phase(self, activation: Activation) -> Phase | None:
+        """None in an outage. Raising would record open outcomes as failed."""
+        try:
+            return phase_of(self._services, activation)
+        except Failure:
+            return None
 
     def _succeeded(self, activation: Activation) -> dict[str, Record]:
         """By idempotency key, under any plan, and in migrations that were aborted too."""
@@ -106,7 +122,20 @@ def _so_far(target: Target, request: ControlRequest, latest: Record | None) -> R
         "endpoint": target.endpoint,
         "idempotency_key": request.key,
     }
-    return latest.model_copy(update=identity)
+    return latest.model_copy(update=identity | {"stopped": False})
+
+
+def _stopped(before: Record, phase: Phase | None) -> Record | None:
+    """Its record, if the end of the incident rules the request out."""
+    if phase in (None, Phase.ACTIVE) or before.status is Status.ACCEPTED:
+        return None
+    if before.status is Status.OUTCOME_UNKNOWN:
+        # It may never have arrived, and then a repeat would act on a false alarm.
+        error = "Not repeated, because the incident was withdrawn."
+        stopped = before.model_copy(update={"stopped": True, "error": error})
+        return stopped if phase is Phase.WITHDRAWN else None
+    error = f"Not sent{' again' * bool(before.attempts)}, because the incident is over."
+    return _after(before, Outcome(Status.SKIPPED, error)).model_copy(update={"stopped": True})
 
 
 def _after(before: Record, outcome: Outcome) -> Record:

@@ -17,7 +17,8 @@ def stale(services: Services, plan: Plan) -> Iterator[str]:
     """A new table or chart is no reason to delay a control, so only targets count."""
     incident = still_active(services, Activation.model_validate(plan.request.body))
     if incident is None:
-        # Once it is under way, people must still be able to decide what is open.
+        # Once it is under way, people must still be able to decide what is open. The performer
+        # sends nothing new.
         if not services.ledger.approvals.list(plan.migration_id):
             yield "The incident was resolved or withdrawn, so abort this migration."
         return

@@ -12,6 +12,7 @@ from resources.catalog.urns import entity_type, short_name
 from resources.controls.wire import LONGEST_INCIDENT_ID
 
 INFO = "incidentInfo"
+NO_ACTION = "NO_ACTION_REQUIRED"  # the stage of a false alarm
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,11 @@ class Incident:
     @property
     def active(self) -> bool:
         """Neither resolved nor withdrawn. Fixing the data does not undo what it caused."""
-        status = self.info.get("status") or {}
-        return status.get("state") == "ACTIVE" and status.get("stage") != "NO_ACTION_REQUIRED"
+        return (self.info.get("status") or {}).get("state") == "ACTIVE" and not self.withdrawn
+
+    @property
+    def withdrawn(self) -> bool:
+        return (self.info.get("status") or {}).get("stage") == NO_ACTION
 
 
 class Activation(Value):

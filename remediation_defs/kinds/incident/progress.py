@@ -70,10 +70,12 @@ def _waits_for(finding: Finding, record: Record | None, settings: IncidentSettin
     if record.status is Status.SUCCEEDED:
         return ""
     if record.status not in OPEN:
-        return f"is {record.status}. {record.error} Approve again to retry, or {_DECIDE}"
+        step = "Have its owner" if record.stopped else "Approve again to retry, or"
+        return f"is {record.status}. {record.error} {step} {_DECIDE}"
     if record.exhausted(settings):
+        why = "in a withdrawn incident" if record.stopped else f"after {record.attempts} attempts"
         return (
-            f"is still {record.status} after {record.attempts} attempts, and needs a person. "
+            f"is still {record.status} {why}, and needs a person. "
             f"Ask the receiver about the key {record.idempotency_key}, then {_DECIDE}"
         )
     return f"is {record.status}. Settling repeats the request once its pause is over."

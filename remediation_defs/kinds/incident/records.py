@@ -29,6 +29,7 @@ class Record(Value):
     idempotency_key: str = ""
     attempts: int = 0
     attempted_at: float = 0
+    stopped: bool = False  # the incident is over, so only a decision closes it
 
     @classmethod
     def of(cls, receipt: Receipt) -> "Record":
@@ -50,7 +51,7 @@ class Record(Value):
         )
 
     def exhausted(self, settings: IncidentSettings) -> bool:
-        return self.attempts >= settings.attempts
+        return self.stopped or self.attempts >= settings.attempts
 
     def is_due(self, settings: IncidentSettings, now: float) -> bool:
         """Whether to repeat it now. The first repeat does not wait."""

@@ -8,7 +8,7 @@ _OURS = "Remediation Graph: "  # starts our one line of the message
 
 
 def set_status(urn: str, stage: str, line: str, *, resolve: bool = False) -> Write:
-    """An incident that is no longer active is left alone, and the stage FIXED stays."""
+    """An incident that is no longer active is left alone, and one that stays active stays FIXED."""
 
     def wanted(stored: Json) -> Json:
         status = stored["status"]
@@ -16,7 +16,7 @@ def set_status(urn: str, stage: str, line: str, *, resolve: bool = False) -> Wri
         theirs = [each for each in lines if not each.startswith(_OURS)]
         moved: Json = status | {
             "state": "RESOLVED" if resolve else "ACTIVE",
-            "stage": "FIXED" if status.get("stage") == "FIXED" else stage,
+            "stage": "FIXED" if status.get("stage") == "FIXED" and not resolve else stage,
             "message": "\n".join([*theirs, _OURS + " ".join(line.split())]),
         }
         return moved
