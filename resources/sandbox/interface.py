@@ -161,6 +161,7 @@ class Sandbox(Protocol):
         """Compare columns by position, or only these pairs of positions.
 
         Numbers compare by value whatever their type, floats to 12 digits; '1' is not 1.
+        A decimal in the first keeps all its digits against a float in the second.
         """
 
     def close(self) -> None: ...

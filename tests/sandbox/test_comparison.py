@@ -18,6 +18,12 @@ EQUAL = [
     ("0.1::double + 0.2::double", "0.3::double"),
     ("1.2345678901249999::double", "1.2345678901250002::double"),
     ("19.99::decimal(9,2)", "19.99::double"),
+    ("1234567890123.45::decimal(20,2)", "1234567890123.45::double"),
+    ("1234567890123.45::decimal(38,18)", "1234567890123.4504::double"),
+    ("0.3::decimal(38,18)", "0.1::double + 0.2::double"),
+    ("1 / 3", "(1 / 3)::decimal(38,14)"),
+    ("[1234567890123.45::decimal(20,2)]", "[1234567890123.4504::double]"),
+    ("[0.3::decimal(38,18)]", "[0.1::double + 0.2::double]"),
     ("'nan'::double", "-'nan'::float"),
     ("'inf'::double", "'inf'::double"),
     ("0::double", "-(0::double)"),
@@ -39,6 +45,12 @@ DIFFERENT = [
     ("10.0::decimal(30,1)", "1::decimal(30,0)"),
     ("-1::int", "4294967295::bigint"),
     ("9007199254740993::bigint", "9007199254740992::double"),
+    ("1234567890123456.78::decimal(20,2)", "1234567890123456.78::double"),
+    ("12345678901234.56::decimal(20,2)", "12345678901234.57::double"),
+    ("9007199254740993::decimal(20,0)", "9007199254740993::double"),
+    ("1.000000000000000001::decimal(38,18)", "1::double"),
+    ("[1234567890123456.78::decimal(20,2)]", "[1234567890123456.78::double]"),
+    ("{'a': -1234567890123456.78::decimal(20,2)}", "{'a': -1234567890123456.78::double}"),
     ("1.00000000001::double", "1.00000000002::double"),
     ("'nan'::double", "null::double"),
     ("'nan'::double", "1::double"),
@@ -117,6 +129,22 @@ def test_the_largest_gap_is_measured_and_a_tolerance_forgives_it(compare):
     assert compare(first, second) == Comparison(2, 2, ("amount",), pytest.approx(0.005))
     assert compare(first, second, tolerance=0.002).lost == 1
     assert compare(first, second, tolerance=0.005) == Comparison(0, 0, (), pytest.approx(0.005))
+
+
+def test_cents_lost_to_a_float_are_counted_and_measured(compare):
+    exact = rows("1, 1234567890123456.78", "2, 0.10", "3, 0.00", "4, null")
+    floats = f"select id, if(id = 3, -(0::double), amount::double) from ({exact})"
+    assert compare(exact, floats) == Comparison(1, 1, ("amount",), pytest.approx(0.03))
+    assert not compare(exact, floats, tolerance=0.02).same
+    assert compare(exact, floats, tolerance=0.05).same
+
+
+def test_noise_in_a_sum_of_floats_is_no_change_from_the_exact_sum(sandbox, compare):
+    amounts = "select i % 50 as g, (i * 1234.57)::decimal(38,9) as a from range(50000) t(i)"
+    exact, floats = (f"select g, sum({a}) from ({amounts}) group by g" for a in ("a", "a::double"))
+    nearest = {group: float(total) for group, total in sandbox.execute(exact)}
+    assert nearest != dict(sandbox.execute(floats))
+    assert compare(exact, floats).same
 
 
 def test_a_tolerance_covers_values_that_all_move_one_step(compare):

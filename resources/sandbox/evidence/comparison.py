@@ -58,7 +58,7 @@ def compare(
         lost, gained, largest = lost - pairing.close, gained - pairing.close, pairing.largest
         if not (lost or gained or tolerance):
             largest = None
-    return Comparison(lost, gained, tuple(names[i] for i in changed), largest)
+    return Comparison(lost, gained, tuple(dict.fromkeys(names[i] for i in changed)), largest)
 
 
 def _row_hash(keys: Sequence[Key], side: int) -> str:

@@ -1,6 +1,7 @@
 """Keeps captures in a DuckDB file of their own, outside every world."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from remediation_defs.model.settings.sandbox import SandboxSettings
 from resources.sandbox.duckdb.connection import OFFLINE, OWN_PREFIX, Connection
 from resources.sandbox.duckdb.containment import Fence, contain
 from resources.sandbox.evidence.comparison import Side, compare
-from resources.sandbox.evidence.keys import Stored, key_for
+from resources.sandbox.evidence.keys import Key, Stored, became_float, keys_for, places_query
 from resources.sandbox.interface import Capture, Comparison
 
 
@@ -76,9 +77,12 @@ class Evidence:
             pairs = [(position, position) for position in range(shared)]
         if not pairs:
             return Comparison(max(first.rows - second.rows, 0), max(second.rows - first.rows, 0))
-        left, right = self._stored[first.id], self._stored[second.id]
-        keys = [key_for(f"c{a}", left[a], f"c{b}", right[b]) for a, b in pairs]
-        names = [first.columns[a].name for a, _ in pairs]
+        named = [
+            (key, first.columns[a].name)
+            for a, b in pairs
+            for key in self._keys(first, a, second, b)
+        ]
+        keys, names = zip(*named, strict=True)
         sides = Side(first.id, first.rows), Side(second.id, second.rows)
         return compare(self.connection, sides, keys, names, tolerance)
 
@@ -88,3 +92,11 @@ class Evidence:
             self._connection.attempt("PRAGMA disable_checkpoint_on_shutdown")
             self._connection.close()
             self._connection = None
+
+    def _keys(self, first: Capture, a: int, second: Capture, b: int) -> list[Key]:
+        was, now = self._stored[first.id][a], self._stored[second.id][b]
+        if became_float(was, now) and (
+            found := self.connection.run(places_query(first.id, f"c{a}"))
+        ):
+            was = replace(was, places=found[0][0])
+        return keys_for(f"c{a}", was, f"c{b}", now)
