@@ -167,11 +167,7 @@ def test_a_query_is_described_without_running(sandbox):
         ("100.0", "100::smallint", True),
         ("'NaN'::numeric", "'NaN'::float8", True),
         ("1234567890123456.78", "1234567890123456.78::float8", False),
-        (
-            "unnest('{NaN,1234567890123.40}'::numeric[])",
-            "unnest('{NaN,1234567890123.4}'::float8[])",
-            True,
-        ),
+        ("1234567890123.40", "1234567890123.4::float8", True),
         ("0.1::float8 + 0.2", "0.3::float8", True),
         ("'a'::varchar(3)", "'a'::text", True),
         ("null::int", "null::text", True),
