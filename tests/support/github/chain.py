@@ -129,13 +129,13 @@ class Chain(World):
     def __getitem__(self, name):
         return self.hub.repositories[f"example/{name}"]
 
-    def open(self, new="buyer_id"):
-        change = {"action": "rename", "relation": "warehouse.raw.orders", "column": "user_id"}
+    def open(self, new="buyer_id", column="user_id"):
+        change = {"action": "rename", "relation": "warehouse.raw.orders", "column": column}
         body = SchemaChange(
             changes=[change | {"to": new}],
             producer_pr=self["app"].link(self.producer) if self.producer else "",
         ).model_dump(mode="json")
-        title = f"rename user_id to {new}"
+        title = f"rename {column} to {new}"
         request = Request(kind="schema_change", slug=title, title=title, body=body)
         return open_migration(self.services, request)
 
