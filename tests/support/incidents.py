@@ -63,7 +63,9 @@ class Shop:
 
     def add_playbook(self, urn: str, endpoint: str) -> None:
         *others, playbook = purchasing_records(self.services.settings.namespace, endpoint)
-        self.emit([each for each in others if each.aspect == "propertyDefinition"])
+        for each in (each for each in others if each.aspect == "propertyDefinition"):
+            types = [*each.value["entityTypes"], "urn:li:entityType:datahub.dashboard"]
+            self.emit([Proposal(each.urn, each.aspect, each.value | {"entityTypes": types})])
         self.emit([Proposal(urn, playbook.aspect, playbook.value)])
 
     def incident(self, *entities: str, urn: str = INCIDENT, priority=1, **status) -> None:

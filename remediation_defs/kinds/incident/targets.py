@@ -1,6 +1,6 @@
 """The jobs and models that an incident exposes, and the playbook of each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from remediation_defs.delivery.catalog.marks import property_urn
 from remediation_defs.impact.lineage import Asset, Lineage
@@ -10,14 +10,16 @@ from remediation_defs.model.settings.incidents import IncidentSettings, control_
 from remediation_defs.model.stages import Impact
 from remediation_defs.model.values import Value, digest_of
 from resources.catalog.port import Json
-from resources.catalog.urns import entity_type, field_key, short_name
+from resources.catalog.urns import DBT, entity_type, field_key, short_name
 from resources.controls.urls import shown_url, url_fault
 from resources.controls.wire import is_clean
 from resources.services import Services
 
 ACTION, WEBHOOK = "businessAction", "remediationWebhook"
 _ENTITY_TYPES = {"dataJob": "DATA_JOB", "mlModel": "ML_MODEL"}
-_PROPERTIES = "structuredProperties"
+# The catalog files every dbt exposure as a dashboard, though these act on what they read.
+_EXPOSURE_TYPES = {"ml": "ML_MODEL", "application": "DATA_JOB"}
+_PROPERTIES, _DASHBOARD = "structuredProperties", "dashboardInfo"
 
 
 class Target(Value):
@@ -55,8 +57,9 @@ def read_impact(services: Services, incident: Incident) -> Impact:
     roots = [*incident.entities, *(job for jobs in flows.values() for job in jobs)]
     lineage = walk(services.catalog, dict.fromkeys(roots, ()), services.settings.namespace)
     # A job that the incident names is as suspect as one that read its output.
-    exposed = [*filter(_target_urn, lineage.roots), *lineage.consumers]
-    targets = tuple(_targets(services, exposed))
+    targets = tuple(_targets(services, lineage.assets))
+    named = {target.consumer for target in targets}
+    exposed = [*(root for root in lineage.roots if root.id in named), *lineage.consumers]
     inputs = inputs_of(incident, targets, services.settings.incidents)
     exposure = Exposure(entities=incident.entities, targets=targets, inputs=inputs)
     return Impact(
@@ -82,14 +85,15 @@ def playbook_value(stored: Json, namespace: str, name: str) -> str:
     return ""
 
 
-def _targets(services: Services, assets: list[Asset]) -> Iterator[Target]:
-    ids = {urn: asset.id for asset in assets if (urn := _target_urn(asset))}
+def _targets(services: Services, assets: Sequence[Asset]) -> Iterator[Target]:
+    kinds = _entity_types(services, [urn for asset in assets for urn in asset.urns])
+    ids = {urn: each.id for each in assets for urn in [u for u in each.urns if u in kinds][:1]}
     found = services.catalog.get(ids, [_PROPERTIES]) if ids else {}
     for urn, consumer in ids.items():
         aspect = found.get(urn, {}).get(_PROPERTIES)
         stored, namespace = aspect.value if aspect else {}, services.settings.namespace
         action, url = (playbook_value(stored, namespace, name) for name in (ACTION, WEBHOOK))
-        kind = _ENTITY_TYPES[entity_type(urn)]
+        kind = kinds[urn]
         yield Target(
             urn=urn,
             consumer=consumer,
@@ -101,8 +105,15 @@ def _targets(services: Services, assets: list[Asset]) -> Iterator[Target]:
         )
 
 
-def _target_urn(asset: Asset) -> str:
-    return next((urn for urn in asset.urns if entity_type(urn) in _ENTITY_TYPES), "")
+def _entity_types(services: Services, urns: list[str]) -> dict[str, str]:
+    """For each of these that is a target, the type that its grant names."""
+    kinds = {urn: _ENTITY_TYPES.get(entity_type(urn), "") for urn in urns}
+    exposures = [urn for urn in urns if urn.startswith(f"urn:li:dashboard:({DBT},")]
+    stored = services.catalog.get(exposures, [_DASHBOARD]) if exposures else {}
+    for urn, aspects in stored.items():
+        custom = aspects[_DASHBOARD].value.get("customProperties") if aspects else None
+        kinds[urn] = _EXPOSURE_TYPES.get((custom or {}).get("exposure_type", "").lower(), "")
+    return {urn: kind for urn, kind in kinds.items() if kind}
 
 
 def _jobs_of_flows(services: Services, entities: tuple[str, ...]) -> dict[str, list[str]]:
