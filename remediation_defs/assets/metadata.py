@@ -49,7 +49,8 @@ def of_preparation(preparation: Preparation) -> Metadata:
 
 def of_verdicts(verification: Verification) -> Metadata:
     counts = Counter(finding.verdict for finding in verification.findings)
-    verdicts: Metadata = {verdict.value: counts[verdict] for verdict in Verdict}
+    words = {finding.verdict: finding.word for finding in verification.findings}
+    verdicts: Metadata = {words.get(each, each.value): counts[each] for each in Verdict}
     return {"passed": not verification.blockers, **verdicts} | _texts(
         blockers=markdown.bullets(verification.blockers)
     )

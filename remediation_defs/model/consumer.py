@@ -57,3 +57,10 @@ class Finding(Value):
     notes: tuple[str, ...] = ()  # limits of the evidence; left out of the digest
     # Output columns that change: the new name, or None for one that goes.
     outputs: dict[str, str | None] = {}
+    # What people read in place of `repaired`, where only a later receipt can show the remedy.
+    promise: str = ""
+
+    @property
+    def word(self) -> str:
+        """The verdict as people read it."""
+        return self.promise or self.verdict.value

@@ -58,7 +58,7 @@ def findings_table(findings: Sequence[Finding]) -> str:
     unaffected = sum(finding.verdict is Verdict.UNAFFECTED for finding in findings)
     folded = unaffected > _UNAFFECTED_SHOWN
     rows = [
-        (f.consumer.name, f.consumer.kind, f.verdict, f.reason, ", ".join(f.proofs))
+        (f.consumer.name, f.consumer.kind, f.word, f.reason, ", ".join(f.proofs))
         for f in findings
         if not (folded and f.verdict is Verdict.UNAFFECTED)
     ]

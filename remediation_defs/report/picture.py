@@ -22,6 +22,7 @@ _COLOURS = {
     Verdict.HELD: ("#ffe9b8", "#a35f00"),
     Verdict.UNAFFECTED: ("#f1f3f5", "#868e96"),
 }
+_PROMISE_COLOURS = ("#dcefff", "#1c6fb0")
 _ROOT_COLOURS = ("#e0e3ff", "#4038c7")
 
 _Point = tuple[int, int]  # a box's top left corner
@@ -90,15 +91,14 @@ def _root(plan: Plan, at: _Point) -> str:
 
 def _consumers(box: Box, at: _Point, delivery: Delivery) -> str:
     first, count = box.findings[0], len(box.findings)
+    colours = _PROMISE_COLOURS if first.promise else _COLOURS[box.verdict]
     if count > 1:
         names = ", ".join(finding.consumer.name for finding in box.findings[:_NAMED])
         tip = names + (f" and {count - _NAMED} more" if count > _NAMED else "")
-        return _box(at, _COLOURS[box.verdict], f"{count} consumers", box.verdict, tip)
+        return _box(at, colours, f"{count} consumers", first.word, tip)
     consumer = first.consumer
-    detail = f"{first.verdict}, {delivery.decisions.get(consumer.id) or consumer.kind}"
-    return _box(
-        at, _COLOURS[box.verdict], consumer.name, detail, f"{consumer.name}: {first.reason}"
-    )
+    detail = f"{first.word}, {delivery.decisions.get(consumer.id) or consumer.kind}"
+    return _box(at, colours, consumer.name, detail, f"{consumer.name}: {first.reason}")
 
 
 def _box(at: _Point, colours: tuple[str, str], name: str, detail: str, tip: str) -> str:

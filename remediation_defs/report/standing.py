@@ -29,9 +29,9 @@ def tally(delivery: Delivery) -> str:
     findings = delivery.plan.verification.findings
     if not findings:
         return "No consumers found"
-    counts = Counter(finding.verdict for finding in findings)
+    counts = Counter(f.word for verdict in Verdict for f in with_verdict(delivery.plan, verdict))
     ready = len(findings) - len(undecided(delivery))
-    parts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    parts = ", ".join(f"{count} {word}" for word, count in counts.items())
     return f"{ready} of {len(findings)} consumers ready for review: {parts}"
 
 

@@ -134,7 +134,7 @@ def _print_consumers(page: _Page, delivery: Delivery) -> None:
         if not (folded and verdict is Verdict.UNAFFECTED)
     ]
     page.rows(
-        (f.verdict, f.consumer.name, f.consumer.kind, f.reason, " ".join(f.proofs)) for f in shown
+        (f.word, f.consumer.name, f.consumer.kind, f.reason, " ".join(f.proofs)) for f in shown
     )
     if folded:
         reasons = Counter(finding.reason for finding in unaffected).most_common()

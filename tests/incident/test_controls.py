@@ -1,19 +1,27 @@
 """From an incident to receipts: targets, grants, outcomes and the catalog's record."""
 
+import io
 import json
 import re
 import time
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
+from remediation_defs.assets import metadata
 from remediation_defs.delivery.migrations import abort_migration
+from remediation_defs.delivery.record import load_standing
 from remediation_defs.kinds.incident.effects import incident_document
 from remediation_defs.kinds.incident.grants import POLICY
 from remediation_defs.kinds.incident.kind import create
 from remediation_defs.kinds.incident.targets import playbook_value
 from remediation_defs.model.errors import BadInput, Failure, Refused
 from remediation_defs.model.home import Home
+from remediation_defs.report.history import load_history
+from remediation_defs.report.markdown import review_text
+from remediation_defs.report.page import html_page
+from remediation_defs.report.terminal import print_standing
 from resources.catalog.metadata_file import load_metadata_file
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
@@ -95,6 +103,37 @@ def test_models_several_entities_and_columns_are_followed(shop, receiver):
     assert shop.outcomes(key) == {JOB: "skipped", model: "succeeded"}
     assert "No lineage shows that it read the column" in shop.findings(key)[model].notes[0]
     assert [seen.key[:5] for seen in receiver.seen] == ["acme-"]
+
+
+@pytest.mark.parametrize(("kind", "entity"), [("ml", "ML_MODEL"), ("application", "DATA_JOB")])
+def test_a_dbt_exposure_that_acts_on_the_data_is_a_target(shop, receiver, kind, entity):
+    acting, board = (f"urn:li:dashboard:(dbt,exposure.shop.{n})" for n in ("pricer", "board"))
+    for urn, declared in ((acting, kind), (board, "dashboard")):
+        (plain,) = records.dashboard(urn, datasets=[REORDERS])
+        custom = {"customProperties": {"exposure_type": declared}}
+        shop.emit([Proposal(urn, plain.aspect, plain.value | custom)])
+    key = shop.plan()
+    reasons = {f.consumer.urns[0]: f.reason for f in shop.findings(key).values()}
+    assert (reasons[acting], reasons[board]) == ("no_playbook", "needs_no_control")
+    shop.configure(grant(receiver.url, acting, entity_type=entity))
+    shop.add_playbook(acting, receiver.url)
+    shop.approve(shop.plan(key))
+    assert shop.outcomes(key) == {JOB: "skipped", acting: "succeeded"}
+
+
+@embedded
+def test_nothing_that_people_read_calls_a_granted_control_repaired(shop):
+    standing = load_standing(shop.services, shop.plan())
+    delivery, console = standing.delivery, Console(record=True, file=io.StringIO(), width=200)
+    print_standing(console, standing)
+    page = html_page(standing, load_history(shop.services.ledger, standing.migration))
+    for text in (
+        console.export_text(),
+        review_text(delivery),
+        re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL),
+        str(metadata.of_verification(delivery.plan.verification)),
+    ):
+        assert re.search(r"\bgranted", text) and "repaired" not in text.lower()
 
 
 @pytest.mark.parametrize("entity", [JOB, FLOW])

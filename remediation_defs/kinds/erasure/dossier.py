@@ -59,6 +59,7 @@ class Asset(Value):
             reason=blocker.code if blocker else reason,
             detail=f"{blocker.cause} {detail}" if blocker else detail,
             next_step=blocker.next_step if blocker else "",
+            promise="" if blocker or self.action is Action.NONE else "planned",
             proofs=proofs,
             notes=notes,
         )

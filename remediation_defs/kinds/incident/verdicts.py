@@ -68,6 +68,7 @@ def _finding(settings: Settings, exposure: Exposure, consumer: Consumer, target:
         return Finding(
             consumer=consumer,
             verdict=Verdict.REPAIRED,
+            promise="granted",
             reason=reason,
             detail=f"A grant allows its control for {target.business_action}. "
             "Only the receipt will show whether the action was undone.",
