@@ -16,7 +16,7 @@ from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.values import digest_of
 from resources.git.command import GitError, clear_dead_locks, git
 from resources.git.review_clone import ReviewClone
-from resources.git.tree import list_tree, read_blobs, select, write_tree
+from resources.git.tree import list_tree, read_blobs, select
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:", re.IGNORECASE)
 _REMOTE_HEAD = re.compile(r"ref: refs/heads/(\S+)\tHEAD")
@@ -68,11 +68,6 @@ def read_files(
     """The committed files at or under these paths. Missing ones are left out."""
     blobs = list_tree(locate(home, repository, commit), commit)
     return dict(read_blobs(select(blobs, paths)))
-
-
-def export(home: Home, repository: RepositorySettings, commit: str, destination: Path) -> None:
-    """Write the committed tree into a new folder."""
-    write_tree(list_tree(locate(home, repository, commit), commit), destination)
 
 
 def root_of(folder: Path) -> Path:

@@ -6,7 +6,8 @@ from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
-from resources.git.checkout import credentials, export, pin, read_files
+from resources.git.checkout import credentials, pin, read_files
+from resources.git.tree import list_tree, write_tree
 from tests.support.repos import commit, git, make_repo, snapshot
 
 
@@ -38,20 +39,20 @@ def test_a_folder_gives_its_files_and_not_its_namesakes(tmp_path, home):
     assert found == {"m/[a].sql": b"1", "m/x/b": b""}
 
 
-def test_an_export_has_the_committed_bytes_whatever_the_attributes(tmp_path, home):
+def test_a_written_tree_has_the_committed_bytes_whatever_the_attributes(tmp_path):
     files = {"a.sql": b"\xef\xbb\xbfx\r\n$Format:%H$", "b.sql": b"y\n"}
     files[".gitattributes"] = b"a.sql export-ignore export-subst\nb.sql text eol=crlf\n"
     folder = make_repo(tmp_path / "shop", files)
-    export(home, at(folder), pin(home, at(folder)).commit, tmp_path / "copy")
+    write_tree(list_tree(folder, "HEAD"), tmp_path / "copy")
     assert snapshot(tmp_path / "copy") == files
 
 
-def test_an_export_keeps_only_links_that_stay_inside(tmp_path, home):
+def test_a_written_tree_keeps_only_links_that_stay_inside(tmp_path):
     folder = make_repo(tmp_path / "shop", {"d/a": "1"})
     links = {"in": "d/a", "up": "..", "absolute": str(tmp_path), "d/top": "..", "via": "d/top/.."}
     for name, target in links.items():
         (folder / name).symlink_to(target)
-    export(home, at(folder), commit(folder, {}), tmp_path / "copy")
+    write_tree(list_tree(folder, commit(folder, {})), tmp_path / "copy")
     assert {path.name for path in (tmp_path / "copy").iterdir()} == {"d", "in"}
 
 

@@ -18,7 +18,8 @@ from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.text import read_text
 from resources.catalog.embedded.store import EmbeddedCatalog
 from resources.catalog.metadata_file import load_metadata_file
-from resources.git.checkout import export, read_files
+from resources.git.checkout import read_files
+from resources.git.tree import list_tree, write_tree
 from resources.settings_file import load_settings, save_settings
 from resources.sql_parsing import DEEPEST, DEEPEST_IN_TYPES, parse_sql
 from tests.support.datahub import records
@@ -100,7 +101,7 @@ def test_no_path_or_link_leads_out_of_a_repository(world):
     paths = ["../private.sql", str(secret), "models/../../private.sql", "models/up/private.sql"]
     assert read_files(*pinned, [*paths, ".git/config"]) == {}
     assert secret.read_bytes() not in read_files(*pinned, ["models/link.sql"]).values()
-    export(*pinned, copy := world.folder / "copy")
+    write_tree(list_tree(world.checkout, head), copy := world.folder / "copy")
     assert sorted(path.name for path in (copy / "models").iterdir()) == [
         "dates.sql",
         "export.sql",
