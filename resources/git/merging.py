@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from resources.git.command import GitError, git
+from resources.git.refs import REF_FORMAT, commits_by_ref
 from resources.git.review_clone import ReviewClone
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)  # so that the same merge is always the same commit
@@ -13,8 +14,8 @@ _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)  # so that the same merge is always th
 def branch_tip(folder: Path, branch: str) -> str | None:
     """Of a local branch, or else of origin's."""
     names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
-    tips = git(folder, "for-each-ref", "--format=%(objectname)", *names).decode().split()
-    return tips[0] if tips else None
+    tips = commits_by_ref(git(folder, "for-each-ref", REF_FORMAT, *names).decode(errors="replace"))
+    return next((tips[name] for name in names if name in tips), None)
 
 
 def contains(folder: Path, tip: str, commit: str) -> bool:

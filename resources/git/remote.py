@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from remediation_defs.model.errors import Failure
 from resources.git.command import GitError, clear_dead_locks, git
+from resources.git.refs import REF_FORMAT, commits_by_ref
 from resources.git.review_clone import ReviewClone
 from resources.git.tree import list_tree, read_blobs, select
 
@@ -17,17 +18,22 @@ class Remote:
     url: str
     credentials: Mapping[str, str] = field(repr=False)  # as environment variables
 
-    def fetch(self, base: str, prefix: str) -> dict[str, str]:
-        """The commits of the base branch and of every branch with this prefix, by branch."""
+    def fetch(self, base: str, stem: str) -> dict[str, str]:
+        """By branch, the commits of the base branch, and of `stem`, `stem.*` and `stem--*`."""
         self.clone.folder.mkdir(parents=True, exist_ok=True)
         clear_dead_locks(self.clone.folder)
         git(self.clone.folder, "init", "--quiet", "--bare", "--template=")
-        refs = [f"+refs/heads/{name}:{_FETCHED}{name}" for name in (base, f"{prefix}*")]
+        refs = [f"+refs/heads/{name}:{_FETCHED}{name}" for name in (base, f"{stem}*")]
         options = ("--quiet", "--prune", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
         self._contact("repository_unreachable", "fetch", *options, "--", self.url, *refs)
-        listed = self._git("for-each-ref", "--format=%(refname:lstrip=3) %(objectname)", _FETCHED)
-        tips = dict(line.split(" ") for line in listed.splitlines())
-        return {name: tip for name, tip in tips.items() if name == base or name.startswith(prefix)}
+        listed = commits_by_ref(self._git("for-each-ref", REF_FORMAT, _FETCHED))
+        tips = {ref.removeprefix(_FETCHED): commit for ref, commit in listed.items()}
+        # Only a pattern can ask for a branch that may be missing, and it brings `stem0` too.
+        return {
+            name: tip
+            for name, tip in tips.items()
+            if name in (base, stem) or name.startswith((f"{stem}.", f"{stem}--"))
+        }
 
     def files(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
         """Of a fetched commit. Missing ones are left out."""
@@ -40,7 +46,7 @@ class Remote:
         options = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", lease)
         self._contact("push_failed", "push", *options, "--", self.url, f"{commit or ''}:{ref}")
         listed = self._contact("repository_unreachable", "ls-remote", "--", self.url, ref)
-        if next(iter(listed.split()), None) != commit:
+        if commits_by_ref(listed).get(ref) != commit:
             raise Failure("read_back_failed", f"{branch} is not where it was just pushed to.")
 
     def _contact(self, code: str, *arguments: str) -> str:

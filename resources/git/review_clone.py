@@ -10,8 +10,10 @@ from remediation_defs.model.errors import Failure
 from remediation_defs.model.home import Home
 from remediation_defs.model.patch import FilePatch
 from resources.git.command import clear_dead_locks, git
+from resources.git.refs import REF_FORMAT, commits_by_ref
 
 _AUTHOR = {"NAME": "Remediation Graph", "EMAIL": "remediation-graph@localhost"}
+_DELETED = "refs/remediation/deleted/"
 _FILE_MODES = ("100644", "100755")
 
 
@@ -34,9 +36,11 @@ class ReviewClone:
         self._git("fetch", *options, "--", top, f"+{commit}:refs/remediation/base")
 
     def head(self, branch: str) -> str | None:
-        if not (self.folder / "HEAD").exists():
-            return None
-        return self._git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") or None
+        return self._tip(f"refs/heads/{branch}")
+
+    def former_head(self, branch: str) -> str | None:
+        """Of a branch that we deleted. People may still have copies of it."""
+        return self._tip(f"{_DELETED}{branch}")
 
     def read(self, revision: str, path: str) -> bytes:
         return git(self.folder, "--git-dir=.", "cat-file", "blob", f"{revision}:{path}")
@@ -77,7 +81,13 @@ class ReviewClone:
 
     def delete(self, branch: str, *, expected: str) -> None:
         clear_dead_locks(self.folder)
+        self._git("update-ref", f"{_DELETED}{branch}", expected)
         self._git("update-ref", "-d", f"refs/heads/{branch}", expected)
+
+    def _tip(self, ref: str) -> str | None:
+        if not (self.folder / "HEAD").exists():
+            return None
+        return commits_by_ref(self._git("for-each-ref", REF_FORMAT, ref)).get(ref)
 
     def _mode(self, base: str, patch: FilePatch) -> str:
         """The file's mode, once it is known to be the file that the patch was made for."""
