@@ -29,7 +29,7 @@ def branch_performers(services: Services) -> Mapping[str, Performer]:
 
 @dataclass(frozen=True)
 class _Branches:
-    """Each effect brings its review's branch up to all the patches released so far."""
+    """Each effect brings its review's branch up to the patches released so far, or removes it."""
 
     services: Services
 
@@ -39,15 +39,16 @@ class _Branches:
     def perform(self, effect: Effect, delivery: Delivery) -> Receipt:
         review = review_of(effect)
         repository, branch = configured(self.services.settings, review.repository), review.branch
+        if not (patches := review.released(delivery)):
+            return self._remove(effect, "This plan releases no patch for it: merge no copy of it.")
         base = delivery.plan.impact.commits[repository.name]
-        patches = review.released(delivery)
         clone = ReviewClone.of(self.services.home, repository.name)
         with self.services.ledger.leases.hold(f"the clone of {repository.name}"):
             clone.fetch(locate(self.services.home, repository, base), base)
             head = clone.head(branch)
             if head and not self._base_of(head):
                 return _left_alone(effect, clone, head)
-            commit = self._commit(clone, delivery, head, base, patches)
+            commit = self._commit(clone, delivery, head or clone.former_head(branch), base, patches)
             clone.move(branch, commit, expected=head)
             _read_back(clone, branch, patches)
         fetch = shlex.join(["git", "fetch", str(clone.folder), f"{branch}:{branch}"])
@@ -62,25 +63,23 @@ class _Branches:
         )
 
     def withdraw(self, effect: Effect, delivery: Delivery) -> Receipt:
+        merged = self._merged(review_of(effect), delivery)
+        remark = "Copies that you fetched stay."
+        if merged:
+            remark += f" Already merged, and not rolled back: {', '.join(merged)}."
+        return self._remove(effect, remark).model_copy(update={"data": {"merged": list(merged)}})
+
+    def _remove(self, effect: Effect, remark: str) -> Receipt:
         review = review_of(effect)
-        repository, branch = configured(self.services.settings, review.repository), review.branch
-        clone = ReviewClone.of(self.services.home, repository.name)
-        with self.services.ledger.leases.hold(f"the clone of {repository.name}"):
-            head = clone.head(branch)
+        clone = ReviewClone.of(self.services.home, review.repository)
+        with self.services.ledger.leases.hold(f"the clone of {review.repository}"):
+            head = clone.head(review.branch)
             if head and not self._base_of(head):
                 return _left_alone(effect, clone, head)
             if head:
-                clone.delete(branch, expected=head)
-        detail = f"Branch {branch} is removed from our clone. Copies that you fetched stay."
-        if merged := self._merged(review, delivery):
-            detail += f" Already merged, and not rolled back: {', '.join(merged)}."
-        return Receipt(
-            effect=BRANCH,
-            target=effect.target,
-            status=Status.SUCCEEDED,
-            detail=detail,
-            data={"merged": list(merged)},
-        )
+                clone.delete(review.branch, expected=head)
+        detail = f"Branch {review.branch} is removed from our clone. {remark}"
+        return Receipt(effect=BRANCH, target=effect.target, status=Status.SUCCEEDED, detail=detail)
 
     def _commit(
         self,

@@ -70,7 +70,8 @@ def review_of(effect: Effect) -> Review:
 def reviews_in(delivery: Delivery) -> list[Review]:
     """Those of the plan, as it listed them, whatever the configuration says today."""
     effects = (e for e in delivery.plan.effects if e.kind in (BRANCH, PULL_REQUEST))
-    return list(dict.fromkeys(map(review_of, effects)))
+    # One without consumers is an earlier plan's, listed only to be closed.
+    return [review for review in dict.fromkeys(map(review_of, effects)) if review.consumers]
 
 
 def configured(settings: Settings, name: str) -> RepositorySettings:

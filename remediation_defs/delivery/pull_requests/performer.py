@@ -55,7 +55,7 @@ class _Outcome:
 
 @dataclass(frozen=True)
 class PullRequests:
-    """Each effect brings its review up to all the patches released so far."""
+    """Each effect brings its review up to all the patches released so far, or closes it."""
 
     services: Services
     github: GitHub
@@ -71,7 +71,8 @@ class PullRequests:
         outcomes: dict[str, _Outcome] = {}
         for review in dict.fromkeys(map(review_of, effects)):
             try:
-                outcomes[review.name] = self._deliver(review, delivery)
+                act = self._deliver if review.released(delivery) else self._retire
+                outcomes[review.name] = act(review, delivery)
             except RemediationError as error:
                 outcomes[review.name] = _Outcome(Status.FAILED, str(error))
         if done := [name for name, each in outcomes.items() if each.status is Status.SUCCEEDED]:
@@ -85,10 +86,9 @@ class PullRequests:
 
     def withdraw(self, effect: Effect, delivery: Delivery) -> Receipt | None:
         review = review_of(effect)
-        if not (pushed := self._pushed(review)):
+        if not self._pushed(review):
             return None
-        hosted = self._fetch(review, delivery)
-        ours = [each for each in rounds(self.github, review) if each.branch in pushed]
+        hosted, ours = self._fetch(review, delivery), self._our_rounds(review)
         said = [line for each in ours for line in self._take_back(review, hosted, each)]
         files = review.files(delivery, hosted.base_files)
         merged = [file[1].path for file in files if landing(*file) is Landing.MERGED]
@@ -130,6 +130,15 @@ class PullRequests:
         what = "Draft pull request" if pull.draft else "Pull request (not a draft)"
         detail = f"{what} {review.github}#{pull.number} is open, with its branch at {commit[:12]}."
         return _Outcome(Status.SUCCEEDED, detail, branch, pull)
+
+    def _retire(self, review: Review, delivery: Delivery) -> _Outcome:
+        if not (ours := self._our_rounds(review)):
+            return _Outcome(Status.SUCCEEDED, "Nothing was pushed, so there is nothing to close.")
+        hosted = self._fetch(review, delivery)
+        for pull in (pull for each in ours for pull in each.pulls if pull.state is PullState.OPEN):
+            self.github.describe(review.github, pull.number, text.retired(delivery, pull.body))
+        said = [line for each in ours for line in self._take_back(review, hosted, each)]
+        return _Outcome(Status.SUCCEEDED, " ".join(said), ours[-1].branch)
 
     def _push(
         self,
@@ -193,6 +202,11 @@ class PullRequests:
         if head:
             hosted.remote.push(each.branch, None, expected=head)
         yield f"{each.branch} is removed."
+
+    def _our_rounds(self, review: Review) -> list[Round]:
+        pushed = self._pushed(review)
+        found = rounds(self.github, review) if pushed else ()
+        return [each for each in found if each.branch in pushed]
 
     def _fetch(self, review: Review, delivery: Delivery) -> Hosted:
         repository = configured(self.services.settings, review.repository)

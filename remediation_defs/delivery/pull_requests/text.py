@@ -39,8 +39,7 @@ def is_for(body: str, plan: Plan) -> bool:
 
 def description(delivery: Delivery, review: Review, links: Mapping[str, str], old: str = "") -> str:
     """`links` are the plan's pull requests, by review. What people added to `old` stays."""
-    before, after = _OURS.split(old, maxsplit=1) if _OURS.search(old) else (old, "")
-    before += "\n\n" if before and not _OURS.search(old) else ""
+    before, after = _around_ours(old)
     blocks = [_START.format(delivery.plan.digest)]
     room = _BODY_LIMIT - _size(before + after + blocks[0] + _END) - 2
     for block in _blocks(delivery, review, links):
@@ -48,6 +47,23 @@ def description(delivery: Delivery, review: Review, links: Mapping[str, str], ol
             blocks.append(fitted)
             room -= _size(fitted) + 2
     return before + "\n\n".join([*blocks, _END]) + after
+
+
+def retired(delivery: Delivery, old: str) -> str:
+    """It names no plan in its marker, so that our closing it is not taken for a rejection."""
+    plan, (before, after) = delivery.plan, _around_ours(old)
+    notice = (
+        "**This pull request is no longer needed: do not merge it.** "
+        f"Migration `{plan.migration_id}` was planned again, and the approved plan `{plan.digest}` "
+        "releases no patch for it."
+    )
+    return before + "\n\n".join([_START.format("retired"), notice, _END]) + after
+
+
+def _around_ours(body: str) -> tuple[str, str]:
+    if found := _OURS.search(body):
+        return body[: found.start()], body[found.end() :]
+    return body and f"{body}\n\n", ""
 
 
 def _blocks(delivery: Delivery, review: Review, links: Mapping[str, str]) -> Iterator[str]:

@@ -139,6 +139,10 @@ class Chain(World):
         request = Request(kind="schema_change", slug=title, title=title, body=body)
         return open_migration(self.services, request)
 
+    def configure(self, settings):
+        save_settings(self.services.home, settings)
+        self.services = self.kind.services = Services(self.services.home, settings)
+
     def approved(self):
         plan = self.plan()
         self.approve(plan)

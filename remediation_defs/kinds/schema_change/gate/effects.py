@@ -9,6 +9,7 @@ from remediation_defs.delivery.pull_requests.status import (
     ProducerStatus,
     status_effect,
 )
+from remediation_defs.delivery.retirement import retirement_effects
 from remediation_defs.delivery.reviews import PULL_REQUEST, patch_effects
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.effect import Effect
@@ -31,6 +32,7 @@ def review_effects(
 ) -> tuple[Effect, ...]:
     settings = services.settings
     effects = patch_effects(migration, verification, settings)
+    effects += retirement_effects(services, migration.id, verification, effects)
     if producer := SchemaChange.model_validate(migration.request.body).producer_pr:
         # First, so that the producer is held back before anything else can go wrong.
         pull = pull_address(producer, settings.github)
