@@ -21,6 +21,7 @@ from tests.erasure.driver import files_with
 from tests.support.postgres import source_cluster
 
 ANN = "ann@example.com"
+UUID = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
 WITHIN = [
     (ANN, "To: <ANN@Example.com>.", "To: <erased>."),
     (ANN, "Sent to ann@example.com.", "Sent to erased."),
@@ -38,7 +39,25 @@ WITHIN = [
     ("zoë@example.com", "zoe@example.com", None),
     (".*@example.com", "ann@example.com", None),
     ("%_@example.com", "ann@example.com", None),
-    ("cus_8f3k2a", "id-cus_8f3k2a, cus_8f3k2ab", "id-erased, cus_8f3k2ab"),
+    ("cus_8f3k2a", "id=cus_8f3k2a. cus_8f3k2ab", "id=erased. cus_8f3k2ab"),
+    (ANN, "where email='ann@example.com' -- x", "where email='erased' -- x"),
+    (ANN, "{ann@example.com,b@x.io;ann@example.com}", "{erased,b@x.io;erased}"),
+    (ANN, "ok user=ann@example.com- or To%3Dann%40example.com", "ok user=erased- or To%3Derased"),
+    (ANN, "https://x.io/users/ann@example.com/1", "https://x.io/users/erased/1"),
+    (ANN, r"%3Cann@example.com \u003cann@example.com", r"%3Cerased \u003cerased"),
+    (ANN, "việann@example.com", None),
+    (UUID, f"order-{UUID.upper()}.pdf", "order-erased.pdf"),
+    ("+44 20 7946 0958", "tel:+442079460958, +44 (20) 7946-0958", "tel:erased, erased"),
+    ("+44 20 7946 0958", "+44 20 7946 09581", None),
+]
+# Each may be the subject's or someone else's, so it is reported and never masked.
+DOUBTFUL = [
+    *((ANN, f"From jo{sign}ann@example.com") for sign in "!#$%&'*+-/=?^_`{|}~.\u2019"),
+    *((ANN, f"{sign}ann@example.com") for sign in "_-+*"),
+    *((ANN, f"ann@example.com{rest}") for rest in ("-op.uk", "--op.uk", ".au", "-based")),
+    *((ANN, f"o{sign}ann@example.com") for sign in ("%2B", "%27", r"\u0027", r"\'", "&#39;")),
+    ("tanya@example.com", r'"to\tanya@example.com"'),
+    *(("AB123456", text) for text in ("AB123456-2", "X_AB123456", "ab123456@example.com")),
 ]
 WHOLE = [(" Ann @Example.com\u00a0", True), ("joann@example.com", False), (f"{ANN}, b", False)]
 
@@ -68,6 +87,12 @@ def test_text_loses_the_identifier_and_keeps_its_neighbours(replace, value, text
     assert replace(text, subject.within([value]), subject.REPLACEMENT) == (masked or text)
 
 
+@pytest.mark.parametrize(("value", "text"), DOUBTFUL)
+def test_what_may_be_someone_elses_is_found_and_never_masked(replace, value, text):
+    assert replace(text, subject.within([value]), subject.REPLACEMENT) == text
+    assert replace(text, subject.near([value]), "") != text
+
+
 @pytest.mark.parametrize(("text", "matches"), WHOLE)
 def test_a_whole_address_ignores_only_case_and_spaces(replace, text, matches):
     assert (replace(text, subject.whole([ANN]), "") == "") is matches
@@ -83,7 +108,8 @@ def test_an_empty_or_odd_subject_is_bad_input(typed):
         subject.normalise(typed)
 
 
-def test_only_addresses_lose_their_case():
+def test_only_addresses_and_phone_numbers_lose_their_spelling():
+    assert subject.normalise("+44 (20) 7946-0958") == "+442079460958"
     assert subject.normalise(" ZOE\u0308 @Example.com\r\n") == "zoë@example.com"
     assert subject.normalise(" AbC 1\n") == "AbC 1"
     assert (subject.mask(ANN), subject.mask("1007")) == ("a***@e***", "***")

@@ -7,7 +7,7 @@ from functools import cached_property
 from remediation_defs.impact import lineage
 from remediation_defs.impact.ordering import distances, upstreams_first
 from remediation_defs.kinds.erasure.atlas import Atlas, Confidence, Form, Table
-from remediation_defs.kinds.erasure.blockers import blocker
+from remediation_defs.kinds.erasure.blockers import blocker, joined
 from remediation_defs.kinds.erasure.dossier import Action, Asset, Blocker
 from remediation_defs.kinds.erasure.doubts import Doubts
 from remediation_defs.kinds.erasure.estate import Estate
@@ -99,7 +99,7 @@ class Judge:
             retains = stop.code in ("legal_hold", "kept_for_child")
             action = Action.RETAIN if retains else Action.MANUAL
         else:
-            stop = self._blocker(table, action) or self.doubts.about(table, labels)
+            stop = joined([self._blocker(table, action), *self.doubts.about(table, labels)])
             action = Action.MANUAL if stop and action is Action.NONE else action
         if not stop and key not in self._reached:
             return None

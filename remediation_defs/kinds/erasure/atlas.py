@@ -107,7 +107,7 @@ class Atlas(Value):
     dialect: str
     anchor: Spot
     subject: str  # the identity that the request names
-    address: bool  # the subject is an email address, so case and spaces do not matter
+    address: bool  # the subject is an email address or a phone number, so its spelling may vary
     tables: dict[str, Table]  # all that is searched
     lookups: tuple[Lookup, ...] = ()
     personal: tuple[str, ...] = ()  # identities that stand for the person, not for a child row

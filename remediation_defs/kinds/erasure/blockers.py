@@ -1,5 +1,7 @@
 """Why an asset waits for a person, and what that person can do."""
 
+from collections.abc import Iterable
+
 from remediation_defs.kinds.erasure.dossier import Blocker
 
 _DECIDE = "then decide `handled`"
@@ -29,3 +31,10 @@ _NEXT_STEPS = {
 
 def blocker(code: str, cause: str) -> Blocker:
     return Blocker(code=code, cause=cause, next_step=_NEXT_STEPS[code])
+
+
+def joined(blockers: Iterable[Blocker | None]) -> Blocker | None:
+    """Under the first one's code. One decision answers them all, so none may go unsaid."""
+    found = list(filter(None, blockers))
+    cause = " ".join(each.cause for each in found)
+    return blocker(found[0].code, cause) if found else None

@@ -1,5 +1,6 @@
 """Looking at the real warehouse for a case that has a plan. Everything here only reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,8 +42,18 @@ class Check:
         if residue := sweep.residue(self.atlas, self.dossier.kept):
             summary = "The subject is not gone. Run the script, then dbt."
             return Gate(open=False, summary=summary, waiting=tuple(residue))
+        if doubtful := tuple(self._lookalikes(values)):
+            summary = "The subject may not be gone. Plan again, and decide on these."
+            return Gate(open=False, summary=summary, waiting=doubtful)
         bill = clean_bill(sweep.searched, self.dossier.assets)
         return Gate(open=True, summary=f"In the warehouse, {bill}")
+
+    def _lookalikes(self, values: Identifiers) -> Iterator[str]:
+        """Those that arrived after the plan, in tables that nobody was asked about."""
+        held = {asset.table for asset in self.dossier.assets if asset.blocker}
+        for table in (table for key, table in self.atlas.tables.items() if key not in held):
+            for name in self.searcher.lookalikes(self.atlas, table, values):
+                yield f"{table.name}.{name} has text that may be the subject's."
 
     @cached_property
     def _today(self) -> tuple[Atlas, list[str]]:

@@ -13,7 +13,7 @@ from remediation_defs.kinds.erasure.explore import Explorer
 from remediation_defs.kinds.erasure.labels import read_labels
 from remediation_defs.kinds.erasure.outline import read_outline
 from remediation_defs.kinds.erasure.search import Searcher
-from remediation_defs.kinds.erasure.subject import is_address
+from remediation_defs.kinds.erasure.subject import is_loose
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact
@@ -52,7 +52,7 @@ def bare_atlas(estate: Estate, anchor: str) -> Atlas:
 
 def start_atlas(estate: Estate, anchor: str, known: Identifiers) -> Atlas:
     atlas = bare_atlas(estate, anchor)
-    return atlas.model_copy(update={"address": any(map(is_address, known[atlas.subject]))})
+    return atlas.model_copy(update={"address": any(map(is_loose, known[atlas.subject]))})
 
 
 def compile_impact(
@@ -66,7 +66,7 @@ def compile_impact(
     atlas, values, sweep = explorer.explore()
     roots = _roots(estate, atlas, also)
     outline = read_outline(estate, atlas.tables, labels, roots)
-    doubts = Doubts(searcher.data, atlas, values)
+    doubts = Doubts(searcher, atlas, values)
     judge = Judge(estate, atlas, labels, sweep, explorer.unfollowed, outline.lineage, doubts)
     dossier = Dossier(
         atlas=atlas,

@@ -1,5 +1,6 @@
 """Signs of the subject that are too weak to act on, and too strong to pass over."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,21 +10,30 @@ from remediation_defs.kinds.erasure.atlas import Atlas, Identifiers, Role, Table
 from remediation_defs.kinds.erasure.blockers import blocker
 from remediation_defs.kinds.erasure.dossier import Blocker
 from remediation_defs.kinds.erasure.labels import Labels
-from remediation_defs.kinds.erasure.queries import AS_WORD, Builder, Data, unless
+from remediation_defs.kinds.erasure.queries import AS_WORD, Builder, unless
+from remediation_defs.kinds.erasure.search import Searcher
 from remediation_defs.kinds.erasure.subject import is_distinctive
 
 
 @dataclass(frozen=True)
 class Doubts:
-    data: Data
+    searcher: Searcher
     atlas: Atlas
     values: Identifiers
 
-    def about(self, table: Table, labels: Labels) -> Blocker | None:
-        if not table.stores_rows:
-            return None
+    def about(self, table: Table, labels: Labels) -> Iterator[Blocker]:
+        if table.stores_rows:
+            yield from self._of_rows(table, labels)
+        if names := ", ".join(self.searcher.lookalikes(self.atlas, table, self.values)):
+            yield blocker(
+                "possible_match",
+                f"Text in {names} has an identifier joined to more by punctuation. It may be "
+                "someone else's, so the script leaves it.",
+            )
+
+    def _of_rows(self, table: Table, labels: Labels) -> Iterator[Blocker]:
         if names := self._shared(table, labels):
-            return blocker(
+            yield blocker(
                 "shared_rows",
                 f"Rows that name the subject in {names} may be someone else's too, so only that "
                 "is cleared.",
@@ -35,13 +45,12 @@ class Doubts:
         }
         if names := self._met(build, alike):
             cause = f"Nothing links {names}, but its name and a value fit a key of the subject's."
-            return blocker("possible_link", cause)
+            yield blocker("possible_link", cause)
         build = Builder(self.atlas, table)
         texts = [name for name in free if self._is_common and is_text(table.columns[name])]
         if names := self._met(build, {name: build.contains(name, AS_WORD) for name in texts}):
             cause = f"The subject is a word in {names}, but too common a one to act on."
-            return blocker("possible_match", cause)
-        return None
+            yield blocker("possible_match", cause)
 
     def _shared(self, table: Table, labels: Labels) -> str:
         """Masking a reference is not enough where more was copied, or said, about the person."""
@@ -54,7 +63,7 @@ class Doubts:
     def _met(self, build: Builder, tests: dict[str, exp.Expr]) -> str:
         """The columns whose test some row meets, other than the rows that go anyway."""
         outside = [exp.and_(t, unless(build.any_of(build.table.owners))) for t in tests.values()]
-        counts = build.counts(self.data, outside, self.values)
+        counts = build.counts(self.searcher.data, outside, self.values)
         return ", ".join(name for name, count in zip(tests, counts, strict=True) if count)
 
     @cached_property

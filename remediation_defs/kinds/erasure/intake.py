@@ -8,7 +8,7 @@ from remediation_defs.kinds.erasure.checking import Check, dossier_of
 from remediation_defs.kinds.erasure.compiling import bare_atlas
 from remediation_defs.kinds.erasure.estate import Estate
 from remediation_defs.kinds.erasure.search import Searcher
-from remediation_defs.kinds.erasure.subject import is_address, mask, normalise
+from remediation_defs.kinds.erasure.subject import is_loose, mask, normalise
 from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.relation import quote
@@ -52,7 +52,7 @@ class Intake:
     def _receive(self, subject: str) -> Received:
         self._cases.tidy()
         cases = [c for c in self._cases.of(self._anchor, subject) if c.state is not State.ABORTED]
-        atlas = self._atlas.model_copy(update={"address": is_address(subject)})
+        atlas = self._atlas.model_copy(update={"address": is_loose(subject)})
         if not cases:
             if absent := self._absence(atlas, subject):
                 return Received(None, absent)
@@ -76,8 +76,15 @@ class Intake:
         if sweep.hits or (sweep := self._searcher.sweep(atlas, values)).hits:
             return ""
         unread = ", ".join(atlas.tables[key].name for key in sweep.unreadable)
+        similar = ", ".join(
+            f"{table.name}.{name}"
+            for key, table in atlas.tables.items()
+            if key not in sweep.unreadable
+            for name in self._searcher.lookalikes(atlas, table, values)
+        )
         return (
             f"{mask(subject)} matches nobody in {atlas.subject}, so no case was opened."
+            + f" It is part of longer text in {similar}, so look there." * bool(similar)
             + f" These could not be searched: {unread}." * bool(unread)
         )
 

@@ -143,9 +143,9 @@ class Erasure:
             raise Refused("not_released", "The script has not been released.", "Approve again.")
         _ensure_one_database(script, database)
         check = self._check(plan)
-        if growth := check.growth():
+        if stale := (*stale_files(self._services, plan), *check.growth()):
             hint = f"Run `remediate plan again {plan.migration_id}`, and review the new plan."
-            raise Refused("stale_plan", f"The plan is out of date. {growth[0]}", hint)
+            raise Refused("stale_plan", f"The plan is out of date. {stale[0]}", hint)
         values = check.refresh(known)
         if taken := check.searcher.reassigned(check.atlas, values):
             raise Refused(

@@ -12,6 +12,8 @@ from remediation_defs.kinds.erasure.labels import Labels
 from remediation_defs.kinds.erasure.links import Links
 from remediation_defs.model.relation import Relation
 
+_SHAPING = ("identifiers", "links", "mask", "manual")  # the settings that change the script
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -40,4 +42,7 @@ def read_outline(
             facts.add(f"{table.name} is under a legal hold.")
         if labels[key].personal:
             facts.add(f"{table.name} is labelled as personal data.")
+    for setting in _SHAPING:
+        for name in getattr(services.settings.erasure, setting):
+            facts.add(f"erasure.{setting} lists {name}.")
     return Outline(lineage, frozenset(facts))

@@ -12,6 +12,8 @@ from resources.sandbox.interface import Row
 
 IN_TEXT = "the identifiers within text"  # the name of a parameter, as identities are
 AS_WORD = "the subject as a word"
+NEAR = "the identifiers next to punctuation"
+RESPELLED = "a value in any spelling"
 
 
 class Data(Protocol):
@@ -64,6 +66,14 @@ class Builder:
     def contains(self, name: str, pattern: str = IN_TEXT) -> exp.Expr:
         return exp.RegexpLike(this=self.text(name), expression=self.parameter(pattern))
 
+    def masked(self, name: str) -> exp.Expr:
+        value = self.text(name)
+        # Twice, since a match takes the character after it, which the next may need before it.
+        for _ in range(2):
+            constants = map(exp.Literal.string, (subject.REPLACEMENT, "g"))
+            value = call("REGEXP_REPLACE", value, self.parameter(IN_TEXT), *constants)
+        return value
+
     def any_of(self, holders: Iterable[Holder]) -> exp.Expr:
         return either(self.holds(holder.column, holder.identity) for holder in holders)
 
@@ -92,7 +102,11 @@ def bind(atlas: Atlas, parameters: Sequence[str], values: Identifiers) -> list[s
         if name == IN_TEXT:
             return subject.within(needles(atlas, values))
         if name == AS_WORD:
-            return subject.within(values[atlas.subject])
+            return subject.near(values[atlas.subject])
+        if name == NEAR:
+            return subject.near(needles(atlas, values))
+        if name == RESPELLED:
+            return subject.whole(values[RESPELLED])
         known = values.get(name, [])
         return subject.whole(known) if name == atlas.subject and atlas.address else known
 

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from remediation_defs.kinds.erasure.atlas import (
     Atlas,
+    Form,
     Identifiers,
     Lookup,
     Role,
@@ -16,6 +17,8 @@ from remediation_defs.kinds.erasure.atlas import (
     is_text,
 )
 from remediation_defs.kinds.erasure.queries import (
+    NEAR,
+    RESPELLED,
     Builder,
     Data,
     as_text,
@@ -25,10 +28,12 @@ from remediation_defs.kinds.erasure.queries import (
     unless,
 )
 from remediation_defs.kinds.erasure.secrecy import Censor
+from remediation_defs.kinds.erasure.subject import is_loose
 from remediation_defs.model.relation import quote
 from resources.sandbox.interface import Row, SqlError, TimeLimit
 
 _FILTERED = "Row-level security may hide rows of it"
+_ONE_VALUE = "^ *[^@ ]*@?[^@ ]* *$"
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,24 @@ class Searcher:
                 unreadable[table.key] = self.censor.theirs(error.message)
         return Sweep(hits, unreadable, len(tables) - len(unreadable))
 
+    def lookalikes(self, atlas: Atlas, table: Table, values: Identifiers) -> list[str]:
+        """Stored columns with text that may be an identifier, or part of someone else's."""
+        if not (needles(atlas, values) and (table.stores_rows or table.form is Form.FILE)):
+            return []
+        build, conditions = Builder(atlas, table), {}
+        for name in (name for name, kind in table.columns.items() if is_text(kind)):
+            tests = [
+                build.contains(name, NEAR),
+                unless(build.any_of(table.owners)),
+                exp.RegexpLike(this=build.masked(name), expression=build.parameter(NEAR)),
+            ]
+            if table.holder(name):  # a single other value of its identity is another person's
+                single = exp.Literal.string(_ONE_VALUE)
+                tests.append(unless(exp.RegexpLike(this=build.text(name), expression=single)))
+            conditions[name] = exp.and_(*tests)
+        counts = build.counts(self.data, list(conditions.values()), values)
+        return [name for name, count in zip(conditions, counts, strict=True) if count]
+
     def unreadable(self, atlas: Atlas) -> dict[str, str]:
         """The tables that cannot be read at all, and why."""
         found = {}
@@ -131,17 +154,26 @@ class Searcher:
         build = Builder(atlas, atlas.tables[lookup.table])
         tree = sqlglot.parse_one(lookup.expression, dialect=atlas.dialect)
         value = build.text(tree.name) if isinstance(tree, exp.Column) else as_text(tree)
-        others = build.select(value).where(unless(build.given()))
-        if lookup.anchored:
-            anchor = Builder(atlas, atlas.tables[atlas.anchor[0]], build.parameters)
-            mine = anchor.holds(atlas.anchor[1], atlas.subject)
-            others = anchor.select(anchor.text(lookup.anchored)).where(unless(mine))
         own = build.select(value).where(build.given())
         if lookup.identity == atlas.subject and atlas.address:
             return self._former_addresses(build, own, values)
+        others = _others(build, lookup, value)
         found = build.run(self.data, own.except_(others), values)
+        found = [row for row in found if not self._is_shared(atlas, lookup, value, row[0], values)]
         found += self._derived(build, tree, values)
         return [text for (text,) in found if text and text.strip()]
+
+    def _is_shared(
+        self, atlas: Atlas, lookup: Lookup, value: exp.Expr, text: str | None, values: Identifiers
+    ) -> bool:
+        """Whether others have this address or phone number too, in another spelling."""
+        if not (text and is_loose(text)):
+            return False
+        build = Builder(atlas, atlas.tables[lookup.table])
+        others = _others(build, lookup, value)
+        same = exp.RegexpLike(this=others.selects[0].copy(), expression=build.parameter(RESPELLED))
+        self.censor.hide([text])
+        return bool(build.run(self.data, others.where(same).limit(1), values | {RESPELLED: [text]}))
 
     def _derived(self, build: Builder, tree: exp.Expr, values: Identifiers) -> list[Row]:
         """The expression on known values that no row has now, such as a former address's hash."""
@@ -162,15 +194,24 @@ class Searcher:
         for (text,) in build.run(self.data, own.distinct(), values):
             anchor = Builder(atlas, atlas.tables[atlas.anchor[0]])
             taken = [anchor.holds(atlas.anchor[1], atlas.subject)]
-            if "@" in (text or "") and anchor.counts(self.data, taken, {atlas.subject: [text]}) == [
-                0
-            ]:
+            given = {atlas.subject: [text]}
+            if is_loose(text or "") and not any(anchor.counts(self.data, taken, given)):
                 free.append(text)
         return free
 
 
 def rows(count: int) -> str:
     return f"{count:,} row{'' if count == 1 else 's'}"
+
+
+def _others(build: Builder, lookup: Lookup, value: exp.Expr) -> exp.Select:
+    """The values that other people have."""
+    if not lookup.anchored:
+        return build.select(value.copy()).where(unless(build.given()))
+    atlas = build.atlas
+    anchor = Builder(atlas, atlas.tables[atlas.anchor[0]], build.parameters)
+    mine = anchor.holds(atlas.anchor[1], atlas.subject)
+    return anchor.select(anchor.text(lookup.anchored)).where(unless(mine))
 
 
 def _inputs(atlas: Atlas, lookup: Lookup, values: Identifiers) -> list[list[str] | None]:

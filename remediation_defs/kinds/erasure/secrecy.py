@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from remediation_defs.kinds.erasure.subject import within
+from remediation_defs.kinds.erasure.subject import near
 from remediation_defs.model.errors import Failure, RemediationError
 from resources.sandbox.interface import SqlError, TimeLimit
 
@@ -36,7 +36,7 @@ class Censor:
         likely = [
             s for s in self._secrets if not (s.isascii() and s.isalnum()) or s.lower() in words
         ]
-        return re.sub(within(likely), rf"\1\3{_HIDDEN}\2\4", text) if likely else text
+        return re.sub(near(likely), rf"\1{_HIDDEN}\2", text) if likely else text
 
     def theirs(self, message: str) -> str:
         """For a database's or dbt's message, which may quote any part of any row.

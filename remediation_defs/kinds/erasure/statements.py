@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.kinds.erasure.atlas import Atlas, Holder, Table, is_plain_text
-from remediation_defs.kinds.erasure.queries import IN_TEXT, Builder, call, column, unless
+from remediation_defs.kinds.erasure.queries import Builder, column, unless
 from remediation_defs.kinds.erasure.script import Script, Statement, Transaction
 from remediation_defs.kinds.erasure.subject import ERASED, REPLACEMENT
 
@@ -77,11 +77,7 @@ def _masks(atlas: Atlas, table: Table) -> Iterator[Statement]:
         yield _clear(Builder(atlas, table), holder)
     for name in table.texts:
         build = Builder(atlas, table)
-        value = build.text(name)
-        # Twice, since a match takes the character after it, which the next may need before it.
-        for _ in range(2):
-            constants = map(exp.Literal.string, (REPLACEMENT, "g"))
-            value = call("REGEXP_REPLACE", value, build.parameter(IN_TEXT), *constants)
+        value = build.masked(name)
         if not is_plain_text(kind := table.columns[name]):
             value = exp.Cast(this=value, to=exp.DataType(this=exp.DType.USERDEFINED, kind=kind))
         yield _update(build, name, value, _of_others(build, build.contains(name)))
