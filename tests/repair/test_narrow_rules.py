@@ -12,16 +12,24 @@ TABLE = Relation("shop", "raw", "t")
 
 
 @pytest.mark.parametrize(
-    "using",
-    ["a::int", '("a"::numeric(12, 2))', 'CAST("a" AS double precision)', "a::time with time zone"],
+    ("using", "new_type"),
+    [
+        ("a::int", "integer"),
+        ('("a"::numeric(12, 2))', "numeric(12,2)"),
+        ("a::numeric", "numeric(12,2)"),
+        ('CAST("a" AS double precision)', "double precision"),
+        ("a::time with time zone", "time with time zone"),
+    ],
 )
-def test_a_cast_of_the_column_is_plain(using):
-    assert is_plain_cast(using, "a")
+def test_a_cast_of_the_column_is_plain(using, new_type):
+    assert is_plain_cast(using, "a", new_type, "postgres")
 
 
-@pytest.mark.parametrize("using", ["other::int", "a::int is null", "cast(a as int) in (1)"])
+@pytest.mark.parametrize(
+    "using", ["other::int", "a::int is null", "cast(a as int) in (1)", "a::float"]
+)
 def test_anything_more_is_not_a_plain_cast(using):
-    assert not is_plain_cast(using, "a")
+    assert not is_plain_cast(using, "a", "integer", "postgres")
 
 
 def test_a_column_may_take_the_type_it_is_named_after():

@@ -10,6 +10,7 @@ from remediation_defs.kinds.schema_change.dbt.paperwork.constraints import (
 )
 from remediation_defs.kinds.schema_change.dbt.paperwork.draft import Draft, Paperwork, Pen
 from remediation_defs.kinds.schema_change.dbt.paperwork.entries import find_entry, yaml_home
+from remediation_defs.kinds.schema_change.dbt.paperwork.meta import guard_meta
 from remediation_defs.kinds.schema_change.dbt.paperwork.seeds import follow_seed
 from remediation_defs.kinds.schema_change.dbt.paperwork.semantics import follow_semantics
 from remediation_defs.kinds.schema_change.dbt.paperwork.settings import Settings
@@ -30,6 +31,7 @@ def paperwork(
     follow_foreign_keys(draft)
     follow_unit_tests(draft)
     follow_semantics(draft)
+    guard_meta(draft)
     return draft.finish()
 
 

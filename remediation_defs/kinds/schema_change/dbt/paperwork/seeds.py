@@ -1,6 +1,10 @@
 """A shifted seed's CSV file and its `column_types`."""
 
 import re
+from functools import partial
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import DialectType
 
 from remediation_defs.kinds.schema_change.dbt.edits import Edit
 from remediation_defs.kinds.schema_change.dbt.paperwork.columns import in_case_of
@@ -24,7 +28,8 @@ def follow_seed(pen: Pen, settings: Settings) -> None:
     if text is None:
         pen.stuck(Reason.NO_SAFE_EDIT, "The seed's file is not committed as UTF-8 text.")
         return
-    if not all(is_plain_cast(using, column) for column, using in pen.shift.using.items()):
+    shift, dialect = pen.shift, pen.names.dialect
+    if not all(is_plain_cast(u, c, shift.retyped[c], dialect) for c, u in shift.using.items()):
         pen.stuck(Reason.NO_SAFE_EDIT, "A USING expression cannot convert the values of a file.")
     if spans := csv_spans(pen.names, text, _delimiter(seed)):
         # One edit, not one for each of a large file's rows.
@@ -36,11 +41,18 @@ def follow_seed(pen: Pen, settings: Settings) -> None:
         pen.stuck(Reason.NO_SAFE_EDIT, "The new name needs quotes, but `quote_columns` is off.")
 
 
-def is_plain_cast(using: str, column: str) -> bool:
-    """Whether it casts this very column and does nothing else."""
+def is_plain_cast(using: str, column: str, new_type: str, dialect: DialectType) -> bool:
+    """Whether it casts this very column, straight to its new type, and does nothing else."""
     name = rf'"?{re.escape(column)}"?'
-    cast = rf"{name}\s*::\s*{_TYPE}|cast\s*\(\s*{name}\s+as\s+{_TYPE}\s*\)"
-    return bool(re.fullmatch(rf"{cast}|\(\s*(?:{cast})\s*\)", using.strip(), re.IGNORECASE))
+    cast = rf"{name}\s*::\s*({_TYPE})|cast\s*\(\s*{name}\s+as\s+({_TYPE})\s*\)"
+    match = re.fullmatch(rf"{cast}|\(\s*(?:{cast})\s*\)", using.strip(), re.IGNORECASE)
+    if not match:
+        return False
+    build = partial(exp.DataType.build, dialect=dialect, udt=True)
+    written, wanted = build(next(filter(None, match.groups()))), build(new_type)
+    # PostgreSQL's bare `numeric` or `varchar` loses nothing on the way to a sized one.
+    unsized = not written.expressions and written.this == wanted.this != exp.DType.USERDEFINED
+    return written == wanted or unsized
 
 
 def _delimiter(seed: Node) -> str:
