@@ -18,6 +18,9 @@ SELECT n AS id, (n * 11)::text AS code, n * 3 AS grams FROM generate_series(1, 2
 CREATE SCHEMA reports;
 CREATE VIEW reports.weights AS SELECT id, grams FROM raw.parcels;
 CREATE VIEW reports.heavy AS SELECT id, grams FROM reports.weights WHERE grams > 30;
+CREATE TABLE raw.depots AS SELECT n AS id, n * 2 AS bays FROM generate_series(1, 5) n;
+CREATE FUNCTION raw.all_bays() RETURNS bigint LANGUAGE plpgsql
+AS 'BEGIN RETURN (SELECT sum(bays) FROM raw.depots); END';
 """
 VISITS, PARCELS = "{{ source('raw', 'Visits') }}", "{{ source('raw', 'parcels') }}"
 NEWER = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
@@ -47,6 +50,7 @@ sources:
     "models/parcel_log.sql": "{{ config(materialized='incremental', unique_key='code') }}\n"
     f"select id, code from {PARCELS} {NEWER}\n",
     "models/parcel_weights.sql": f"select id, grams from {PARCELS}\n",
+    "models/capacity.sql": "select raw.all_bays() as total\n",
 }
 
 
@@ -130,6 +134,12 @@ def test_a_retype_under_a_view_on_a_view_applies_and_rolls_back(project):
     changed.run(*(sql for step in reversed(plan.steps) for sql in step.rollback))
     for schema in ("raw", "reports", "analytics"):
         assert changed.tables(schema) == project.tables(schema)
+
+
+def test_a_model_that_reads_the_column_through_a_stored_function_is_held(project):
+    findings = by_name(project.plan("rename", "raw.depots.bays", "docks"))
+    reasons = {name: finding.reason for name, finding in findings.items()}
+    assert reasons == {"raw.all_bays()": "warehouse_view", "capacity": "upstream_held"}
 
 
 def test_a_detected_drop_is_not_taken_for_the_surviving_twin(project):

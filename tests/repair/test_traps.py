@@ -8,7 +8,13 @@ from tests.repair.harness import HERE, Estate, bag, bundle, summary
 pytestmark = pytest.mark.slow
 
 RENAME = "rename raw.trips.rider_id passenger_id"
-VIEW = "create view raw.recent_trips as select trip_id, rider_id from raw.trips where trip_id > 2"
+STORED = """
+create view raw.recent_trips as select trip_id, rider_id from raw.trips where trip_id > 2;
+create macro raw.riders_seen() as table select distinct rider_id from raw.trips;
+create macro raw.cities_seen() as table select distinct city from raw.trips;
+create table main.under_a_view as select trip_id, rider_id, promo from raw.trips;
+create view raw.over_a_model as select rider_id, promo from main.under_a_view;
+"""
 SCENARIOS = {
     "contain": (RENAME, "contain", "rename rider_id to passenger_id"),
     "propagate": (RENAME, "propagate", "rename rider_id to passenger_id"),
@@ -19,7 +25,7 @@ SCENARIOS = {
 
 @pytest.fixture(scope="module")
 def estate(tmp_path_factory):
-    return Estate.create(tmp_path_factory.mktemp("traps"), bundle("traps.txt"), VIEW)
+    return Estate.create(tmp_path_factory.mktemp("traps"), bundle("traps.txt"), STORED)
 
 
 @pytest.fixture(scope="module")

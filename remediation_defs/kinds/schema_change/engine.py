@@ -1,6 +1,7 @@
 """One schema change, worked out on a workbench: first the candidates, then their proof."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry, Limits
@@ -114,7 +115,7 @@ class Engine:
         problems = {k: e.hold for k, e in draft.entries.items() if e.hold and k not in answered}
         entries = dict(draft.entries)
         while not problems:
-            _, setbacks = check_draft(bench, self.walk, Draft(entries, draft.limits), files)
+            _, setbacks = check_draft(bench, self.walk, replace(draft, entries=entries), files)
             excused = {key: hold for key, hold in setbacks.items() if key in answered}
             if not excused:
                 problems = setbacks
@@ -153,7 +154,7 @@ class Engine:
             f"dbt code was built for one target and its vars: {', '.join(targets)}. Other Jinja "
             "branches were rendered and bound, but not run.",
             "A table whose name is wholly computed while dbt runs is not seen as read.",
-            "Warehouse views over dbt's own models, and warehouse functions, were not checked.",
+            "Functions stored in the warehouse were judged by the names in them, and not run.",
         )
 
     def _notes(self) -> tuple[str, ...]:

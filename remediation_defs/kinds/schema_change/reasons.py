@@ -72,7 +72,7 @@ NEXT_STEPS = {
     Reason.UNRENDERED_BRANCH: "Edit that branch yourself, or plan with vars that render it.",
     Reason.UNCALLED_MACRO: "Edit the macro yourself if an operation still runs it.",
     Reason.DISABLED_NODE: "Edit it yourself, or plan with a target or vars that enable it.",
-    Reason.WAREHOUSE_VIEW: "Redefine the view together with the change, then plan again.",
+    Reason.WAREHOUSE_VIEW: "Redefine it together with the change, then plan again.",
     Reason.UNREADABLE_SQL: "Edit it yourself, or simplify the SQL and plan again.",
     Reason.NO_SAFE_EDIT: "Edit it yourself, commit, then plan again to have the edit proved.",
     Reason.SHARED_DEFINITION: "Give it a definition of its own, then plan again.",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from remediation_defs.kinds.schema_change.dbt import jinja
+from remediation_defs.kinds.schema_change.dbt.guards import guarded_reads
 from remediation_defs.kinds.schema_change.dbt.template import CODE, Cut, Template
 from remediation_defs.kinds.schema_change.dbt.trace import Occurrence, Shown, Trace
 from remediation_defs.kinds.schema_change.reasons import Reason
@@ -94,6 +95,8 @@ def _bases(trace: Trace, flows: bool, cast: bool, own: Mapping[str, str]) -> Ite
         )
         if cuts:
             yield Candidate(Reason.READ_ALIASED, cuts | removals)
+    if cuts := guarded_reads(trace, cast=cast):
+        yield Candidate(Reason.READ_ALIASED, cuts | removals)
 
 
 def _located(trace: Trace, rewrites: Callable[[Shown], list[Rewrite]]) -> Cuts | None:

@@ -15,8 +15,10 @@ _VAR = re.compile(r"""\bvar\s*\(\s*\\?["']([^"'\\]+)""")
 
 
 def hooks_of(node: Node) -> list[str]:
+    """The statements that run around the node's own."""
     hooks = (*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ()))
-    return [hook["sql"] for hook in hooks]
+    header = (node.config.get("sql_header") or "").strip()
+    return [hook["sql"] for hook in hooks] + [header] * bool(header)
 
 
 def arguments_of(node: Node) -> Mapping[str, Any]:

@@ -1,55 +1,63 @@
 """The last resort: a new model that shows a changed table as it is today.
 
-It serves code that cannot be edited with proof: Python models, snapshots written in YAML, and
-macros that make the table's column names into SQL or data.
+It serves code that cannot be edited with proof: Python models, snapshots written in YAML, tests
+that take one column name for two tables, and macros that make column names into SQL or data.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import yaml
 
+from remediation_defs.kinds.schema_change.dbt.code import arguments_of
 from remediation_defs.kinds.schema_change.dbt.edits import Edit, ReadFile
-from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member, Unit
+from remediation_defs.kinds.schema_change.dbt.graph import Graph, Unit
+from remediation_defs.kinds.schema_change.dbt.jinja import body_start
+from remediation_defs.kinds.schema_change.dbt.mentions import call_to
 from remediation_defs.kinds.schema_change.dbt.paperwork.entries import find_entry
 from remediation_defs.kinds.schema_change.dbt.paperwork.scalars import Span, rewrite
+from remediation_defs.kinds.schema_change.dbt.template import CODE, Cut, Key, Template
 from remediation_defs.kinds.schema_change.shift import Shift
+from remediation_defs.kinds.schema_change.sql.binding import Binding
 from remediation_defs.kinds.schema_change.sql.rewrite import restoring_items
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node
 
 SUFFIX = "__compat"
+_RELABEL = """replace("'" ~ ref('{}') ~ "'", "'" ~ {} ~ "'")"""
+_Splicer = Callable[[Sequence[Span]], Iterable[Edit] | None]
 
 
 def through_compatibility_model(
-    graph: Graph, member: Member, read: ReadFile, shifts: Mapping[Relation, Shift]
+    graph: Graph, template: Template, shifts: Mapping[Relation, Shift], today: Binding | None
 ) -> tuple[Edit, ...] | None:
-    """None unless each read of a changed table is a plain `ref()` or `source()` in its file."""
+    """None unless each read of a changed table is a plain `ref()` or `source()` of its own."""
+    member, read = template.member, template.read
     unit, node = member.unit, member.node
     _, *others = texts = unit.code.texts(node)
+    others.append(str(arguments_of(node).get("model", "")))
     elsewhere = {n.relation for text in others for _, n in unit.calls(text) if n.relation}
     if member.installed or any(shift.dropped for shift in shifts.values()):
         return None
     if shifts.keys() & {*graph.mentions("\n".join(texts)), *map(graph.key, elsewhere)}:
         return None
-    in_yaml = not node.path.endswith((".sql", ".py"))
-    entry = find_entry(unit.project, read, node) if in_yaml else None
-    item = entry.main.get("relation") if entry else None
-    text = item.text if item else "" if in_yaml else read(node.path) or ""
-    spans, edits, covered = [], set[Edit](), set[Relation]()
-    for call, target in unit.calls(text):
-        if target.relation and (key := graph.key(target.relation)) in shifts:
-            covered.add(key)
-            name = _name(unit, target)
-            quote = '"' if '"' in call[0] else "'"
-            spans.append(
-                Span(call.start(), call.end(), f"{call[1] or ''}ref({quote}{name}{quote})")
-            )
-            edits.add(_model(read, name, target, shifts[key], graph.dialect))
-    if covered != shifts.keys():
+    edits, targets = set[Edit](), dict[Relation, Node]()
+    for text, splice in _texts(template):
+        spans = []
+        for call, target in unit.calls(text):
+            if target.relation and (key := graph.key(target.relation)) in shifts:
+                targets[key] = target
+                name, quote = _name(unit, target), '"' if '"' in call[0] else "'"
+                spans.append(Span(*call.span(), f"{call[1] or ''}ref({quote}{name}{quote})"))
+                edits.add(_model(read, name, target, shifts[key], graph.dialect))
+        spliced = splice(spans) if spans else ()
+        if spliced is None:
+            return None
+        edits.update(spliced)
+    if targets.keys() != shifts.keys():
         return None
-    edits.update(
-        rewrite(item, spans) if item else (Edit(node.path, s.start, s.end, s.text) for s in spans)
-    )
+    if today and member.built:
+        edits.update(_labels_kept(template, today, targets))
     return tuple(sorted(edits))
 
 
@@ -57,6 +65,48 @@ def added_models(unit: Unit, patched: Mapping[str, Node]) -> Iterator[str]:
     for unique_id in patched.keys() - unit.project.nodes.keys():
         if unique_id.startswith("model."):
             yield unique_id
+
+
+def _texts(template: Template) -> Iterator[tuple[str, _Splicer]]:
+    """The texts in which the node names what it reads, each with the way to edit it."""
+    member, read = template.member, template.read
+    node = member.node
+    if member.generic:
+        for key, text in template.pieces.items():
+            if key[0] == "argument":
+                yield text, partial(_in_piece, template, key)
+    elif node.path.endswith((".sql", ".py")):
+        yield read(node.path) or "", lambda spans: [Edit(node.path, *s) for s in spans]
+    elif (entry := find_entry(member.unit.project, read, node)) and (
+        item := entry.main.get("relation")
+    ):
+        yield item.text, partial(rewrite, item)
+
+
+def _in_piece(template: Template, key: Key, spans: Sequence[Span]) -> list[Edit] | None:
+    return template.file_edits([Cut(key, *span) for span in spans])
+
+
+def _labels_kept(
+    template: Template, today: Binding, targets: Mapping[Relation, Node]
+) -> list[Edit]:
+    """`union_relations` stores each table's name in a column, which must go on saying that name."""
+    labelled = {
+        read.key: targets[read.key]
+        for read in today.reads
+        if read.key in targets and f"'{today.text[slice(*read.span)]}'" in today.text
+    }
+    if not labelled:
+        return []
+    filters = " | ".join(
+        _RELABEL.format(_name(template.member.unit, node), call_to(node))
+        for _, node in sorted(labelled.items())
+    )
+    code = template.pieces[CODE]
+    start, end = body_start(code), len(code.rstrip())
+    opening = f"{{# Rows keep the table's own name as their label. #}}\n{{% filter {filters} %}}\n"
+    cuts = [Cut(CODE, start, start, opening), Cut(CODE, end, end, "\n{% endfilter %}")]
+    return template.file_edits(cuts) or []
 
 
 def _name(unit: Unit, target: Node) -> str:
@@ -71,15 +121,10 @@ def _name(unit: Unit, target: Node) -> str:
 def _model(read: ReadFile, name: str, target: Node, shift: Shift, dialect: str) -> Edit:
     settings = yaml.safe_load(read("dbt_project.yml") or "") or {}
     folder = str((settings.get("model-paths") or ["models"])[0]).strip("/").removeprefix("./")
-    if target.resource_type == "source":
-        call = f"source('{target.details['source_name']}', '{target.name}')"
-    else:
-        version = target.details.get("version")
-        call = f"ref('{target.name}'{f', v={version!r}' if version else ''})"
     items = ",\n".join(f"    {item}" for item in restoring_items(shift, dialect, cast=True))
     text = (
         "{{ config(materialized='view') }}\n\n"
         f"-- {target.name} with its earlier columns, for readers that still expect them.\n"
-        f"select\n{items}\nfrom {{{{ {call} }}}}\n"
+        f"select\n{items}\nfrom {{{{ {call_to(target)} }}}}\n"
     )
     return Edit(f"{folder}/{name}.sql", 0, 0, text)

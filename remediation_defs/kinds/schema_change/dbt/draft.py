@@ -53,6 +53,7 @@ class Limits:
 class Draft:
     entries: dict[str, Entry]  # upstreams first
     limits: Limits
+    views: Mapping[Relation, str] = field(default_factory=dict)  # the warehouse's that break
 
     def shifts(self, graph: Graph, roots: Mapping[Relation, Shift]) -> dict[Relation, Shift]:
         """Every relation that looks different afterwards."""

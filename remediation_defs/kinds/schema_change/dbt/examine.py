@@ -55,7 +55,10 @@ class Examination:
 
     def decide(self) -> Entry:
         member = self._member
-        entry = self._python() if member.node.language == "python" else self._own_code()
+        if member.kind == "seed":
+            entry = Entry(Reason.NOT_USED, shift=self._own, examined=True)
+        else:
+            entry = self._python() if member.node.language == "python" else self._own_code()
         if entry.hold and entry.reason not in _FINAL:
             entry = self._last_resort(entry)
         if not entry.hold and member.built:
@@ -202,9 +205,10 @@ class Examination:
 
     def _last_resort(self, held: Entry) -> Entry:
         reason, member = Reason.COMPATIBILITY_MODEL, self._member
-        possible = member.built and not self._own and reason not in self._failed
+        possible = (member.built or member.generic) and not self._own and reason not in self._failed
+        today = self.judge.binding if self.judge else None
         edits = possible and through_compatibility_model(
-            self._bench.graph, member, self._read, self._inputs
+            self._bench.graph, Template(member, self._read), self._inputs, today
         )
         if edits:
             return Entry(reason, edits=edits, examined=True)

@@ -21,7 +21,7 @@ def findings_of(bench: Workbench, draft: Draft) -> tuple[Finding, ...]:
         # A changed source is a consumer only as far as its own YAML goes.
         if members[key].kind != "source" or entry.edits or entry.hold:
             found.append(_finding(bench, members[key], entry))
-    return (*view_findings(bench.views), *found, *idle_code(bench, draft))
+    return (*view_findings(draft.views), *found, *idle_code(bench, draft))
 
 
 def patches_of(bench: Workbench, draft: Draft) -> tuple[FilePatch, ...]:

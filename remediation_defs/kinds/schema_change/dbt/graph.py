@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from remediation_defs.kinds.schema_change.dbt.code import Code
+from remediation_defs.kinds.schema_change.dbt.code import Code, hooks_of
 from remediation_defs.kinds.schema_change.dbt.mentions import Calls, Mentions, search_path_of
 from remediation_defs.kinds.schema_change.sql.names import fold, fold_relation
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Project
 
 _BUILT = ("seed", "model", "snapshot")
+_WRITTEN = ("model", "snapshot", "test", "analysis", "operation")
 _STATEFUL = ("incremental", "snapshot")
 
 
@@ -42,6 +43,10 @@ class Member:
     @property
     def built(self) -> bool:
         return self.kind in _BUILT
+
+    @property
+    def has_code(self) -> bool:
+        return self.kind in _WRITTEN or (self.kind == "seed" and bool(hooks_of(self.node)))
 
     @property
     def stateful(self) -> bool:
@@ -144,7 +149,7 @@ class Graph:
 
     def _reads(self, member: Member) -> frozenset[Relation]:
         found = self._declared(member)
-        if member.node.code:
+        if member.node.code or member.has_code:
             texts = member.unit.code.texts(member.node)
             # Together, because a macro may assemble a name from its caller's strings.
             found |= self.mentions("\n".join(texts))

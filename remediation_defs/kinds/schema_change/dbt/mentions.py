@@ -12,6 +12,8 @@ CALL = re.compile(
     r"""(?<![\w.])(dbt\.)?(ref|source)\s*\(\s*["']([^"']+)["']\s*(?:,\s*["']([^"']+)["']\s*)?"""
     r"""(?:,\s*(?:v|version)\s*=\s*["']?([\w.]+)["']?\s*)?\)"""
 )
+CALLED = "()"  # ends the name of a function, where one stands among tables
+_CALLS = re.compile(r"""([\w$]+)"?\s*\(""")
 _QUALIFIED = re.compile(r"""(?=(?:(?<![\w$])([\w$]+)|\}\})["`]?\.["`]?([\w$]*)(\{\{|["']\s*~)?)""")
 _AFTER_DOT = re.compile(r"""\.["`]?([\w$]*)(\{\{|["']\s*~)?""")
 _BARE = re.compile(
@@ -37,6 +39,14 @@ def search_path_of(project: Project) -> tuple[str, ...]:
     return tuple(name.strip(' "') for name in str(path).split(","))
 
 
+def call_to(node: Node) -> str:
+    """The `source()` or `ref()` call that names a node."""
+    if node.resource_type == "source":
+        return f"source('{node.details['source_name']}', '{node.name}')"
+    version = node.details.get("version")
+    return f"ref('{node.name}'{f', v={version!r}' if version else ''})"
+
+
 class Mentions:
     """Errs towards finding too much: binding the rendered SQL settles it."""
 
@@ -47,13 +57,14 @@ class Mentions:
         for relation in relations:
             self._by_name[relation.name.lower()].append(relation)
             self._by_schema[relation.schema.lower()].append(relation)
+        self._has_functions = any(name.endswith(CALLED) for name in self._by_name)
         self._found: dict[str, frozenset[Relation]] = {}
 
     def __call__(self, text: str) -> frozenset[Relation]:
         if text not in self._found:
             plain = re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text))).lower()
             found = (*self._qualified(plain), *self._bare(plain), *self._assembled(plain))
-            self._found[text] = frozenset(found)
+            self._found[text] = frozenset((*found, *self._called(plain)))
         return self._found[text]
 
     def _qualified(self, text: str) -> Iterator[Relation]:
@@ -76,6 +87,10 @@ class Mentions:
             reachable = [r for r in self._by_name[name] if r.schema.lower() in self._searched]
             if reachable and name not in _CTE.findall(text):
                 yield from reachable
+
+    def _called(self, text: str) -> Iterator[Relation]:
+        for name in set(_CALLS.findall(text)) if self._has_functions else ():
+            yield from self._by_name.get(name + CALLED, ())
 
     def _assembled(self, text: str) -> Iterator[Relation]:
         if _BUILDS_NAMES.search(text):

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.dbt.builds import PATCHED
-from remediation_defs.kinds.schema_change.dbt.code import arguments_of
+from remediation_defs.kinds.schema_change.dbt.code import arguments_of, strings_in
+from remediation_defs.kinds.schema_change.dbt.compatibility import added_models
 from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry
 from remediation_defs.kinds.schema_change.dbt.edits import Hold
 from remediation_defs.kinds.schema_change.dbt.graph import Member, Unit
+from remediation_defs.kinds.schema_change.dbt.mentions import CALL
 from remediation_defs.kinds.schema_change.dbt.runner import brief
 from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
 from remediation_defs.kinds.schema_change.reasons import Reason
@@ -41,7 +43,7 @@ class Suite:
         self._held = {
             m.relation for m, e in built.items() if e.hold and m.relation not in bench.roots
         }
-        self._held |= bench.views.keys()
+        self._held |= draft.views.keys()
         # Each patched test that the change can reach, with the test that it was.
         self._tests = {unit: list(self._reached(unit)) for unit in patched}
 
@@ -124,7 +126,7 @@ class Suite:
         replaced: dict[str, list[Member]] = {}
         for unique_id in unit.project.nodes.keys() - now.keys():
             if member := graph.member(unit, unique_id):
-                replaced.setdefault(self._likeness(member.node), []).append(member)
+                replaced.setdefault(self._likeness(unit, member.node), []).append(member)
         added = sorted(now.keys() - unit.project.nodes.keys())
         kept = [
             m
@@ -135,7 +137,7 @@ class Suite:
             node, original = now[unique_id], graph.member(unit, unique_id)
             if node.resource_type not in _TESTS:
                 continue
-            if original is None and (alike := replaced.get(self._likeness(node))):
+            if original is None and (alike := replaced.get(self._likeness(unit, node))):
                 original = min(alike, key=lambda member: member.key)
                 alike.remove(original)
             reads = graph.reads[original.key] if original else self._parents(unit, node)
@@ -145,14 +147,19 @@ class Suite:
             if not watched.isdisjoint(reads) and self._held.isdisjoint(reads):
                 yield node, original
 
-    def _likeness(self, test: Node) -> str:
+    def _likeness(self, unit: Unit, test: Node) -> str:
         """A generic test's ID changes with its arguments. This does not, over a rename."""
         kind = test.details.get("test_metadata", {}).get("name")
+        nodes = self._patched[unit].project.nodes
+        added = set(added_models(unit, nodes)).intersection(test.parents)
+        parents = {*test.parents, *(p for model in added for p in nodes[model].parents)} - added
+        arguments = {path: CALL.sub("", text) for path, text in strings_in(arguments_of(test))}
         facts = [
             test.path,
             kind,
-            sorted(test.parents),
-            arguments_of(test),
+            sorted(parents),
+            test.details.get("attached_node"),
+            sorted(map(repr, arguments.items())),
             test.config.get("where"),
         ]
         return self._names.sub("", json.dumps(facts, sort_keys=True, default=str))

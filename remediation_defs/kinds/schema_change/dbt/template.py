@@ -157,6 +157,8 @@ class Template:
                 value, offsets = jinja.string_value(file, literal)
                 if text in (value, value.removesuffix("\n")):
                     yield _in_file(node.path, file, offsets, file[literal[0]])
+        if "set_sql_header" in file:
+            yield from self._verbatim(node.path, text)
         if self.reads_change(text) or self.member.unit.code.only_hook(node, text):
             for path in filter(None, (node.yaml_path, _PROJECT_FILE)):
                 for written in (text, f"{text}\n"):  # dbt drops a block scalar's last newline

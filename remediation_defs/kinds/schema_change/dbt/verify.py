@@ -33,7 +33,7 @@ def verify_draft(bench: Workbench, walk: Walk, draft: Draft) -> Draft:
             entries = {
                 key: replace(entry, name=names.get(key, "")) for key, entry in checked.items()
             }
-            return Draft(entries, draft.limits)
+            return replace(draft, entries=entries)
         rounds += 1
         for key, hold in setbacks.items():
             _rule_out(bench, walk, draft, key, hold, final=rounds > _PATIENCE)

@@ -1,5 +1,6 @@
-"""Views that live in the warehouse and in no repository. We cannot patch them, so we hold them."""
+"""Views and functions that live in the warehouse and in no repository, so we can only hold them."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from sqlglot import Dialect
 from sqlglot.tokenizer_core import TokenType
 
 from remediation_defs.kinds.schema_change.dbt.graph import Graph
+from remediation_defs.kinds.schema_change.dbt.mentions import CALLED
 from remediation_defs.kinds.schema_change.reasons import NEXT_STEPS, Reason
 from remediation_defs.kinds.schema_change.sql.bind import bind
 from remediation_defs.kinds.schema_change.sql.names import word_pattern
@@ -17,54 +19,90 @@ from remediation_defs.model.relation import Relation
 from resources.sandbox.interface import Warehouse
 
 _LISTINGS = {
-    "duckdb": "select database_name, schema_name, view_name, sql from duckdb_views",
-    "postgres": "select current_database(), schemaname, viewname, definition from pg_views "
-    "where schemaname not in ('pg_catalog', 'information_schema')",
+    "duckdb": f"""
+        select database_name, schema_name, view_name, sql from duckdb_views
+        union all
+        select database_name, schema_name, function_name || '{CALLED}',
+            string_agg(macro_definition, '; ' order by macro_definition)
+        from duckdb_functions() where not internal and macro_definition is not null group by all
+    """,
+    "postgres": f"""
+        select current_database(), schemaname, viewname::text, definition from pg_views
+        where schemaname not in ('pg_catalog', 'information_schema')
+        union all
+        select current_database(), nspname, proname || '{CALLED}',
+            string_agg(pg_get_functiondef(p.oid), '; ' order by p.oid)
+        from pg_proc p join pg_namespace n on n.oid = pronamespace
+            join pg_language l on l.oid = prolang
+        where nspname not in ('pg_catalog', 'information_schema')
+            and prokind <> 'a' and lanname not in ('c', 'internal')
+        group by nspname, proname
+    """,
 }
+_STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
+_DEFINES = re.compile(
+    r"\bcreate\s+(?:or\s+replace\s+)?(?:macro|function)\s+(?:if\s+not\s+exists\s+)?"
+    r'(?:(?:\{\{.*?\}\}|[\w"])+\.)*"?(\w+)',
+    re.IGNORECASE,
+)
+
+
+def stored_code(warehouse: Warehouse, dialect: str) -> dict[Relation, str]:
+    """Every view's and function's definition. A function's name ends in `CALLED`."""
+    return {Relation(*names): sql for *names, sql in warehouse.query(_LISTINGS[dialect])}
 
 
 def views_over(
-    warehouse: Warehouse, graph: Graph, roots: Collection[Relation]
+    stored: Mapping[Relation, str], graph: Graph, roots: Collection[Relation]
 ) -> dict[Relation, str]:
-    """The queries of the views that may read these relations, each after those it reads."""
-    rows = warehouse.query(_LISTINGS[graph.dialect])
-    views = {graph.key(Relation(*names)): sql for *names, sql in rows}
-    views = {
-        key: sql
-        for key, sql in sorted(views.items())
-        if not graph.builder(key) and key not in roots
-    }
-    found, names = dict[Relation, str](), {root.name for root in roots}
-    while new := [
-        key for key in views if key not in found and word_pattern(names).search(views[key])
-    ]:
-        found |= {key: _query(views[key], graph.dialect) for key in new}
-        names |= {key.name for key in new}
-    return found
+    """Those that may read these relations or a model downstream, each after those it reads."""
+    keyed = sorted((graph.key(relation), sql) for relation, sql in stored.items())
+    views = {key: sql for key, sql in keyed if not graph.builder(key) and key not in roots}
+    if any(map(_is_function, views)):
+        own = _functions_defined(graph)
+        views = {key: sql for key, sql in views.items() if key.name.lower() not in own}
+    found = dict[Relation, str]()
+    while views.keys() - found.keys():
+        members = (graph.members[key] for key in graph.cone([*roots, *found]))
+        reached = {*roots, *found, *(m.relation for m in members if m.relation)}
+        named = word_pattern(map(_word, reached))
+        new = [key for key in views if key not in found and named.search(views[key])]
+        if not new:
+            break
+        found |= {key: _query(key, views[key], graph.dialect) for key in new}
+    # On PostgreSQL the producer's script re-creates views and reports functions.
+    return _read_by_dbt(found, graph) if graph.dialect == "postgres" else found
 
 
 def broken_views(
     views: Mapping[Relation, str], schemas: Schemas, *, lossy: bool
 ) -> dict[Relation, str]:
     """Those that the change breaks or alters, and how."""
+    for_views = schemas
     if schemas.dialect == "postgres":  # whose views follow a rename by themselves
         kept = {key: replace(s, renamed={}, moved_to="") for key, s in schemas.shifts.items()}
-        schemas = replace(schemas, shifts=kept)
+        for_views = replace(schemas, shifts=kept)
     broken: dict[Relation, str] = {}
-    for _ in views:
-        for key, query in views.items():
-            own = replace(
-                schemas, database=key.database, search_path=(key.schema, *schemas.search_path)
+    while True:
+        known = len(broken)
+        for key in [key for key in views if key not in broken]:
+            path = (key.schema, *schemas.search_path)
+            own = replace(for_views, database=key.database, search_path=path)
+            problem = _calls_held(views[key], broken) or (
+                _function_problem(views[key], schemas, broken)
+                if _is_function(key)
+                else _view_problem(views[key], own, broken, lossy)
             )
-            if key not in broken and (problem := _problem(query, own, broken, lossy)):
-                broken[key] = problem
-    return broken
+            broken |= {key: problem} if problem else {}
+        if known == len(broken):
+            return broken
 
 
 def view_findings(broken: Mapping[Relation, str]) -> Iterator[Finding]:
     for key, detail in broken.items():
+        kind = "function" if _is_function(key) else "view"
         yield Finding(
-            consumer=Consumer(id=f"view:{key}", name=f"{key.schema}.{key.name}", kind="view"),
+            consumer=Consumer(id=f"{kind}:{key}", name=f"{key.schema}.{key.name}", kind=kind),
             verdict=Verdict.HELD,
             reason=Reason.WAREHOUSE_VIEW,
             detail=detail,
@@ -72,7 +110,54 @@ def view_findings(broken: Mapping[Relation, str]) -> Iterator[Finding]:
         )
 
 
-def _problem(query: str, schemas: Schemas, broken: Collection[Relation], lossy: bool) -> str:
+def _is_function(key: Relation) -> bool:
+    return key.name.endswith(CALLED)
+
+
+def _word(key: Relation) -> str:
+    return key.name.removesuffix(CALLED)
+
+
+def _functions_defined(graph: Graph) -> set[str]:
+    """Those that a hook makes anew on each run. It is the hook that gets repaired."""
+    texts = {
+        text
+        for member in graph.members.values()
+        if member.kind == "operation" or member.built
+        for text in member.unit.code.texts(member.node)
+    }
+    return {name.lower() + CALLED for text in texts for name in _DEFINES.findall(text)}
+
+
+def _read_by_dbt(views: Mapping[Relation, str], graph: Graph) -> dict[Relation, str]:
+    read = [key for key in views if key in graph.readers]
+    for reader in read:
+        unread = (key for key in views if key not in read)
+        read += [key for key in unread if word_pattern([_word(key)]).search(views[reader])]
+    return {key: query for key, query in views.items() if key in read}
+
+
+def _calls_held(query: str, broken: Collection[Relation]) -> str:
+    for key in sorted(filter(_is_function, broken)):
+        if re.search(rf'(?<![\w$]){re.escape(_word(key))}"?\s*\(', query, re.IGNORECASE):
+            return f"It calls {key.name}, which is held."
+    return ""
+
+
+def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation]) -> str:
+    """By its words alone, since it may be in any language and build its SQL from strings."""
+    if held := word_pattern(map(_word, broken)).search(body):
+        return f"It reads the view {held[0]}, which is held."
+    for key, shift in sorted(schemas.shifts.items()):
+        names = word_pattern([*shift.outputs, *shift.renamed.values(), *shift.retyped])
+        if word_pattern([key.name]).search(body) and (
+            shift.moved_to or names.search(body) or _STAR.search(body)
+        ):
+            return f"It names {key.name}, and may depend on what changes in it."
+    return ""
+
+
+def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lossy: bool) -> str:
     repair = repair_sql(query, schemas)
     if held := sorted(repair.reads & set(broken)):
         return f"It reads the view {held[0].name}, which is held."
@@ -89,8 +174,10 @@ def _problem(query: str, schemas: Schemas, broken: Collection[Relation], lossy: 
     return ""
 
 
-def _query(definition: str, dialect: str) -> str:
+def _query(key: Relation, definition: str, dialect: str) -> str:
     """DuckDB gives the whole `create view ... as` statement."""
+    if _is_function(key):
+        return definition
     tokens = Dialect.get_or_raise(dialect).tokenize(definition)
     if tokens[0].token_type != TokenType.CREATE:
         return definition

@@ -1,6 +1,6 @@
 """Following a change through the projects, each node after everything that it reads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry, Limits
@@ -8,6 +8,7 @@ from remediation_defs.kinds.schema_change.dbt.edits import Hold
 from remediation_defs.kinds.schema_change.dbt.examine import Examination
 from remediation_defs.kinds.schema_change.dbt.graph import Member
 from remediation_defs.kinds.schema_change.dbt.judge import Judge
+from remediation_defs.kinds.schema_change.dbt.mentions import CALLED
 from remediation_defs.kinds.schema_change.dbt.papers import add_papers
 from remediation_defs.kinds.schema_change.dbt.search import Solution
 from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
@@ -23,7 +24,6 @@ from resources.dbt.project import Rendering
 from resources.sandbox.interface import Sandbox
 
 _BUILT_IN_TESTS = ("unique", "not_null", "accepted_values")
-_HAS_CODE = ("model", "snapshot", "test", "analysis", "operation")
 _UNCHANGED = Entry(Reason.INPUTS_UNCHANGED, proofs=(Proof.EQUIVALENT,))
 
 
@@ -43,7 +43,8 @@ class Walk:
         limits.contained |= self._graph.read_early
         while True:
             known = (len(limits.contained), len(limits.held))
-            draft = Draft(self._entries(limits), limits)
+            draft = self._with_views(limits)
+            limits.contained.update(self._renaming_under(draft.views))
             for key, entry in draft.entries.items():
                 member = self._graph.members[key]
                 unrepaired = entry.hold or (
@@ -80,10 +81,29 @@ class Walk:
             if builder and entry and entry.shift and entry.shift.renamed:
                 yield builder.key
 
-    def _entries(self, limits: Limits) -> dict[str, Entry]:
+    def _with_views(self, limits: Limits) -> Draft:
+        """A shifted model can break a warehouse view, and that view's readers with it."""
+        views = self._bench.broken_views(self._bench.roots)
+        while True:
+            entries = self._entries(limits, views)
+            found = self._bench.broken_views(self._shifts)
+            read = any(key in self._graph.readers for key in found.keys() - views.keys())
+            views |= found
+            if not read:
+                return Draft(entries, limits, views)
+
+    def _renaming_under(self, views: Collection[Relation]) -> Iterator[str]:
+        """The models that pass a new name on to these warehouse views, and need not."""
+        texts = "\n".join(self._bench.views[key] for key in views)
+        for relation, shift in self._shifts.items():
+            builder = relation not in self._bench.roots and self._graph.builder(relation)
+            if builder and shift.renamed and word_pattern([relation.name]).search(texts):
+                yield builder.key
+
+    def _entries(self, limits: Limits, views: Collection[Relation]) -> dict[str, Entry]:
         bench, entries = self._bench, {}
         self._shifts, self._queries = dict(bench.roots), {}
-        self._held, self._broken = set(bench.views), set(bench.views)
+        self._held, self._broken = set(views), set(views)
         levels = self._graph.levels(bench.cone)
         self._build([member for level in levels for member in level])
         for level in levels:
@@ -110,11 +130,7 @@ class Walk:
         needed = set[Relation]()
         for member in members:
             reads = self._graph.reads[member.key]
-            if (
-                member.kind in _HAS_CODE
-                and not reads & self._broken
-                and self._needs_baseline(member)
-            ):
+            if member.has_code and not reads & self._broken and self._needs_baseline(member):
                 needed |= {member.relation} if member.built and member.relation else reads
         self._bench.build_today(needed)
 
@@ -146,12 +162,13 @@ class Walk:
         """None for what is not worth listing: tests and metrics that the change leaves alone."""
         bench, reads = self._bench, self._graph.reads[member.key]
         is_root = member.relation in bench.roots
-        listed = member.kind in (*_HAS_CODE, "exposure", "semantic_model") and not member.generic
+        listed = member.has_code or member.kind in ("exposure", "semantic_model")
+        listed &= not member.generic
         if hold := limits.held.get(member.key):
             return Entry(hold.reason, hold)
         if is_root and member.relation and (hold := self._doubt(member.relation)):
             return Entry(hold.reason, hold)
-        if is_root and member.relation and member.kind in ("source", "seed"):
+        if is_root and member.relation and not member.has_code:
             return Entry(Reason.NOT_USED, shift=bench.roots[member.relation], examined=member.built)
         if broken := self._held_inputs(member):
             detail = f"It reads {broken[0].name}, which is held."
@@ -161,7 +178,7 @@ class Walk:
             return Entry.held(Reason.OUTSIDE_READER, detail)
         if member.kind == "semantic_model" and self._inputs(member):
             return Entry(Reason.NOT_USED)  # until its YAML is found to name the column
-        if member.kind not in _HAS_CODE or not (is_root or self._needs_baseline(member)):
+        if not member.has_code or not (is_root or self._needs_baseline(member)):
             return _UNCHANGED if listed else None
         if failure := self._baseline_failure(member):
             return failure if listed else None
@@ -175,14 +192,13 @@ class Walk:
         return entry if listed or entry.edits or entry.hold else None
 
     def _held_inputs(self, member: Member) -> list[Relation]:
-        held = self._graph.reads[member.key] & (
-            self._broken if member.kind in _HAS_CODE else self._held
-        )
+        held = self._graph.reads[member.key] & (self._broken if member.has_code else self._held)
         return sorted(relation for relation in held if self._really_reads(member, relation))
 
     def _really_reads(self, member: Member, relation: Relation) -> bool:
         """`raw.{{ name }}` counts as reading all of `raw`, until rendering says which table."""
-        named, owners = word_pattern([relation.name]), self._graph.owners.get(relation, ())
+        named = word_pattern([relation.name.removesuffix(CALLED)])
+        owners = self._graph.owners.get(relation, ())
         if not member.built or any(o.node.unique_id in member.node.parents for o in owners):
             return True
         if any(named.search(text) for text in member.unit.code.texts(member.node)):

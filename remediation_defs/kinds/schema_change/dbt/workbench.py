@@ -8,7 +8,7 @@ from dataclasses import replace
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
 from remediation_defs.kinds.schema_change.dbt.mentions import search_path_of
 from remediation_defs.kinds.schema_change.dbt.runner import Runner
-from remediation_defs.kinds.schema_change.dbt.views import broken_views, views_over
+from remediation_defs.kinds.schema_change.dbt.views import broken_views, stored_code, views_over
 from remediation_defs.kinds.schema_change.dbt.worlds import Worlds
 from remediation_defs.kinds.schema_change.ddl import conversion
 from remediation_defs.kinds.schema_change.shift import Shift
@@ -43,6 +43,12 @@ class Workbench:
         database, path = project.target.database, search_path_of(project)
         return Schemas(self.graph.dialect, database, path, self.worlds.tables, shifts)
 
+    def broken_views(self, shifts: Mapping[Relation, Shift]) -> dict[Relation, str]:
+        """The warehouse's own views and functions that these shifts break, and how."""
+        lossy = any(not c.lossless for found in self.conversions.values() for c in found)
+        schemas = self.schemas(self.graph.units[0].project, shifts)
+        return broken_views(self.views, schemas, lossy=lossy)
+
     def render(
         self, member: Member, renderings: Sequence[Rendering], *, moved: bool = False
     ) -> list[Rendered]:
@@ -76,13 +82,13 @@ class Workbench:
             self.runner.session(projects[0])
         self.warehouse = open_warehouse(targets, services.settings.sandbox)
         tables = self.warehouse.tables(missing_ok=True)
-        self.graph = graph = Graph(projects, self.sandbox.dialect, tables)
+        stored = stored_code(self.warehouse, self.sandbox.dialect) if tables else {}
+        self.graph = graph = Graph(projects, self.sandbox.dialect, [*tables, *stored])
         changes = defaultdict[Relation, list[Change]](list)
         for change in self.request.changes:
             changes[graph.key(relation_of(change))].append(change)
-        views = views_over(self.warehouse, graph, changes) if tables else {}
-        read = [key for key in views if key in graph.readers]
-        self.cone = graph.cone([*changes, *read])
+        self.views = views_over(stored, graph, changes)
+        self.cone = graph.cone([*changes, *(key for key in self.views if key in graph.readers)])
         members = [graph.members[key] for key in self.cone]
         for unit in {member.unit for member in members}:
             self.runner.session(unit.project)
@@ -96,10 +102,6 @@ class Workbench:
         self.roots = {key: situation.shift for key, situation in self.situations.items()}
         self.worlds.changed()
         self.conversions = {key: conversion(self.sandbox, s) for key, s in self.roots.items()}
-        lossy = any(not c.lossless for found in self.conversions.values() for c in found)
-        # On PostgreSQL the producer's script re-creates views, so only those that dbt reads count.
-        judged = views if read or graph.dialect != "postgres" else {}
-        self.views = broken_views(judged, self.schemas(projects[0], self.roots), lossy=lossy)
         self.empty = {key: self._all_null(shift) for key, shift in self.roots.items()}
 
     def _moved(self, key: Relation, changes: Sequence[Change]) -> Relation:
