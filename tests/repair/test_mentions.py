@@ -16,6 +16,11 @@ TABLES = [Relation("db", "raw", "trips"), Relation("db", "main", "zones"), Relat
         ("with zones as (select 1) select * from zones", set()),
         ("select 1 from raw.{{ name }}", {"trips"}),
         ("select 1 from y", set()),
+        ("select 1 from {{ var('s') }}.{{ var('t') }}\nraw\ntrips", {"trips"}),
+        ("select 1 from {{ target.schema }}.tri{{ ending }}", {"trips"}),
+        ('select 1 from "{{ s }}"."{{ start }}nes"', {"zones"}),
+        ("select 1 from x.{{ start }}nes join {{ this }}", {"y"}),
+        ("select {{ a }}.{{ b }} from {{ relation }}", set()),
     ],
 )
 def test_tables_named_by_hand_are_found(text, names):

@@ -153,7 +153,7 @@ class Engine:
         return (
             f"dbt code was built for one target and its vars: {', '.join(targets)}. Other Jinja "
             "branches were rendered and bound, but not run.",
-            "A table whose name is wholly computed while dbt runs is not seen as read.",
+            "A table whose name comes from a query, or is pieced together in Jinja, may be missed.",
             "Functions stored in the warehouse were judged by the names in them, and not run.",
         )
 

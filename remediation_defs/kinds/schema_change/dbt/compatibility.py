@@ -13,6 +13,7 @@ from remediation_defs.kinds.schema_change.dbt.code import arguments_of
 from remediation_defs.kinds.schema_change.dbt.edits import Edit, ReadFile
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Unit
 from remediation_defs.kinds.schema_change.dbt.jinja import body_start
+from remediation_defs.kinds.schema_change.dbt.judge import Judge
 from remediation_defs.kinds.schema_change.dbt.mentions import call_to
 from remediation_defs.kinds.schema_change.dbt.paperwork.entries import find_entry
 from remediation_defs.kinds.schema_change.dbt.paperwork.scalars import Span, rewrite
@@ -21,7 +22,7 @@ from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.kinds.schema_change.sql.binding import Binding
 from remediation_defs.kinds.schema_change.sql.rewrite import restoring_items
 from remediation_defs.model.relation import Relation
-from resources.dbt.project import Node
+from resources.dbt.project import Node, Rendering
 
 SUFFIX = "__compat"
 _RELABEL = """replace("'" ~ ref('{}') ~ "'", "'" ~ {} ~ "'")"""
@@ -61,6 +62,43 @@ def through_compatibility_model(
     return tuple(sorted(edits))
 
 
+def by_redirecting(judge: Judge, shifts: Mapping[Relation, Shift]) -> tuple[Edit, ...] | None:
+    """Swap the name in the rendered SQL, where a shared macro or a loop makes the call.
+
+    That is right only if the change leaves the rendering as it is, and every read has that name.
+    """
+    bench, trace, template = judge.bench, judge.trace, judge.trace.template
+    member = template.member
+    if (
+        member.installed
+        or not member.built
+        or any(s.dropped or s.moved_to for s in shifts.values())
+    ):
+        return None
+    judge.after()
+    now = bench.render(member, [template.rendering({}, shown.view) for shown in trace.shown])
+    bindings = [shown.binding for shown in trace.shown]
+    same = [each.sql for each in now] == [each.text for each in bindings]
+    if not same or any(each.form is None for each in bindings) or trace.unrendered(tables=True):
+        return None
+    edits, filters = set[Edit](), []
+    for key, shift in sorted(shifts.items()):
+        written = [b.text[slice(*r.span)] for b in bindings for r in b.reads if r.key == key]
+        if not written:
+            continue
+        owners = (
+            owner.node for owner in bench.graph.owners.get(key, ()) if owner.unit is member.unit
+        )
+        target = next((n for n in owners if {_printed(judge, n)} == set(written)), None)
+        if not target or sum(b.text.count(written[0]) for b in bindings) != len(written):
+            return None
+        name = _name(member.unit, target)
+        edits.add(_model(template.read, name, target, shift, bench.graph.dialect))
+        filters.append(f"replace({call_to(target)} | string, ref('{name}') | string)")
+    wrapped = filters and _filtered(template, filters, "It reads the table's earlier columns.")
+    return tuple(sorted(edits.union(wrapped))) if wrapped else None
+
+
 def added_models(unit: Unit, patched: Mapping[str, Node]) -> Iterator[str]:
     for unique_id in patched.keys() - unit.project.nodes.keys():
         if unique_id.startswith("model."):
@@ -96,17 +134,26 @@ def _labels_kept(
         for read in today.reads
         if read.key in targets and f"'{today.text[slice(*read.span)]}'" in today.text
     }
-    if not labelled:
-        return []
-    filters = " | ".join(
+    filters = [
         _RELABEL.format(_name(template.member.unit, node), call_to(node))
         for _, node in sorted(labelled.items())
-    )
+    ]
+    why = "Rows keep the table's own name as their label."
+    return _filtered(template, filters, why) if filters else []
+
+
+def _filtered(template: Template, filters: Sequence[str], why: str) -> list[Edit]:
     code = template.pieces[CODE]
     start, end = body_start(code), len(code.rstrip())
-    opening = f"{{# Rows keep the table's own name as their label. #}}\n{{% filter {filters} %}}\n"
+    opening = f"{{# {why} #}}\n{{% filter {' | '.join(filters)} %}}\n"
     cuts = [Cut(CODE, start, start, opening), Cut(CODE, end, end, "\n{% endfilter %}")]
     return template.file_edits(cuts) or []
+
+
+def _printed(judge: Judge, target: Node) -> str:
+    member = judge.trace.template.member
+    rendering = Rendering(member.node.unique_id, code=f"{{{{ {call_to(target)} }}}}")
+    return judge.bench.render(member, [rendering])[0].sql
 
 
 def _name(unit: Unit, target: Node) -> str:

@@ -5,7 +5,10 @@ from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.dbt.candidates import aliased_output, without_outputs
 from remediation_defs.kinds.schema_change.dbt.code import hooks_of
-from remediation_defs.kinds.schema_change.dbt.compatibility import through_compatibility_model
+from remediation_defs.kinds.schema_change.dbt.compatibility import (
+    by_redirecting,
+    through_compatibility_model,
+)
 from remediation_defs.kinds.schema_change.dbt.draft import Entry
 from remediation_defs.kinds.schema_change.dbt.edits import Edit, Hold
 from remediation_defs.kinds.schema_change.dbt.graph import Member
@@ -206,9 +209,11 @@ class Examination:
     def _last_resort(self, held: Entry) -> Entry:
         reason, member = Reason.COMPATIBILITY_MODEL, self._member
         possible = (member.built or member.generic) and not self._own and reason not in self._failed
-        today = self.judge.binding if self.judge else None
-        edits = possible and through_compatibility_model(
-            self._bench.graph, Template(member, self._read), self._inputs, today
+        graph, judge = self._bench.graph, self.judge
+        template, today = Template(member, self._read), judge.binding if judge else None
+        edits = possible and (
+            through_compatibility_model(graph, template, self._inputs, today)
+            or (judge and by_redirecting(judge, self._inputs))
         )
         if edits:
             return Entry(reason, edits=edits, examined=True)

@@ -1,18 +1,25 @@
 """Every project's nodes as one graph, joined by the relations that they read and build."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from remediation_defs.kinds.schema_change.dbt.code import Code, hooks_of
-from remediation_defs.kinds.schema_change.dbt.mentions import Calls, Mentions, search_path_of
+from remediation_defs.kinds.schema_change.dbt.code import Code, hooks_of, vars_in
+from remediation_defs.kinds.schema_change.dbt.mentions import (
+    Calls,
+    Mentions,
+    computed_tables,
+    search_path_of,
+)
 from remediation_defs.kinds.schema_change.sql.names import fold, fold_relation
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Project
 
 _BUILT = ("seed", "model", "snapshot")
 _WRITTEN = ("model", "snapshot", "test", "analysis", "operation")
+_GRAPH = re.compile(r"""\bgraph(?:\.get\(|\.|\[)["']?(nodes|sources)\b""")
 _STATEFUL = ("incremental", "snapshot")
 
 
@@ -152,10 +159,26 @@ class Graph:
         if member.node.code or member.has_code:
             texts = member.unit.code.texts(member.node)
             # Together, because a macro may assemble a name from its caller's strings.
-            found |= self.mentions("\n".join(texts))
+            found |= self.mentions(whole := "\n".join(texts))
+            found.update(self._chosen_at_run_time(member, whole))
             named = (node.relation for text in texts for _, node in member.unit.calls(text))
             found.update(self.key(relation) for relation in named if relation)
         return frozenset(found - {member.relation})
+
+    def _chosen_at_run_time(self, member: Member, text: str) -> Iterator[Relation]:
+        """All that it may read by walking dbt's `graph`, or by a name that is set from outside."""
+        pinned = member.unit.project.pinned_vars
+        if member.kind == "operation" or not ("graph" in text or "env_var" in text or pinned):
+            return
+        names = computed_tables(text)
+        last = " ".join(re.split(r"""\.(?![^{]*\}\})""", name)[-1] for name in names)
+        walked = set(_GRAPH.findall(text) if names else ())
+        if "env_var" in last or vars_in(last) & pinned:
+            walked.add("sources")
+        for other in self.members.values() if walked else ():
+            section = "nodes" if other.built else "sources"
+            if other.relation and other.unit is member.unit and section in walked:
+                yield other.relation
 
     def _order(self) -> dict[str, set[str]]:
         """dbt's own edges, then each other edge that closes no cycle."""

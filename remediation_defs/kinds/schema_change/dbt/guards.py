@@ -22,9 +22,9 @@ def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Cut]:
                 continue
             cut = trace.locate(shown, rewrite)
             read = next(r for r in shown.binding.reads if r.span[rewrite.closes] == rewrite.start)
-            if cut is None:
+            guard = _guard(trace, shown, read, cut.piece) if cut else None
+            if cut is None or guard is None:
                 return frozenset()
-            guard = _guard(trace, shown, read, cut.piece)
             text = f"{{% if {guard} %}}{cut.text}{{% endif %}}" if guard else cut.text
             texts[cut.piece, cut.start].add(text)
     return frozenset(
@@ -33,7 +33,7 @@ def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Cut]:
     )
 
 
-def _guard(trace: Trace, shown: Shown, read: Read, piece: Key) -> str:
+def _guard(trace: Trace, shown: Shown, read: Read, piece: Key) -> str | None:
     """What holds when the expressions in the table's name print this table and not another."""
     conditions = []
     for printed in shown.printed:
@@ -50,7 +50,10 @@ def _guard(trace: Trace, shown: Shown, read: Read, piece: Key) -> str:
             code = trace.template.pieces[piece][slice(*segment.span)][2:-2].strip("-+ \t\r\n")
             code = code if _ONE_TERM.fullmatch(code) else f"({code})"
             whole = (printed.start, printed.end) == read.span and _call(trace, read)
-            value = whole or repr(shown.binding.text[printed.start : printed.end])
+            literal = shown.binding.text[printed.start : printed.end]
+            if not whole and literal.count(".") > 1:
+                return None  # it names this target's database
+            value = whole or repr(literal)
             conditions.append(f"{code} | string == {value}{' | string' * bool(whole)}")
     return " and ".join(sorted(conditions))
 

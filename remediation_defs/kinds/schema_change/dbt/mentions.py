@@ -1,5 +1,6 @@
 """Tables that code names in ways dbt does not record: by hand, or in a branch it did not take."""
 
+import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,9 +24,12 @@ _FROM_ITEM = r"""[\w$."`]++(?:\s++(?:as\s++)?\w++)?"""
 _FROM_LIST = re.compile(rf"\b(?:from|using)\s++{_FROM_ITEM}((?:\s*+,\s*+{_FROM_ITEM})+)")
 _AFTER_COMMA = re.compile(r""",\s*["`]?([\w$]+)["`]?(?![\w$.])""")
 _CTE = re.compile(r"""([\w$]+)["`]?\s*(?:\([^()]*\))?\s+as\s+(?:(?:not\s+)?materialized\s*)?\(""")
-_QUOTED = re.compile(r"""["']([\w$%]+)["']""")
+_QUOTED = re.compile(r"""(?:["']|^)([\w$%]+)(?=["']|$)""", re.MULTILINE)  # or a var's whole value
+_EXPRESSION = re.compile(r"\{\{.*?\}\}")
+_TABLE = re.compile(rf"""\b(?:from|join)\s++((?:[\w$."`]|{_EXPRESSION.pattern})+)""", re.IGNORECASE)
 _BUILDS_NAMES = re.compile(
-    r"get_relation\b|relation\.create|\b(?:ref|source)\s*\(|(?:from|join)\s+\{\{\s*+(?!this\b)"
+    r"get_relation\b|relation\.create|\b(?:ref|source)\s*\(|"
+    r"""(?:from|join)\s+[\w$."`]*\{\{\s*+(?!this\b)"""
 )
 _LISTS_TABLES = re.compile(r"get_(?:relations|tables)_by_|list_relations|information_schema")
 _DEFAULT_SCHEMAS = ("main", "public")
@@ -47,6 +51,16 @@ def call_to(node: Node) -> str:
     return f"ref('{node.name}'{f', v={version!r}' if version else ''})"
 
 
+def computed_tables(text: str) -> list[str]:
+    """Names after FROM or JOIN that Jinja puts together, other than by a plain call."""
+    found = _TABLE.findall(_plain(text)) if "{{" in text else ()
+    return [name for name in found if "{{" in name]
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text)))
+
+
 class Mentions:
     """Errs towards finding too much: binding the rendered SQL settles it."""
 
@@ -62,9 +76,9 @@ class Mentions:
 
     def __call__(self, text: str) -> frozenset[Relation]:
         if text not in self._found:
-            plain = re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text))).lower()
+            plain = _plain(text).lower()
             found = (*self._qualified(plain), *self._bare(plain), *self._assembled(plain))
-            self._found[text] = frozenset((*found, *self._called(plain)))
+            self._found[text] = frozenset((*found, *self._fitting(plain), *self._called(plain)))
         return self._found[text]
 
     def _qualified(self, text: str) -> Iterator[Relation]:
@@ -87,6 +101,14 @@ class Mentions:
             reachable = [r for r in self._by_name[name] if r.schema.lower() in self._searched]
             if reachable and name not in _CTE.findall(text):
                 yield from reachable
+
+    def _fitting(self, text: str) -> Iterator[Relation]:
+        """`{{ schema }}.orders_{{ year }}` may be any table whose name has that shape."""
+        for written in _TABLE.findall(text) if "{{" in text else ():
+            *_, schema, name = ["*", *re.sub('["`]', "", _EXPRESSION.sub("*", written)).split(".")]
+            if "*" in name and name.strip("*_"):
+                fits = (r for n in fnmatch.filter(self._by_name, name) for r in self._by_name[n])
+                yield from (r for r in fits if fnmatch.fnmatch(r.schema.lower(), schema))
 
     def _called(self, text: str) -> Iterator[Relation]:
         for name in set(_CALLS.findall(text)) if self._has_functions else ():

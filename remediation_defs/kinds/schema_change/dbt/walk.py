@@ -258,8 +258,13 @@ class Walk:
         failed: Mapping[Reason, Hold] = dict(limits.failed.get(member.key, {}))
         question = (inputs, {key: self._queries.get(key) for key in inputs}, flows, failed)
         if member.key not in self._decided or self._decided[member.key][0] != question:
-            examination = Examination(bench, member, inputs, self.after, flows=flows, failed=failed)
-            entry = examination.decide()
+            # A model that cannot pass the new name on may still be able to keep the old.
+            for flowing in (True, False)[not flows :]:
+                examination = Examination(
+                    bench, member, inputs, self.after, flows=flowing, failed=failed
+                )
+                if not (entry := examination.decide()).hold:
+                    break
             entry = replace(entry, shift=situation.shift) if situation else entry
             self._decided[member.key] = (question, entry)
             self._examinations[member.key] = examination
