@@ -130,6 +130,18 @@ def test_a_tolerance_is_stated_and_an_empty_column_proves_nothing(tmp_path):
     assert "NULL in every row" in blind.notes[0]
 
 
+def test_a_number_that_is_queried_while_rendering_does_not_come_back_as_text(tmp_path):
+    # These rows have the same lowest value either way. With a 10 among them, they would not.
+    trips = "source('raw', 'trips')"
+    lowest = f"run_query('select min(rider_id) from ' ~ {trips}).rows[0][0] if execute else 0"
+    model = {"models/lowest.sql": f"select {{{{ {lowest} }}}} as lowest"}
+
+    plan = Estate.create(tmp_path, FILES | model).plan("retype raw.trips.rider_id varchar")
+
+    assert verdicts(plan)["lowest"] == "compatibility_model"
+    assert "cast(rider_id as integer)" in text(plan, "models/raw_trips__compat.sql")
+
+
 def test_values_that_overflow_hold_the_change_itself(tmp_path):
     estate = Estate.create(tmp_path, FILES, "update raw.trips set fare = 1e11 where trip_id = 1")
 

@@ -58,7 +58,7 @@ def through_compatibility_model(
     if targets.keys() != shifts.keys():
         return None
     if today and member.built:
-        edits.update(_labels_kept(template, today, targets))
+        edits.update(_labels_kept(template, today, targets), _hints(template, targets.values()))
     return tuple(sorted(edits))
 
 
@@ -123,6 +123,14 @@ def _texts(template: Template) -> Iterator[tuple[str, _Splicer]]:
 
 def _in_piece(template: Template, key: Key, spans: Sequence[Span]) -> list[Edit] | None:
     return template.file_edits([Cut(key, *span) for span in spans])
+
+
+def _hints(template: Template, targets: Iterable[Node]) -> list[Edit]:
+    """dbt forgives a `source()` in a branch that parsing does not take, but not a `ref()`."""
+    member, start = template.member, body_start(template.pieces[CODE])
+    names = [_name(member.unit, n) for n in targets if n.unique_id not in member.node.parents]
+    text = "".join(f"-- depends_on: {{{{ ref('{name}') }}}}\n" for name in sorted(names))
+    return (template.file_edits([Cut(CODE, start, start, text)]) if text else None) or []
 
 
 def _labels_kept(

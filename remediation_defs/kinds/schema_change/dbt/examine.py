@@ -48,8 +48,9 @@ class Examination:
         self._own = bench.roots.get(member.relation) if member.built and member.relation else None
         self._only_renames = not (self._own and (self._own.retyped or self._own.dropped))
         names = Names.FLOW if flows else Names.KEEP
+        only_counted = member.generic or member.node.config.get("fail_calc") == "count(*)"
         self._goal = Goal(
-            Names.FREE if member.kind == "test" else names,
+            Names.FREE if only_counted else names,
             self._own.renamed if self._own and self._only_renames else {},
             runs=member.kind != "operation" and not member.generic,
         )

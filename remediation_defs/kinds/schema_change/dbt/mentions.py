@@ -31,7 +31,12 @@ _BUILDS_NAMES = re.compile(
     r"get_relation\b|relation\.create|\b(?:ref|source)\s*\(|"
     r"""(?:from|join)\s+[\w$."`]*\{\{\s*+(?!this\b)"""
 )
-_LISTS_TABLES = re.compile(r"get_(?:relations|tables)_by_|list_relations|information_schema")
+_LISTS_TABLES = re.compile(
+    r"get_(?:relations|tables)_by_|list_relations|information_schema"
+    r"|duckdb_(?:columns|tables)|pg_(?:attribute|class|tables)"
+)
+_SETS_SCHEMA = re.compile(r"""search_path|\bset\s+schema\b|(?:^|["';])\s*+use\s""", re.MULTILINE)
+_SPACED_DOT = re.compile(r"(?<!\s)\s++\.\s*|\.\s+")
 _DEFAULT_SCHEMAS = ("main", "public")
 
 
@@ -58,7 +63,8 @@ def computed_tables(text: str) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text)))
+    plain = re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text)))
+    return _SPACED_DOT.sub(".", plain)
 
 
 class Mentions:
@@ -98,7 +104,8 @@ class Mentions:
     def _bare(self, text: str) -> Iterator[Relation]:
         names = {*_BARE.findall(text), *_AFTER_COMMA.findall(" ".join(_FROM_LIST.findall(text)))}
         for name in names & self._by_name.keys():
-            reachable = [r for r in self._by_name[name] if r.schema.lower() in self._searched]
+            searched = self._by_schema if _SETS_SCHEMA.search(text) else self._searched
+            reachable = [r for r in self._by_name[name] if r.schema.lower() in searched]
             if reachable and name not in _CTE.findall(text):
                 yield from reachable
 

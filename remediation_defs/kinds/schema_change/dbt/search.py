@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from remediation_defs.kinds.schema_change.dbt.candidates import (
     Candidate,
@@ -49,6 +50,8 @@ class Search:
 
     def run(self) -> Solution | Hold:
         if hold := self._dropped_column() or self._unrendered_table() or self._written_ahead():
+            return hold
+        if hold := self._queried_as_another_type():
             return hold
         tried = set()
         for candidate, cast in self._candidates():
@@ -138,13 +141,28 @@ class Search:
         unrun = any(depends_on_retyped(shown.binding, schemas) for shown in self._trace.shown[1:])
         if member.stateful or unrun or not self._judge.goal.runs:
             return (True,)
-        # Text does not sort or compare as numbers do, even where these rows happen to agree.
-        other_family = any(
-            _family(schemas.old_type((key, name))) != _family(new)
+        return (True, False) if self._in_another_family and member.kind != "test" else (False, True)
+
+    @cached_property
+    def _in_another_family(self) -> set[str]:
+        """Text does not sort or compare as numbers do, even where these rows happen to agree."""
+        schemas = self._trace.schemas
+        return {
+            name.lower()
             for key, shift in schemas.shifts.items()
             for name, new in shift.retyped.items()
-        )
-        return (True, False) if other_family and member.kind != "test" else (False, True)
+            if _family(schemas.old_type((key, name))) != _family(new)
+        }
+
+    def _queried_as_another_type(self) -> Hold | None:
+        """A cast in the rendered SQL does not reach a query that runs while rendering."""
+        trace = self._trace
+        for found in trace.occurrences if self._in_another_family else ():
+            retyped = found.word.lower() in self._in_another_family
+            if retyped and any(trace.probe(shown, found).needed for shown in trace.shown):
+                detail = f"A query that runs while it renders reads {found.word}."
+                return Hold(Reason.NO_SAFE_EDIT, detail, self._template.member.node.path)
+        return None
 
     @property
     def _drops(self) -> bool:

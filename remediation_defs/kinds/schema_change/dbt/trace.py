@@ -40,6 +40,7 @@ class Probe:
 
     positions: frozenset[int] = frozenset()  # where it lands in the SQL
     steers: bool = False  # it changes the rendering in some other way
+    needed: bool = False  # nothing renders without it, as when a query names it
 
     def lands_in(self, token: Span) -> bool:
         return any(token[0] <= position < token[1] for position in self.positions)
@@ -213,7 +214,7 @@ class Trace:
             re.compile(_SUFFIX, re.IGNORECASE),
         )
         if marks.sub("", suffixed) != sql:
-            return Probe(steers=True)
+            return Probe(steers=True, needed=not suffixed)
         found = enumerate(marks.finditer(suffixed))
         return Probe(frozenset(mark.start() - n * len(_SUFFIX) - 1 for n, mark in found))
 

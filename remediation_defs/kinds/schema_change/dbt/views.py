@@ -1,13 +1,14 @@
 """Views and functions that live in the warehouse and in no repository, so we can only hold them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from sqlglot import Dialect
 from sqlglot.tokenizer_core import TokenType
 
-from remediation_defs.kinds.schema_change.dbt.graph import Graph
+from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
 from remediation_defs.kinds.schema_change.dbt.mentions import CALLED
 from remediation_defs.kinds.schema_change.reasons import NEXT_STEPS, Reason
 from remediation_defs.kinds.schema_change.sql.bind import bind
@@ -41,8 +42,8 @@ _LISTINGS = {
 }
 _STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 _DEFINES = re.compile(
-    r"\bcreate\s+(?:or\s+replace\s+)?(?:macro|function)\s+(?:if\s+not\s+exists\s+)?"
-    r'(?:(?:\{\{.*?\}\}|[\w"])+\.)*"?(\w+)',
+    r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"
+    r'(?:((?:\{\{.*?\}\}|[\w"])+)\.)*"?(\w+)',
     re.IGNORECASE,
 )
 
@@ -52,15 +53,34 @@ def stored_code(warehouse: Warehouse, dialect: str) -> dict[Relation, str]:
     return {Relation(*names): sql for *names, sql in warehouse.query(_LISTINGS[dialect])}
 
 
+def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
+    """Those that a hook makes anew on each run, so that it is the hook that gets repaired.
+
+    A view counts only if nothing else in dbt reads it, since no edge leads from hook to reader.
+    """
+    keys = [key for key in map(graph.key, stored) if not graph.builder(key)]
+    makers = defaultdict[Relation, set[Member]](set)
+    for member in graph.members.values() if keys else ():
+        runs = member.kind == "operation" or member.built
+        texts = member.unit.code.texts(member.node) if runs else ()
+        for kind, schema, name in _DEFINES.findall("\n".join(texts).lower()):
+            for key in keys:
+                fits = "{" in schema or schema.strip('"') in ("", key.schema.lower())
+                if fits and key.name.lower() == name + CALLED * (kind != "view"):
+                    makers[key].add(member)
+    return {
+        key
+        for key, members in makers.items()
+        if _is_function(key) or _naming(key, graph) <= members
+    }
+
+
 def views_over(
     stored: Mapping[Relation, str], graph: Graph, roots: Collection[Relation]
 ) -> dict[Relation, str]:
     """Those that may read these relations or a model downstream, each after those it reads."""
     keyed = sorted((graph.key(relation), sql) for relation, sql in stored.items())
     views = {key: sql for key, sql in keyed if not graph.builder(key) and key not in roots}
-    if any(map(_is_function, views)):
-        own = _functions_defined(graph)
-        views = {key: sql for key, sql in views.items() if key.name.lower() not in own}
     found = dict[Relation, str]()
     while views.keys() - found.keys():
         members = (graph.members[key] for key in graph.cone([*roots, *found]))
@@ -118,15 +138,14 @@ def _word(key: Relation) -> str:
     return key.name.removesuffix(CALLED)
 
 
-def _functions_defined(graph: Graph) -> set[str]:
-    """Those that a hook makes anew on each run. It is the hook that gets repaired."""
-    texts = {
-        text
-        for member in graph.members.values()
-        if member.kind == "operation" or member.built
-        for text in member.unit.code.texts(member.node)
+def _naming(key: Relation, graph: Graph) -> set[Member]:
+    """Its readers, but for those that only may read any table of its schema."""
+    named = word_pattern([key.name])
+    return {
+        member
+        for member in graph.readers.get(key, ())
+        if key in graph.owners or any(map(named.search, member.unit.code.texts(member.node)))
     }
-    return {name.lower() + CALLED for text in texts for name in _DEFINES.findall(text)}
 
 
 def _read_by_dbt(views: Mapping[Relation, str], graph: Graph) -> dict[Relation, str]:

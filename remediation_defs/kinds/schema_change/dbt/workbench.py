@@ -8,7 +8,12 @@ from dataclasses import replace
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
 from remediation_defs.kinds.schema_change.dbt.mentions import search_path_of
 from remediation_defs.kinds.schema_change.dbt.runner import Runner
-from remediation_defs.kinds.schema_change.dbt.views import broken_views, stored_code, views_over
+from remediation_defs.kinds.schema_change.dbt.views import (
+    broken_views,
+    made_by_hooks,
+    stored_code,
+    views_over,
+)
 from remediation_defs.kinds.schema_change.dbt.worlds import Worlds
 from remediation_defs.kinds.schema_change.ddl import conversion
 from remediation_defs.kinds.schema_change.shift import Shift
@@ -87,12 +92,14 @@ class Workbench:
         changes = defaultdict[Relation, list[Change]](list)
         for change in self.request.changes:
             changes[graph.key(relation_of(change))].append(change)
+        remade = made_by_hooks(stored, graph)
+        stored = {key: sql for key, sql in stored.items() if graph.key(key) not in remade}
         self.views = views_over(stored, graph, changes)
         self.cone = graph.cone([*changes, *(key for key in self.views if key in graph.readers)])
         members = [graph.members[key] for key in self.cone]
         for unit in {member.unit for member in members}:
             self.runner.session(unit.project)
-        self.worlds = Worlds(graph, self.runner, self.sandbox, tables)
+        self.worlds = Worlds(graph, self.runner, self.sandbox, tables, remade)
         services.progress("Copying what the change reaches into a sandbox")
         needed = {*changes, *(key for member in members for key in graph.reads[member.key])}
         needed |= {self._moved(key, own) for key, own in changes.items()}

@@ -23,8 +23,16 @@ _ASIDE = "remediation_aside"
 
 
 class Worlds:
-    def __init__(self, graph: Graph, runner: Runner, sandbox: Sandbox, warehouse: Tables) -> None:
-        self._graph, self._runner, self.sandbox = graph, runner, sandbox
+    def __init__(
+        self,
+        graph: Graph,
+        runner: Runner,
+        sandbox: Sandbox,
+        warehouse: Tables,
+        remade: Collection[Relation],
+    ) -> None:
+        """`remade` are views that a hook creates. A copy, being a table, would be in its way."""
+        self._graph, self._runner, self.sandbox, self._remade = graph, runner, sandbox, remade
         self.warehouse = {graph.key(relation): columns for relation, columns in warehouse.items()}
         self._spelled = {graph.key(relation): relation for relation in warehouse}
         self._ready: set[Relation] = set()
@@ -84,6 +92,8 @@ class Worlds:
             self.before().load([*tables, *files], files)
             self.changed()
         self._ready |= keys
+        for key in keys.intersection(self._remade, self._spelled):
+            drop_relation(self.sandbox, self._spelled[key])
         for key in kept:
             self.stored[key] = self.set_aside(self._spelled[key], "stored")
             drop_relation(self.sandbox, self._spelled[key])
