@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import yaml
 
 _CLOCK = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 
@@ -58,8 +59,20 @@ class Checkout:
         quiet = ["--quiet", "--no-version-check", "--log-level-file", "none", "--threads", "1"]
         program = str(Path(sys.executable).with_name("dbt"))
         command = [program, *arguments, *quiet, "--no-send-anonymous-usage-stats"]
+        command += ["--profiles-dir", str(self._one_thread())]
         subprocess.run(command, cwd=self.folder, capture_output=True, check=False)
         return list(json.loads(results.read_bytes())["results"]) if results.exists() else []
+
+    def _one_thread(self) -> Path:
+        """On several, DuckDB now and then gives an unordered `string_agg` in another order."""
+        profiles = yaml.safe_load((self.folder / "profiles.yml").read_bytes())
+        for profile in profiles.values():
+            for output in profile.get("outputs", {}).values():
+                output["settings"] = (output.get("settings") or {}) | {"threads": 1}
+        folder = self.folder / "target" / "profile"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "profiles.yml").write_text(yaml.safe_dump(profiles), encoding="utf-8")
+        return folder
 
     def build(self, *selection: str) -> Build:
         results = self.dbt("build", "--full-refresh", *selection)

@@ -142,6 +142,15 @@ def test_a_number_that_is_queried_while_rendering_does_not_come_back_as_text(tmp
     assert "cast(rider_id as integer)" in text(plan, "models/raw_trips__compat.sql")
 
 
+def test_a_small_project_is_run_and_built_on_one_thread(tmp_path):
+    guard = "case when current_setting('threads') = 1 then rider_id else error('threads') end"
+    model = f"{{{{ config(materialized='table') }}}} select {guard} as rider from raw.trips"
+
+    plan = Estate.create(tmp_path, FILES | {"models/steady.sql": model}).plan(RENAME)
+
+    assert finding(plan, "steady").proofs == ("equivalent", "builds", "same_rows")
+
+
 def test_values_that_overflow_hold_the_change_itself(tmp_path):
     estate = Estate.create(tmp_path, FILES, "update raw.trips set fare = 1e11 where trip_id = 1")
 

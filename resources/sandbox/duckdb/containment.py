@@ -31,7 +31,7 @@ _AUTOLOADED = ("excel", "fts", "inet")
 class Fence:
     """All that a contained instance may reach. It travels as JSON in the dbt profile."""
 
-    folders: list[str]
+    folders: list[str]  # the first holds the databases
     files: list[str]
     spill: str
     extensions: list[str]

@@ -4,12 +4,15 @@ A profile cannot do it: its `config_options` apply in no fixed order, and its `s
 again to each cursor, after the lock.
 """
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import duckdb
 from dbt.adapters.duckdb.plugins import BasePlugin
 
 from resources.sandbox.duckdb.containment import Fence, contain
+from resources.sandbox.duckdb.threads import ONE_THREAD, is_small
 from resources.sandbox.duckdb.writes import refuse_outside_writes
 
 
@@ -33,6 +36,9 @@ class Plugin(BasePlugin):  # type: ignore[misc]
 
     def configure_connection(self, conn: duckdb.DuckDBPyConnection) -> None:
         contain(conn, self._fence)
+        if is_small(Path(self._fence.folders[0])):
+            with suppress(duckdb.Error):  # an older DuckDB locks every setting
+                conn.execute(ONE_THREAD)
 
     def modify_cursor(self, cursor: Any) -> Any:
         return _Guarded(cursor, self._fence) if self._fence.files else cursor

@@ -16,6 +16,7 @@ from resources.sandbox.duckdb.connection import Connection, inside
 from resources.sandbox.duckdb.containment import Fence, admit, extensions_of, harmless_settings
 from resources.sandbox.duckdb.databases import Database, attachments_of, databases_of
 from resources.sandbox.duckdb.loading import Loader
+from resources.sandbox.duckdb.threads import repeatable
 from resources.sandbox.duckdb.warehouse import DuckDBWarehouse
 from resources.sandbox.evidence.store import Evidence
 from resources.sandbox.interface import Capture, Row, Tables, Target, unknown_world
@@ -156,7 +157,7 @@ class DuckDBSandbox:
             return connection.tables()
 
     def capture(self, query: str) -> Capture:
-        with self._session() as connection:
+        with self._session() as connection, repeatable(connection, self._live):
             return self._evidence.keep(connection, query, connection.describe(query))
 
     def close(self) -> None:
