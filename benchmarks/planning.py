@@ -21,9 +21,11 @@ def init_rows(work: Path, repeats: int) -> Iterator[Row]:
 
 
 def plan_rows(work: Path, repeats: int) -> Iterator[Row]:
+    """The sizes take turns, since their times are compared and a machine's speed drifts."""
+    rounds = [{size: _round(work, size) for size in _PLAN_LIMITS} for _ in range(repeats)]
     first = {}
     for size, limit in _PLAN_LIMITS.items():
-        build, first[size], again = zip(*(_round(work, size) for _ in range(repeats)), strict=True)
+        build, first[size], again = zip(*(each[size] for each in rounds), strict=True)
         yield ratio_row(f"First plan / `dbt build`, {size:,} models", first[size], build, limit)
         yield ratio_row(f"Re-plan / first plan, {size:,} models", again, first[size], 0.5)
     yield ratio_row(f"First plan, {LARGE:,} / {SMALL} models", first[LARGE], first[SMALL], 1.6)

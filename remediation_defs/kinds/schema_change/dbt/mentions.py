@@ -37,6 +37,7 @@ _LISTS_TABLES = re.compile(
 )
 _SETS_SCHEMA = re.compile(r"""search_path|\bset\s+schema\b|(?:^|["';])\s*+use\s""", re.MULTILINE)
 _SPACED_DOT = re.compile(r"(?<!\s)\s++\.\s*|\.\s+")
+_ANY_SPACED_DOT = re.compile(r"\.(?:\s|(?<=\s\.))")  # far quicker, as it starts with a literal
 _DEFAULT_SCHEMAS = ("main", "public")
 
 
@@ -64,7 +65,7 @@ def computed_tables(text: str) -> list[str]:
 
 def _plain(text: str) -> str:
     plain = re.sub(r"\{\{\s*_\s*\}\}", "_", CALL.sub("_", without_comments(text)))
-    return _SPACED_DOT.sub(".", plain)
+    return _SPACED_DOT.sub(".", plain) if _ANY_SPACED_DOT.search(plain) else plain
 
 
 class Mentions:
