@@ -1,6 +1,7 @@
 """What every engine offers: a read-only warehouse, and a disposable sandbox."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -80,6 +81,9 @@ class Warehouse(Protocol):
 
         It runs in `database`, by default the first target's.
         """
+
+    def one_visit(self) -> AbstractContextManager[object]:
+        """The calls inside may share a visit, in which a missing file counts as empty."""
 
     def stamp(self) -> str | None:
         """Changes whenever the data may have, and opens nothing. None if it cannot be known."""

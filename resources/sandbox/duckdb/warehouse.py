@@ -22,6 +22,7 @@ class DuckDBWarehouse:
     def __init__(self, targets: Sequence[Target], settings: SandboxSettings) -> None:
         self._targets, self._settings = targets, settings
         self.databases = all_databases(targets)
+        self._shared: Connection | None = None
 
     def tables(self, *, missing_ok: bool = False) -> Tables:
         with self.visit(missing_ok=missing_ok) as connection:
@@ -35,6 +36,15 @@ class DuckDBWarehouse:
                 connection.run(f"USE {quote(database)}")
             return connection.run(sql, parameters)
 
+    @contextmanager
+    def one_visit(self) -> Iterator[None]:
+        """Attaching reads the whole catalog, which is slow where there are thousands of tables."""
+        with self.visit(missing_ok=True) as self._shared:
+            try:
+                yield
+            finally:
+                self._shared = None
+
     def stamp(self) -> str | None:
         facts = []
         for database in self.databases:
@@ -46,6 +56,9 @@ class DuckDBWarehouse:
 
     @contextmanager
     def visit(self, *, missing_ok: bool = False, spill: Path | None = None) -> Iterator[Connection]:
+        if self._shared:
+            yield self._shared
+            return
         first = self._targets[0]
         raw = duckdb.connect(config={**OFFLINE})
         with closing(Connection(raw, self._settings.timeout_seconds)) as connection:

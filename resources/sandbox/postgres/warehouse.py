@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 import psycopg2
@@ -44,6 +44,9 @@ class PostgresWarehouse:
     ) -> list[Row]:
         with self.visit(database or next(iter(self.databases))) as session:
             return session.run(sql, parameters)
+
+    def one_visit(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def stamp(self) -> str | None:
         return None

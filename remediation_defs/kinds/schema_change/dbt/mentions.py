@@ -38,6 +38,7 @@ _LISTS_TABLES = re.compile(
 _SETS_SCHEMA = re.compile(r"""search_path|\bset\s+schema\b|(?:^|["';])\s*+use\s""", re.MULTILINE)
 _SPACED_DOT = re.compile(r"(?<!\s)\s++\.\s*|\.\s+")
 _ANY_SPACED_DOT = re.compile(r"\.(?:\s|(?<=\s\.))")  # far quicker, as it starts with a literal
+_TO_SPACES = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _DEFAULT_SCHEMAS = ("main", "public")
 
 
@@ -68,6 +69,10 @@ def _plain(text: str) -> str:
     return _SPACED_DOT.sub(".", plain) if _ANY_SPACED_DOT.search(plain) else plain
 
 
+def _words_in(text: str) -> list[str]:
+    return text.translate(_TO_SPACES).split()
+
+
 class Mentions:
     """Errs towards finding too much: binding the rendered SQL settles it."""
 
@@ -78,14 +83,18 @@ class Mentions:
         for relation in relations:
             self._by_name[relation.name.lower()].append(relation)
             self._by_schema[relation.schema.lower()].append(relation)
+        self._words = {*self._by_name, *self._by_schema}
         self._has_functions = any(name.endswith(CALLED) for name in self._by_name)
         self._found: dict[str, frozenset[Relation]] = {}
 
     def __call__(self, text: str) -> frozenset[Relation]:
         if text not in self._found:
             plain = _plain(text).lower()
-            found = (*self._qualified(plain), *self._bare(plain), *self._assembled(plain))
-            self._found[text] = frozenset((*found, *self._fitting(plain), *self._called(plain)))
+            found = {*self._qualified(plain), *self._fitting(plain), *self._called(plain)}
+            # Most texts name no table or schema at all, which is much quicker to see.
+            if not (plain.isascii() and self._words.isdisjoint(_words_in(plain))):
+                found.update(self._bare(plain), self._assembled(plain))
+            self._found[text] = frozenset(found)
         return self._found[text]
 
     def _qualified(self, text: str) -> Iterator[Relation]:

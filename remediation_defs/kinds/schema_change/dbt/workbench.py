@@ -86,8 +86,9 @@ class Workbench:
         if len(projects) == 1:
             self.runner.session(projects[0])
         self.warehouse = open_warehouse(targets, services.settings.sandbox)
-        tables = self.warehouse.tables(missing_ok=True)
-        stored = stored_code(self.warehouse, self.sandbox.dialect) if tables else {}
+        with self.warehouse.one_visit():
+            tables = self.warehouse.tables(missing_ok=True)
+            stored = stored_code(self.warehouse, self.sandbox.dialect) if tables else {}
         self.graph = graph = Graph(projects, self.sandbox.dialect, [*tables, *stored])
         changes = defaultdict[Relation, list[Change]](list)
         for change in self.request.changes:
