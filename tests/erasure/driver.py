@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from resources.runtime import Runtime
 from resources.services import Services
 from resources.settings_file import save_settings
 from tests.support.needs import needs_postgres
-from tests.support.postgres import OWNER, SourceCluster, settings_for
+from tests.support.postgres import OWNER, SourceCluster, settings_for, source_cluster
 
 
 @dataclass
@@ -68,6 +68,15 @@ class Postgres:
 
     def settings(self):
         return {"sandbox": settings_for("local")}
+
+
+@contextmanager
+def empty_warehouse(engine, folder):
+    if engine == "duckdb":
+        yield DuckDB(folder / "shop.duckdb")
+    else:
+        with source_cluster() as cluster:
+            yield Postgres(cluster, cluster.create())
 
 
 def profile(warehouse, *, owner=False) -> str:

@@ -3,7 +3,6 @@
 The tests of one engine share a case, and run in order.
 """
 
-from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,7 +11,6 @@ import pytest
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from tests.erasure import driver
-from tests.support.postgres import source_cluster
 from tests.support.repos import commit, make_repo
 
 pytestmark = pytest.mark.slow
@@ -41,11 +39,7 @@ OTHERS = "select * from raw.people where id <> 'AB123456' order by email"
 @pytest.fixture(scope="module", params=["duckdb", "postgres"])
 def case(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    with ExitStack() as stack:
-        warehouse = driver.DuckDB(folder / "shop.duckdb")
-        if request.param == "postgres":
-            cluster = stack.enter_context(source_cluster())
-            warehouse = driver.Postgres(cluster, cluster.create())
+    with driver.empty_warehouse(request.param, folder) as warehouse:
         warehouse.sql(TABLES)
         project = make_repo(folder / "shop", FILES | {"profiles.yml": driver.profile(warehouse)})
         driver.dbt(warehouse, project, "run")

@@ -4,7 +4,6 @@ The tests of one engine share a case, and run in order.
 """
 
 import json
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -23,7 +22,6 @@ from remediation_defs.kinds.erasure.subject import is_address, normalise
 from remediation_defs.model.errors import BadInput, Refused
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from tests.erasure import driver
-from tests.support.postgres import source_cluster
 from tests.support.repos import commit, git, make_repo
 
 pytestmark = pytest.mark.slow
@@ -94,11 +92,7 @@ sources:
 @pytest.fixture(scope="module", params=["duckdb", "postgres"])
 def case(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    with ExitStack() as stack:
-        warehouse = driver.DuckDB(folder / "shop.duckdb")
-        if request.param == "postgres":
-            cluster = stack.enter_context(source_cluster())
-            warehouse = driver.Postgres(cluster, cluster.create())
+    with driver.empty_warehouse(request.param, folder) as warehouse:
         warehouse.sql(TABLES)
         for number, text in AWKWARD.items():
             quoted = text.replace("'", "''")
