@@ -113,8 +113,9 @@ class Mentions:
 
     def _bare(self, text: str) -> Iterator[Relation]:
         names = {*_BARE.findall(text), *_AFTER_COMMA.findall(" ".join(_FROM_LIST.findall(text)))}
-        for name in names & self._by_name.keys():
-            searched = self._by_schema if _SETS_SCHEMA.search(text) else self._searched
+        names &= self._by_name.keys()
+        searched = self._by_schema if names and _SETS_SCHEMA.search(text) else self._searched
+        for name in names:
             reachable = [r for r in self._by_name[name] if r.schema.lower() in searched]
             if reachable and name not in _CTE.findall(text):
                 yield from reachable

@@ -44,6 +44,9 @@ class Suite:
             m.relation for m, e in built.items() if e.hold and m.relation not in bench.roots
         }
         self._held |= draft.views.keys()
+        self._added = {
+            unit: {*added_models(unit, now.project.nodes)} for unit, now in patched.items()
+        }
         # Each patched test that the change can reach, with the test that it was.
         self._tests = {unit: list(self._reached(unit)) for unit in patched}
 
@@ -150,8 +153,7 @@ class Suite:
     def _likeness(self, unit: Unit, test: Node) -> str:
         """A generic test's ID changes with its arguments. This does not, over a rename."""
         kind = test.details.get("test_metadata", {}).get("name")
-        nodes = self._patched[unit].project.nodes
-        added = set(added_models(unit, nodes)).intersection(test.parents)
+        nodes, added = self._patched[unit].project.nodes, self._added[unit] & {*test.parents}
         parents = {*test.parents, *(p for model in added for p in nodes[model].parents)} - added
         arguments = {path: CALL.sub("", text) for path, text in strings_in(arguments_of(test))}
         facts = [

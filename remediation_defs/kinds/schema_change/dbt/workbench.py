@@ -50,6 +50,8 @@ class Workbench:
 
     def broken_views(self, shifts: Mapping[Relation, Shift]) -> dict[Relation, str]:
         """The warehouse's own views and functions that these shifts break, and how."""
+        if not self.views:
+            return {}
         lossy = any(not c.lossless for found in self.conversions.values() for c in found)
         schemas = self.schemas(self.graph.units[0].project, shifts)
         return broken_views(self.views, schemas, lossy=lossy)

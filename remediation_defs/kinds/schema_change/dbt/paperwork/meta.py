@@ -16,7 +16,8 @@ _FIELD = re.compile(r"\$\{(?:(\w+)\.)?(\w+)\}")
 def guard_meta(draft: Draft) -> None:
     """A model keeps a name that such SQL uses. If it cannot, the SQL's own model is held."""
     subjects = {key: draft.project.nodes[key] for key, s in draft.shifts.items() if s.outputs}
-    for node in draft.project.nodes.values() if subjects else ():
+    models = (node for node in draft.project.nodes.values() if node.resource_type == "model")
+    for node in models if subjects else ():
         for item in _scraps(draft, node):
             for key, subject in subjects.items():
                 pen = draft.pen(node, key)
@@ -29,7 +30,7 @@ def _scraps(draft: Draft, node: Node) -> Iterator[Item]:
     metas = [node.config.get("meta"), node.details.get("meta")]
     for column in node.columns.values():
         metas += [column.get("meta"), (column.get("config") or {}).get("meta")]
-    if node.resource_type != "model" or "'sql" not in str(metas):
+    if "'sql" not in str(metas):
         return
     entry = find_entry(draft.project, draft.read, node)
     for path, item in entry.main.strings() if entry else ():
