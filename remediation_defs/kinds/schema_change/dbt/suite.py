@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.dbt.builds import PATCHED
-from remediation_defs.kinds.schema_change.dbt.code import arguments_of, strings_in
+from remediation_defs.kinds.schema_change.dbt.code import arguments_of
 from remediation_defs.kinds.schema_change.dbt.compatibility import added_models
 from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry
 from remediation_defs.kinds.schema_change.dbt.edits import Hold
@@ -155,13 +155,13 @@ class Suite:
         kind = test.details.get("test_metadata", {}).get("name")
         nodes, added = self._patched[unit].project.nodes, self._added[unit] & {*test.parents}
         parents = {*test.parents, *(p for model in added for p in nodes[model].parents)} - added
-        arguments = {path: CALL.sub("", text) for path, text in strings_in(arguments_of(test))}
+        arguments = json.dumps(arguments_of(test), sort_keys=True, default=str)
         facts = [
             test.path,
             kind,
             sorted(parents),
             test.details.get("attached_node"),
-            sorted(map(repr, arguments.items())),
+            CALL.sub("", arguments.replace('\\"', "'")),
             test.config.get("where"),
         ]
         return self._names.sub("", json.dumps(facts, sort_keys=True, default=str))
