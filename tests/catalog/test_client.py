@@ -4,13 +4,14 @@ import json
 import traceback
 
 import pytest
+import requests
 
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.catalog.datahub import transport
-from resources.catalog.datahub.client import DataHubCatalog
-from resources.catalog.port import FeedUnavailable
+from resources.catalog.datahub.client import DataHubCatalog, _for_the_sdk
+from resources.catalog.port import Conflict, FeedUnavailable, Rejected
 from tests.support.datahub.official_cli import datahub
 from tests.support.datahub.records import reads, table, table_urn, tagged
 from tests.support.datahub.server import Fault, StandIn
@@ -24,6 +25,24 @@ EDGES = "relationship/scroll"
 def connect(server, **settings):
     connection = {"server": server.url, "token": server.token}
     return DataHubCatalog(connection, CatalogSettings(retries=2, **settings))
+
+
+def graphql_error(code):
+    """An error that comes with an empty page, which must not be taken for the answer."""
+    data = {"scrollAcrossEntities": {"nextScrollId": None, "searchResults": []}}
+    errors = [{"message": "No.", "extensions": {"code": code}}]
+    return json.dumps({"errors": errors, "data": data}).encode()
+
+
+def refusal(aspect_text, kind, reason):
+    """A 422 as ValidationExceptionCollection prints it: the whole item first, the reason last."""
+    item = f"ChangeItemImpl{{changeType=UPSERT, recordTemplate={{description={aspect_text}}}}}"
+    message = (
+        f"ValidationExceptionCollection{{EntityAspect:({ORDERS},globalTags) Exceptions: "
+        f"[AspectValidationException(item={item}, changeType=UPSERT, entityUrn={ORDERS}, "
+        f"aspectName=globalTags, subType={kind}, msg={reason})]}}"
+    )
+    return Fault("ingest", 422, json.dumps({"status": 422, "message": message}).encode())
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +73,9 @@ def client(stand_in):
         (Fault(EDGES, body=b"{}"), "datahub_bad_answer", 3),
         (Fault(EDGES, body=b'{"results": [], "scrollId": "a"}'), "datahub_bad_answer", 2),
         (Fault("batchGet", body=b"{}"), "datahub_bad_answer", 3),
-        (Fault("entity/scroll", body=b"{}"), "datahub_bad_answer", 3),
+        (Fault("graphql", body=b"{}"), "datahub_bad_answer", 3),
+        (Fault("graphql", body=graphql_error(403)), "datahub_forbidden", 1),
+        (Fault("graphql", body=graphql_error(500)), "datahub_failed", 3),
     ],
 )
 def test_a_failed_read_stops_the_walk_with_its_cause(stand_in, client, fault, code, attempts):
@@ -76,6 +97,40 @@ def test_a_passing_fault_is_retried_and_a_long_retry_after_is_capped(stand_in, c
     client.emit(tagged(ORDERS, "a"))
     assert stand_in.store.get([ORDERS], ["globalTags"])
     assert waits == [10, 0.5, 0.25]
+
+
+def test_a_conflict_is_recognised_at_the_end_of_a_long_message(stand_in, client):
+    reason = "Expected version 1, actual version 2"
+    stand_in.faults.append(refusal("words " * 500, "PRECONDITION", reason))
+    with pytest.raises(Conflict):
+        client.emit(tagged(ORDERS, "a"))
+
+
+def test_a_rejection_shows_its_reason_whatever_the_aspect_says(stand_in, client):
+    reason = f"Invalid urn: {ORDERS}"
+    stand_in.faults.append(refusal("Expected version 2 " * 100, "VALIDATION", reason))
+    with pytest.raises(Rejected) as raised:
+        client.emit(tagged(ORDERS, "a"))
+    assert raised.value.message.endswith(f"rejects a write: {reason}")
+
+
+@pytest.mark.parametrize("ending", ["", "/api/gms"])
+def test_reads_and_writes_use_one_address_on_datahub_cloud(stand_in, monkeypatch, ending):
+    # The SDK knows a Cloud address by how it ends, so this one can stay on loopback.
+    cloud, sent = f"{stand_in.url.replace('http:', 'https:')}/shop.acryl.io", []
+
+    def send(_, request, **__):
+        sent.append(request.url)
+        raise requests.ConnectionError
+
+    monkeypatch.setattr(requests.Session, "send", send)
+    link = transport.Transport({"server": cloud + ending}, CatalogSettings(retries=0))
+    with pytest.raises(Failure):
+        link.read("/config", dict)
+    with pytest.raises(Failure):
+        link.write([_for_the_sdk(tagged(ORDERS, "a")[0])])
+    assert len(sent) >= 2
+    assert all(url.startswith(f"{cloud}/gms/") for url in sent)
 
 
 def test_a_server_that_never_answers_meets_the_deadline(stand_in):

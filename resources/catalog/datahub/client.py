@@ -31,6 +31,16 @@ _PAGE = 500
 _EDGE_PAGE = 2000
 _CONTENT_TYPES = {"UPSERT": "application/json", "PATCH": "application/json-patch+json"}
 _FEED = {"topic": "MetadataChangeLog_Versioned_v1", "limit": 1000, "pollTimeoutSeconds": 1}
+# The OpenAPI scroll has no condition that ignores case or matches an ending. GraphQL has both.
+_FIND = """query($input: ScrollAcrossEntitiesInput!) {
+  scrollAcrossEntities(input: $input) { nextScrollId searchResults { entity { urn } } }
+}"""
+_FIND_FLAGS = {
+    "skipCache": True,
+    "skipAggregates": True,
+    "skipHighlighting": True,
+    "filterNonLatestVersions": False,
+}
 _ACTOR = "{ me { corpUser { urn } } }"
 _GRANTED = """query($actor: String!, $dataset: String!) {
   platform: getGrantedPrivileges(input: {actorUrn: $actor}) { privileges }
@@ -66,9 +76,15 @@ class DataHubCatalog:
         cursor: str | None = None,
     ) -> Page:
         names = _readable(entity_type, aspects)
-        criteria = [_criterion(field, [value]) for field, value in (where or {}).items()]
-        parse = partial(_entities, names=names)
-        return Page(*self._scroll_entities(entity_type, names, criteria, parse, cursor))
+        body: Json = {"entities": [entity_type], "aspects": names}
+        if where:
+            body["filter"] = _filter([_criterion(field, [value]) for field, value in where.items()])
+        return self._transport.read(
+            "/openapi/v3/entity/scroll",
+            lambda got: Page(_entities(got["entities"], names), got.get("scrollId") or None),
+            body,
+            {"count": _PAGE, "systemMetadata": "true", "skipCache": "true", "scrollId": cursor},
+        )
 
     def edges(
         self, urns: Collection[str], names: Collection[str], direction: Literal["in", "out"]
@@ -118,8 +134,7 @@ class DataHubCatalog:
                 "name": _criterion("id", [urn_text.encode(name) for name in part], "END_WITH"),
                 "dbt_unique_id": _criterion("customProperties", [f"{by}={v}" for v in part]),
             }[by]
-            page = partial(self._scroll_entities, "dataset", ["datasetKey"], [criterion], _urns)
-            found.update(self._to_the_end(page))
+            found.update(self._to_the_end(partial(self._search_datasets, criterion)))
         if by == "name":
             return {urn for urn in found if any(urn_text.name_matches(urn, v) for v in values)}
         return found
@@ -136,24 +151,20 @@ class DataHubCatalog:
         body = {"query": _GRANTED, "variables": {"actor": actor, "dataset": dataset}}
         return actor, self._transport.read("/api/graphql", granted, body)
 
-    def _scroll_entities(
-        self,
-        kind: str,
-        names: list[str],
-        criteria: list[Json],
-        parse: Callable[[Any], _T],
-        cursor: str | None,
-    ) -> tuple[_T, str | None]:
-        body: Json = {"entities": [kind], "aspects": names}
-        if criteria:
-            body["filter"] = _filter(criteria)
-        query = {"count": _PAGE, "systemMetadata": "true", "skipCache": "true", "scrollId": cursor}
-        return self._transport.read(
-            "/openapi/v3/entity/scroll",
-            lambda answer: (parse(answer["entities"]), answer.get("scrollId") or None),
-            body,
-            query,
-        )
+    def _search_datasets(self, criterion: Json, cursor: str | None) -> tuple[list[str], str | None]:
+        def parse(data: Json) -> tuple[list[str], str | None]:
+            page = data["scrollAcrossEntities"]
+            return [hit["entity"]["urn"] for hit in page["searchResults"]], page["nextScrollId"]
+
+        search = {
+            "types": ["DATASET"],
+            "query": "*",
+            "count": _PAGE,
+            "scrollId": cursor,
+            "orFilters": [{"and": [criterion]}],
+            "searchFlags": _FIND_FLAGS,
+        }
+        return self._transport.graphql(_FIND, {"input": search}, parse)
 
     def _scroll_edges(
         self, names: list[str], body: Json, cursor: str | None
@@ -204,10 +215,6 @@ def _entities(answer: list[Json], names: list[str]) -> Entities:
                 aspect = Aspect(entity[name]["value"], int(version))
                 found.setdefault(entity["urn"], {})[name] = aspect
     return found
-
-
-def _urns(answer: list[Json]) -> list[str]:
-    return [entity["urn"] for entity in answer]
 
 
 def _member(union: Any) -> str:

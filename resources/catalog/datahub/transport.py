@@ -1,11 +1,13 @@
 """Requests to the server: deadlines, bounded retries, and an error for every way they fail."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from datahub.cli.cli_utils import fixup_gms_url
 from datahub.configuration.common import ConfigurationError, OperationalError
 from datahub.emitter.rest_emitter import EmitMode
 from datahub.ingestion.graph.client import DataHubGraph
@@ -22,12 +24,26 @@ _T = TypeVar("_T")
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 10.0
 _CHECK_URL = "Check that the address is DataHub's GMS (port 8080, or /api/gms on the frontend)."
+_GRAPHQL = "/api/graphql"
+_LONGEST_SHOWN = 500
+# The server prints each rejected item whole, and only then its reason (AspectValidationException).
+_REASON = re.compile(
+    r"subType=[A-Z]+, msg=(.*?)\)(?=, AspectValidationException\(|\]; EntityAspect:|\]\}|$)"
+)
 
 
 class Declined(Failure):
     """The server answered with an error status."""
 
     status = 0
+
+
+class _GraphQLError(RequestException):
+    """GraphQL answers HTTP 200, and gives the status of its failure in the body."""
+
+    def __init__(self, response: Response, status: int, message: str) -> None:
+        super().__init__(response=response)
+        self.status, self.message = status, message
 
 
 class Transport:
@@ -45,7 +61,8 @@ class Transport:
                 "The DataHub connection in DATAHUB_GMS_URL or ~/.datahubenv is not valid.",
                 "Give an http:// or https:// address with no credentials in it.",
             ) from None
-        self._url = str(connection["server"])
+        # The SDK rewrites DataHub Cloud's addresses for writes. Reads must go to the same place.
+        self._url = fixup_gms_url(str(connection["server"]))
         self._name = f"DataHub at {self._url}"
 
     def read(
@@ -68,11 +85,21 @@ class Transport:
             if response.status_code != 200:
                 raise RequestException(response=response)
             try:
-                return parse(response.json())
+                answer = response.json()
+                if path == _GRAPHQL and answer.get("errors"):
+                    # Data may come with the errors, but it can lack anything.
+                    first = answer["errors"][0]
+                    status = (first.get("extensions") or {}).get("code", 400)
+                    raise _GraphQLError(response, int(status), str(first["message"]))
+                return parse(answer)
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise ChunkedEncodingError from error
 
         return self._retrying(attempt, writing=False)
+
+    def graphql(self, query: str, variables: Json, parse: Callable[[Json], _T]) -> _T:
+        body = {"query": query, "variables": variables}
+        return self.read(_GRAPHQL, lambda answer: parse(answer["data"]), body)
 
     def write(self, proposals: list[MetadataChangeProposalClass]) -> None:
         def attempt() -> None:
@@ -104,7 +131,8 @@ class Transport:
 
     def _explain(self, error: RequestException, writing: bool) -> Exception:
         if error.response is not None:
-            return self._explain_status(error.response, writing)
+            said = self._printable(_message(error))
+            return self._explain_status(_status(error), said, error.response.url, writing)
         if isinstance(error, ChunkedEncodingError):
             return self.incomplete()
         if isinstance(error, InvalidHeader):
@@ -121,9 +149,10 @@ class Transport:
             "Start it or correct the address. To work without it, set catalog.backend to embedded.",
         )
 
-    def _explain_status(self, response: Response, writing: bool) -> Failure:
-        status, said = response.status_code, self._message(response)
-        if writing and (status == 412 or (status == 422 and "Expected version" in said)):
+    def _explain_status(self, status: int, whole: str, url: str, writing: bool) -> Failure:
+        reasons = "; ".join(dict.fromkeys(_REASON.findall(whole))) or whole
+        said = reasons[:_LONGEST_SHOWN]
+        if writing and (status == 412 or (status == 422 and "Expected version" in reasons)):
             return Conflict(
                 "catalog_conflict", f"{self._name} found another version.", "Try again."
             )
@@ -138,26 +167,37 @@ class Transport:
             if status >= 500
             else ("bad_request", "does not take the request", _CHECK_URL)
         )
-        where = f"HTTP {status} on {urlsplit(response.url).path}" + (f": {said}" if said else "")
+        where = f"HTTP {status} on {urlsplit(url).path}" + (f": {said}" if said else "")
         declined = Declined(f"datahub_{code}", f"{self._name} {problem} ({where}).", next_step)
         declined.status = status
         return declined
 
-    def _message(self, response: Response) -> str:
-        try:
-            body = response.json()
-            text = str(body.get("message") or body.get("error") or "")
-        except (ValueError, AttributeError):
-            return ""
+    def _printable(self, text: str) -> str:
         if token := self._graph.config.token:
             text = text.replace(token, "***")
-        return " ".join(text.split())[:500]
+        return " ".join(text.split())
+
+
+def _status(error: RequestException) -> int:
+    if isinstance(error, _GraphQLError):
+        return error.status
+    return 0 if error.response is None else error.response.status_code
+
+
+def _message(error: RequestException) -> str:
+    if isinstance(error, _GraphQLError):
+        return error.message
+    try:
+        body = {} if error.response is None else error.response.json()
+        return str(body.get("message") or body.get("error") or "")
+    except (ValueError, AttributeError):
+        return ""
 
 
 def _transient(error: RequestException) -> bool:
     if error.response is None:
         return not isinstance(error, SSLError | InvalidHeader)
-    return error.response.status_code == 429 or error.response.status_code >= 500
+    return _status(error) == 429 or _status(error) >= 500
 
 
 def _wait(response: Response | None, tries: int) -> float:
