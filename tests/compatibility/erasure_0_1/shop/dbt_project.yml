@@ -1,0 +1,1 @@
+{name: shop, profile: shop, models: {+materialized: table}}
