@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from remediation_defs.delivery.catalog.older_servers import storable
 from remediation_defs.delivery.digest import differences, plan_digest
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.kind import Kind
@@ -58,6 +59,7 @@ def package(
     _ensure_made_from(verification, impact_graph=impact, candidate_patches=preparation)
     ledger = services.ledger
     plan = _build_plan(
+        services,
         kind,
         ledger.migrations.get(migration_id),
         Impact.model_validate(impact.body),
@@ -75,9 +77,10 @@ def package(
 
 
 def _build_plan(
-    kind: Kind, migration: Migration, impact: Impact, verification: Verification
+    services: Services, kind: Kind, migration: Migration, impact: Impact, verification: Verification
 ) -> Plan:
-    effects = kind.effects(migration, impact, verification)
+    effects, left_out = storable(services, kind.effects(migration, impact, verification))
+    impact = impact.model_copy(update={"blind_spots": (*impact.blind_spots, *left_out)})
     if len(set(map(effect_key, effects))) < len(effects):
         raise ValueError("two effects of one plan have the same kind and target")
     draft = Plan(

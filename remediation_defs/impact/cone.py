@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from remediation_defs.impact.facts import ASPECTS, Facts
 from remediation_defs.impact.sameness import evident_siblings, plausible_siblings, spellings, twins
 from remediation_defs.model.errors import BadInput
-from resources.catalog.port import Catalog
+from resources.catalog.port import Catalog, Edge
 from resources.catalog.urns import dataset_key, entity_type, field_key
 
 MOST_ENTITIES = 250_000
@@ -29,6 +29,11 @@ _FEEDS = {
     "UsedBy": ("mlModel", "mlModelGroup"),
 }
 _FEEDERS = frozenset(kind for kinds in _FEEDS.values() for kind in kinds)
+# Every past run of a scheduled job `Consumes` its inputs. Asking for the other edges apart from
+# those that only runs have keeps that history out of the answers.
+_RUN_READS = [name for name, kinds in _READS.items() if _RUN in kinds]
+_ASSET_READS = [name for name in _READS if name not in _RUN_READS]
+_READERS = frozenset(kind for name in _ASSET_READS for kind in _READS[name])
 _READS_FIELD = ("Consumes", "DownstreamOf", "consumesField")
 
 Link = tuple[str, str]  # the upstream's URN, then the downstream's
@@ -124,13 +129,24 @@ class Cone:
 
 def downstream_links(catalog: Catalog, urns: Collection[str]) -> Iterator[Link]:
     """The table-level lineage edges that leave these entities."""
-    for edge in catalog.edges(urns, _READS.keys(), "in") if urns else ():
-        if entity_type(edge.source) in _READS[edge.name]:
-            yield edge.destination, edge.source
     feeders = [urn for urn in urns if entity_type(urn) in _FEEDERS]
-    for edge in catalog.edges(feeders, _FEEDS.keys(), "out") if feeders else ():
-        if entity_type(edge.source) in _FEEDS[edge.name] and not field_key(edge.destination):
-            yield edge.source, edge.destination
+    edges: list[Edge] = []
+    if urns:
+        edges += catalog.edges(urns, _ASSET_READS, "in", _READERS)
+        edges += catalog.edges(urns, _RUN_READS, "in")
+    if feeders:
+        edges += catalog.edges(feeders, _FEEDS.keys(), "out")
+    return filter(None, map(link_of, edges))
+
+
+def link_of(edge: Edge) -> Link | None:
+    """None for an edge that is not table-level lineage."""
+    kind = entity_type(edge.source)
+    if field_key(edge.destination):
+        return None
+    if kind in _READS.get(edge.name, ()):
+        return edge.destination, edge.source
+    return (edge.source, edge.destination) if kind in _FEEDS.get(edge.name, ()) else None
 
 
 def _ensure_within_limit(entities: int) -> None:

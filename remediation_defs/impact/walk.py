@@ -6,9 +6,11 @@ A missing column edge proves nothing, so columns never narrow the walk.
 from collections.abc import Collection, Iterator, Mapping
 
 from remediation_defs.impact.cone import Cone, Link
+from remediation_defs.impact.contradictions import await_any, contradiction, missing_links
 from remediation_defs.impact.folding import Group, fold, trace
 from remediation_defs.impact.lineage import Lineage
 from remediation_defs.impact.ordering import distances, upstreams_first
+from resources.catalog.lag import IndexWait
 from resources.catalog.port import Catalog
 from resources.catalog.urns import field_key, short_name, simple_path
 
@@ -22,9 +24,24 @@ def walk(
     """`roots` gives each URN's columns to trace. A schemaField URN is a column of its parent.
 
     `also` holds consumers known from elsewhere, with their hops, in case no edge leads to them.
+    Raises Failure if the graph index contradicts the aspects, and goes on doing so.
     """
-    columns = _by_entity(roots)
-    cone = Cone(catalog, namespace)
+    wait = IndexWait()
+    while True:
+        cone = Cone(catalog, namespace)
+        lineage = _walk_once(cone, _by_entity(roots), also)
+        missing = missing_links(catalog, cone)
+        if not missing:
+            return lineage
+        # The index may have lacked other links too, so the walk starts over once it catches up.
+        if not wait.pause():
+            raise contradiction(missing)
+        await_any(catalog, missing, wait)
+
+
+def _walk_once(
+    cone: Cone, columns: Mapping[str, set[str]], also: Mapping[str, int] | None
+) -> Lineage:
     cone.extend([*columns, *(also or ())])
     by_column: set[Link] = set()
     while True:

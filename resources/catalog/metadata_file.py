@@ -10,7 +10,7 @@ from typing import Any
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.text import read_text
 from resources.catalog.port import Catalog, Json, Proposal, Rejected
-from resources.catalog.registry import ASPECTS, key_aspect
+from resources.catalog.registry import key_aspect
 from resources.catalog.shapes import aspect_of_record
 from resources.catalog.urns import entity_type
 from resources.catalog.validation import check_target, well_formed
@@ -28,7 +28,7 @@ class Loaded:
 
 def load_metadata_file(catalog: Catalog, path: Path) -> Loaded:
     """Write a file's records in order, once all of them have been checked."""
-    proposals, skipped = _read(path)
+    proposals, skipped = _read(catalog, path)
     creations = [proposal for proposal in proposals if proposal.if_version is not None]
     stored = catalog.get({p.urn for p in creations}, {p.aspect for p in creations})
     present = {(urn, aspect) for urn, aspects in stored.items() for aspect in aspects}
@@ -45,14 +45,14 @@ def load_metadata_file(catalog: Catalog, path: Path) -> Loaded:
     return Loaded(len({proposal.urn for proposal in wanted}), len(wanted), skipped)
 
 
-def _read(path: Path) -> tuple[list[Proposal], Counter[str]]:
+def _read(catalog: Catalog, path: Path) -> tuple[list[Proposal], Counter[str]]:
     proposals: list[Proposal] = []
     skipped: Counter[str] = Counter()
     for number, record in enumerate(_records(path), 1):
         try:
             for urn, aspect, change, value in _writes(record):
                 kind = entity_type(urn)
-                if kind and aspect not in ASPECTS.get(kind, ()):
+                if kind and aspect not in catalog.aspects(kind):
                     skipped[f"{kind}.{aspect}"] += 1
                 else:
                     proposals.append(_proposal(urn, aspect, change, value))

@@ -66,6 +66,9 @@ Lookup = Literal["urn", "name", "dbt_unique_id"]
 
 
 class Catalog(Protocol):
+    def aspects(self, entity_type: str) -> frozenset[str]:
+        """Those that it can store for a type. Empty if it is too old to have the type."""
+
     def get(self, urns: Collection[str], aspects: Collection[str]) -> Entities:
         """Read from primary storage. A URN with none of these aspects is left out."""
 
@@ -79,9 +82,16 @@ class Catalog(Protocol):
         """One page of a type's entities. `where` matches search fields, such as `state`."""
 
     def edges(
-        self, urns: Collection[str], names: Collection[str], direction: Literal["in", "out"]
+        self,
+        urns: Collection[str],
+        names: Collection[str],
+        direction: Literal["in", "out"],
+        sources: Collection[str] = (),
     ) -> Sequence[Edge]:
-        """Every edge with one of these names that enters or leaves one of these URNs."""
+        """Every edge with one of these names that enters or leaves one of these URNs.
+
+        With `sources`, only those that leave an entity of one of these types.
+        """
 
     def emit(self, proposals: Sequence[Proposal]) -> None:
         """Write in order, and return once the writes can be read back."""

@@ -41,9 +41,10 @@ def test_the_walk_follows_every_lineage_relationship_the_right_way(relationships
         def __init__(self, edge):
             self.edge = edge
 
-        def edges(self, urns, names, direction):
+        def edges(self, urns, names, direction, sources=()):
             end = self.edge.destination if direction == "in" else self.edge.source
-            return [self.edge] if end in urns and self.edge.name in names else []
+            wanted = not sources or self.edge.source.split(":")[2] in sources
+            return [self.edge] if wanted and end in urns and self.edge.name in names else []
 
     followed = 0
     for kind, aspects in ASPECTS.items():

@@ -7,6 +7,7 @@ import pytest
 from remediation_defs.delivery.catalog import assertions, marks
 from remediation_defs.delivery.catalog.writes import write
 from remediation_defs.model.errors import Failure
+from resources.catalog import lag
 from tests.support.datahub.server import Fault
 from tests.support.synced_shop import urn
 
@@ -27,7 +28,7 @@ def test_a_write_that_is_acknowledged_but_not_stored_is_a_failure(site, catalog)
 
 
 def test_a_result_that_the_index_does_not_show_is_not_a_success(site, catalog, monkeypatch):
-    monkeypatch.setattr(assertions, "_PAUSES", (0, 0))
+    monkeypatch.setattr(lag, "_PAUSES", (0, 0))
     checks = [assertions.Check(urn("dbt", "main.m"), "It builds.", passed=True)]
     arguments = (catalog, "remediation", "m-1", datetime.now(UTC), checks)
     with site.server.lagging(), pytest.raises(Failure, match="does not show"):

@@ -1,6 +1,5 @@
 """Custom assertions and their results."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,10 +7,10 @@ from datetime import datetime
 from remediation_defs.delivery.catalog.writes import contains, members, write
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.values import digest_of
+from resources.catalog.lag import IndexWait
 from resources.catalog.port import Catalog, Json, Proposal
 
-_RUN_EVENT = "assertionRunEvent"
-_PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 8, 15)  # seconds; results live in an index that lags
+RUN_EVENT = "assertionRunEvent"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def record_checks(
         writes += [members(urn, "assertionInfo", info), members(urn, "status", {"removed": False})]
     write(catalog, writes)
     events = {urn: _run_event(urn, check, migration_id, at) for urn, check in urns.items()}
-    catalog.emit([Proposal(urn, _RUN_EVENT, event) for urn, event in events.items()])
+    catalog.emit([Proposal(urn, RUN_EVENT, event) for urn, event in events.items()])
     _await_results(catalog, events)
 
 
@@ -74,14 +73,12 @@ def _run_event(urn: str, check: Check, migration_id: str, at: datetime) -> Json:
 
 
 def _await_results(catalog: Catalog, events: Mapping[str, Json]) -> None:
-    pauses = iter(_PAUSES)  # shared: once the index shows one result, it soon shows them all
+    wait = IndexWait()  # shared: once the index shows one result, it soon shows them all
     for urn, event in events.items():
-        while not any(contains(seen, event) for seen in catalog.timeseries(urn, _RUN_EVENT, 5)):
-            pause = next(pauses, None)
-            if pause is None:
+        while not any(contains(seen, event) for seen in catalog.timeseries(urn, RUN_EVENT, 5)):
+            if not wait.pause():
                 raise Failure(
                     "catalog_read_back",
                     f"The catalog accepted the result of {urn} but does not show it.",
                     "Its index may be behind. Run the same command again later.",
                 )
-            time.sleep(pause)

@@ -1,11 +1,7 @@
 """The entities that our marks refer to. Write these first."""
 
-from remediation_defs.delivery.catalog.marks import (
-    ASSET_TYPES,
-    application_urn,
-    property_urn,
-)
-from remediation_defs.delivery.catalog.writes import Write, unless_present
+from remediation_defs.delivery.catalog.marks import application_urn, property_urn
+from remediation_defs.delivery.catalog.writes import ASSET_TYPES, Write, unless_present
 
 # Every kind shares these, so that one search finds all that a migration touched.
 PROPERTIES = {

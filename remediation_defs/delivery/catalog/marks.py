@@ -3,24 +3,10 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from remediation_defs.delivery.catalog.writes import ACTOR, Write, audit_stamp
+from remediation_defs.delivery.catalog.writes import ACTOR, ASSET_TYPES, Write, audit_stamp
 from resources.catalog.port import Json
 from resources.catalog.urns import entity_type
 
-# The entity types that take every mark below. Others, such as deployments, take only a tag.
-ASSET_TYPES = (
-    "chart",
-    "container",
-    "dashboard",
-    "dataFlow",
-    "dataJob",
-    "dataset",
-    "mlFeature",
-    "mlFeatureTable",
-    "mlModel",
-    "mlModelGroup",
-    "mlPrimaryKey",
-)
 PROPOSED = "(Proposed by Remediation Graph.)"  # ends every description that we write
 WARNING = "**Remediation warning"  # starts every line that we add to an ML model
 

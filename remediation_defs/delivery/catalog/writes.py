@@ -6,8 +6,34 @@ from dataclasses import dataclass
 
 from remediation_defs.model.errors import Failure
 from resources.catalog.port import Aspect, Catalog, Conflict, Json, Proposal
+from resources.catalog.urns import entity_type
 
 ACTOR = "urn:li:corpuser:remediation-graph"
+# The entity types that take our tags, properties, owners and links.
+ASSET_TYPES = (
+    "chart",
+    "container",
+    "dashboard",
+    "dataFlow",
+    "dataJob",
+    "dataset",
+    "mlFeature",
+    "mlFeatureTable",
+    "mlModel",
+    "mlModelGroup",
+    "mlPrimaryKey",
+)
+# Every type that we write. `doctor` asks about each, and the manual's policy grants each.
+WRITTEN_TYPES = (
+    *ASSET_TYPES,
+    "application",
+    "assertion",
+    "document",
+    "incident",
+    "schemaField",
+    "structuredProperty",
+    "tag",
+)
 _ATTEMPTS = 4
 
 
@@ -20,6 +46,10 @@ class Write:
     holds: Callable[[Json], bool]
     # A keyed PATCH, or a function of the stored value whose result is written conditionally.
     change: Json | Callable[[Json], Json]
+
+    def __post_init__(self) -> None:
+        if entity_type(self.urn) not in WRITTEN_TYPES:
+            raise ValueError(f"the type of {self.urn} is not in WRITTEN_TYPES")
 
     def proposal(self, stored: Aspect | None) -> Proposal:
         if not callable(self.change):

@@ -1,17 +1,22 @@
 """The catalog port on a DataHub server: batched, uncached, and paged to the end."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangeProposalClass
 
 from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.batches import batches
 from resources.catalog import urns as urn_text
+from resources.catalog.datahub.graph import BatchedGraph, PerEntityGraph
+from resources.catalog.datahub.queries import ENTITY_SCROLL, all_of, criterion, every_page
 from resources.catalog.datahub.transport import Declined, Transport
+from resources.catalog.datahub.versions import Version, read_version
 from resources.catalog.port import (
     Aspect,
     Changes,
@@ -22,13 +27,12 @@ from resources.catalog.port import (
     Lookup,
     Page,
     Proposal,
+    Rejected,
 )
 from resources.catalog.registry import ASPECTS, TIMESERIES
 
-_T = TypeVar("_T")
 _BATCH = 200
 _PAGE = 500
-_EDGE_PAGE = 2000
 _CONTENT_TYPES = {"UPSERT": "application/json", "PATCH": "application/json-patch+json"}
 _FEED = {"topic": "MetadataChangeLog_Versioned_v1", "limit": 1000, "pollTimeoutSeconds": 1}
 # The OpenAPI scroll has no condition that ignores case or matches an ending. GraphQL has both.
@@ -42,23 +46,37 @@ _FIND_FLAGS = {
     "filterNonLatestVersions": False,
 }
 _ACTOR = "{ me { corpUser { urn } } }"
-_GRANTED = """query($actor: String!, $dataset: String!) {
-  platform: getGrantedPrivileges(input: {actorUrn: $actor}) { privileges }
-  dataset: getGrantedPrivileges(input: {
-    actorUrn: $actor, resourceSpec: {resourceType: DATASET, resourceUrn: $dataset}
-  }) { privileges }
+_GRANTED = """query($input: GetGrantedPrivilegesInput!) {
+  getGrantedPrivileges(input: $input) { privileges }
 }"""
 
 
 class DataHubCatalog:
     def __init__(self, connection: Json, settings: CatalogSettings) -> None:
-        self._transport = Transport(connection, settings)
+        self._connection = Transport(connection, settings)
+
+    @cached_property
+    def version(self) -> Version:
+        return read_version(self._connection)
+
+    @cached_property
+    def _transport(self) -> Transport:
+        """Nothing else is sent before the version is known to be supported."""
+        _ = self.version
+        return self._connection
+
+    @cached_property
+    def _graph(self) -> BatchedGraph | PerEntityGraph:
+        return (BatchedGraph if self.version.batches_edges else PerEntityGraph)(self._transport)
+
+    def aspects(self, entity_type: str) -> frozenset[str]:
+        return self.version.aspects(entity_type)
 
     def get(self, urns: Collection[str], aspects: Collection[str]) -> Entities:
         found: Entities = {}
         for kind, group in groupby(sorted(set(urns)), urn_text.entity_type):
             # Asked only for aspects that the type lacks, the server would send all that it has.
-            names = _readable(kind, aspects)
+            names = self._readable(kind, aspects)
             for part in batches(group, _BATCH) if names else ():
                 found |= self._transport.read(
                     f"/openapi/v3/entity/{kind}/batchGet",
@@ -75,28 +93,33 @@ class DataHubCatalog:
         where: Mapping[str, str] | None = None,
         cursor: str | None = None,
     ) -> Page:
-        names = _readable(entity_type, aspects)
+        names = self._readable(entity_type, aspects)
         body: Json = {"entities": [entity_type], "aspects": names}
         if where:
-            body["filter"] = _filter([_criterion(field, [value]) for field, value in where.items()])
+            body["filter"] = all_of(*(criterion(field, [value]) for field, value in where.items()))
         return self._transport.read(
-            "/openapi/v3/entity/scroll",
+            ENTITY_SCROLL,
             lambda got: Page(_entities(got["entities"], names), got.get("scrollId") or None),
             body,
             {"count": _PAGE, "systemMetadata": "true", "skipCache": "true", "scrollId": cursor},
         )
 
     def edges(
-        self, urns: Collection[str], names: Collection[str], direction: Literal["in", "out"]
+        self,
+        urns: Collection[str],
+        names: Collection[str],
+        direction: Literal["in", "out"],
+        sources: Collection[str] = (),
     ) -> Sequence[Edge]:
-        side = "destinationFilter" if direction == "in" else "sourceFilter"
-        found: set[Edge] = set()
-        for part in batches(sorted(urns), _PAGE) if names else ():
-            body = {side: _filter([_criterion("urn", part)])}
-            found.update(self._to_the_end(partial(self._scroll_edges, sorted(names), body)))
-        return sorted(found)
+        if not (urns and names):
+            return []
+        return sorted(set(self._graph.edges(sorted(urns), sorted(names), direction, sources)))
 
     def emit(self, proposals: Sequence[Proposal]) -> None:
+        for proposal in proposals:
+            self._ensure_supported(urn_text.entity_type(proposal.urn), proposal.aspect)
+        if proposals and not self.version.patches_empty_keys:
+            proposals = [_with_parents_created(proposal) for proposal in proposals]
         for run in _independent_runs(proposals):
             self._transport.write([_for_the_sdk(proposal) for proposal in run])
 
@@ -129,29 +152,38 @@ class DataHubCatalog:
     def find(self, by: Lookup, values: Collection[str]) -> set[str]:
         found: set[str] = set()
         for part in batches(sorted(values), _BATCH):
-            criterion = {
-                "urn": _criterion("urn", part, "IEQUAL"),
-                "name": _criterion("id", [urn_text.encode(name) for name in part], "END_WITH"),
-                "dbt_unique_id": _criterion("customProperties", [f"{by}={v}" for v in part]),
+            match = {
+                "urn": criterion("urn", part, "IEQUAL"),
+                "name": criterion("id", [urn_text.encode(name) for name in part], "END_WITH"),
+                "dbt_unique_id": criterion("customProperties", [f"{by}={v}" for v in part]),
             }[by]
-            found.update(self._to_the_end(partial(self._search_datasets, criterion)))
+            found.update(every_page(self._transport, partial(self._search_datasets, match)))
         if by == "name":
             return {urn for urn in found if any(urn_text.name_matches(urn, v) for v in values)}
         return found
 
-    def privileges(self, dataset: str) -> tuple[str, set[str]]:
-        """Whose token it is, and what it may do on the platform and to this dataset."""
+    def actor(self) -> str:
+        """Whose token it is."""
+        return self._transport.graphql(_ACTOR, {}, lambda data: str(data["me"]["corpUser"]["urn"]))
 
-        def granted(answer: Json) -> set[str]:
-            return {p for on in ("platform", "dataset") for p in answer["data"][on]["privileges"]}
-
-        actor = self._transport.read(
-            "/api/graphql", lambda got: str(got["data"]["me"]["corpUser"]["urn"]), {"query": _ACTOR}
+    def privileges(self, actor: str, urn: str) -> set[str]:
+        """What policies let the actor do to this entity."""
+        # GraphQL spells `dataJob` as DATA_JOB, but `mlFeatureTable` as MLFEATURE_TABLE.
+        spelled = re.sub("(?<!^ml)(?=[A-Z])", "_", urn_text.entity_type(urn)).upper()
+        asked = {"actorUrn": actor, "resourceSpec": {"resourceType": spelled, "resourceUrn": urn}}
+        return self._transport.graphql(
+            _GRANTED, {"input": asked}, lambda data: set(data["getGrantedPrivileges"]["privileges"])
         )
-        body = {"query": _GRANTED, "variables": {"actor": actor, "dataset": dataset}}
-        return actor, self._transport.read("/api/graphql", granted, body)
 
-    def _search_datasets(self, criterion: Json, cursor: str | None) -> tuple[list[str], str | None]:
+    def _readable(self, kind: str, aspects: Collection[str]) -> list[str]:
+        return sorted(self.aspects(kind).intersection(aspects) - TIMESERIES)
+
+    def _ensure_supported(self, kind: str, aspect: str) -> None:
+        if aspect in ASPECTS.get(kind, ()) and aspect not in self.aspects(kind):
+            message = f"{self.version.name} cannot store {aspect} on an entity of type {kind}."
+            raise Rejected("catalog_rejected", message, "Plan again, or upgrade DataHub.")
+
+    def _search_datasets(self, match: Json, cursor: str | None) -> tuple[list[str], str | None]:
         def parse(data: Json) -> tuple[list[str], str | None]:
             page = data["scrollAcrossEntities"]
             return [hit["entity"]["urn"] for hit in page["searchResults"]], page["nextScrollId"]
@@ -161,46 +193,10 @@ class DataHubCatalog:
             "query": "*",
             "count": _PAGE,
             "scrollId": cursor,
-            "orFilters": [{"and": [criterion]}],
+            "orFilters": [{"and": [match]}],
             "searchFlags": _FIND_FLAGS,
         }
         return self._transport.graphql(_FIND, {"input": search}, parse)
-
-    def _scroll_edges(
-        self, names: list[str], body: Json, cursor: str | None
-    ) -> tuple[list[Edge], str | None]:
-        def parse(answer: Json) -> tuple[list[Edge], str | None]:
-            edges = [
-                Edge(edge["source"]["urn"], edge["relationshipType"], edge["destination"]["urn"])
-                for edge in answer["results"]
-            ]
-            return edges, answer.get("scrollId") or None
-
-        query = {"relationshipTypes": names, "count": _EDGE_PAGE, "scrollId": cursor}
-        return self._transport.read("/openapi/v3/relationship/scroll", parse, body, query)
-
-    def _to_the_end(self, page: Callable[[str | None], tuple[list[_T], str | None]]) -> list[_T]:
-        found, cursor = page(None)
-        seen = set()
-        while cursor:
-            if cursor in seen:
-                raise self._transport.incomplete()
-            seen.add(cursor)
-            more, cursor = page(cursor)
-            found += more
-        return found
-
-
-def _readable(kind: str, aspects: Collection[str]) -> list[str]:
-    return sorted(ASPECTS.get(kind, frozenset()).intersection(aspects) - TIMESERIES)
-
-
-def _criterion(field: str, values: list[str], condition: str = "EQUAL") -> Json:
-    return {"field": field, "values": values, "condition": condition}
-
-
-def _filter(criteria: list[Json]) -> Json:
-    return {"and": [{"criteria": criteria}]}
 
 
 def _entities(answer: list[Json], names: list[str]) -> Entities:
@@ -244,6 +240,23 @@ def _independent_runs(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]
         defines = defines or proposal.aspect == "propertyDefinition"
     if run:
         yield list(run.values())
+
+
+def _with_parents_created(proposal: Proposal) -> Proposal:
+    """Before v1.6, the server does not create the parent of a path whose last key is empty.
+
+    It does create every parent of a longer path, so one member of the value is added first.
+    """
+    if proposal.change != "PATCH" or not isinstance(proposal.value, dict):
+        return proposal
+    steps = []
+    for step in proposal.value["patch"]:
+        value = step.get("value")
+        if step["op"] == "add" and step["path"].endswith("/") and value and isinstance(value, dict):
+            member = next(iter(value))
+            steps.append({"op": "add", "path": f"{step['path']}/{member}", "value": value[member]})
+        steps.append(step)
+    return replace(proposal, value=proposal.value | {"patch": steps})
 
 
 def _for_the_sdk(proposal: Proposal) -> MetadataChangeProposalClass:

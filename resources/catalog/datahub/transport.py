@@ -24,6 +24,10 @@ _T = TypeVar("_T")
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 10.0
 _CHECK_URL = "Check that the address is DataHub's GMS (port 8080, or /api/gms on the frontend)."
+_FIELD_TAKEN = (
+    "DataHub keeps the search field of a property that was hard-deleted. Ask its administrator to "
+    "reindex without that field, or choose another `namespace` in remediation.yml."
+)
 _GRAPHQL = "/api/graphql"
 _LONGEST_SHOWN = 500
 # The server prints each rejected item whole, and only then its reason (AspectValidationException).
@@ -62,8 +66,8 @@ class Transport:
                 "Give an http:// or https:// address with no credentials in it.",
             ) from None
         # The SDK rewrites DataHub Cloud's addresses for writes. Reads must go to the same place.
-        self._url = fixup_gms_url(str(connection["server"]))
-        self._name = f"DataHub at {self._url}"
+        self.url = fixup_gms_url(str(connection["server"]))
+        self._name = f"DataHub at {self.url}"
 
     def read(
         self,
@@ -77,7 +81,7 @@ class Transport:
         def attempt() -> _T:
             response = self._graph.session.request(
                 "GET" if body is None else "POST",
-                self._url + path,
+                self.url + path,
                 params=query,
                 data=None if body is None else json.dumps(body),
                 allow_redirects=False,
@@ -157,7 +161,8 @@ class Transport:
                 "catalog_conflict", f"{self._name} found another version.", "Try again."
             )
         if writing and status in (400, 422):
-            return Rejected("catalog_rejected", f"{self._name} rejects a write: {said}")
+            next_step = _FIELD_TAKEN if "collides with existing property" in reasons else ""
+            return Rejected("catalog_rejected", f"{self._name} rejects a write: {said}", next_step)
         code, problem, next_step = {
             401: ("unauthorized", "accepts no such token", "Set a valid DATAHUB_GMS_TOKEN."),
             403: ("forbidden", "denies this token", "Ask its administrator for the privilege."),

@@ -23,6 +23,7 @@ from resources.catalog.port import (
     Page,
     Proposal,
 )
+from resources.catalog.registry import ASPECTS
 from resources.catalog.urns import dataset_key
 
 _BATCH = 500
@@ -61,8 +62,15 @@ class EmbeddedCatalog:
             page = urns[: self._page_size]
             return Page(_get(connection, page, aspects), page[-1] if page != urns else None)
 
+    def aspects(self, entity_type: str) -> frozenset[str]:
+        return ASPECTS.get(entity_type, frozenset())
+
     def edges(
-        self, urns: Collection[str], names: Collection[str], direction: Literal["in", "out"]
+        self,
+        urns: Collection[str],
+        names: Collection[str],
+        direction: Literal["in", "out"],
+        sources: Collection[str] = (),
     ) -> Sequence[Edge]:
         edge = tables.edges.c
         end = edge.destination if direction == "in" else edge.source
@@ -73,6 +81,7 @@ class EmbeddedCatalog:
                     Edge(row.source, row.name, row.destination)
                     for part in batches(urns, _BATCH)
                     for row in connection.execute(query.where(end.in_(part)))
+                    if not sources or row.source.split(":", 3)[2] in sources
                 }
             )
 

@@ -243,6 +243,7 @@ def _document(task: _Task) -> str:
         playbook_facts(delivery, task.state, patterns),
         tuple(task.assets),
         tuple(playbook.urn for playbook in earlier),
+        rest=f"`remediate show {migration.id}` has the whole plan.",
     )
     task.write(publish(task.namespace, document, "Playbook"))
     return f"{task.state} read back, linked to {counted(len(task.assets), 'asset')}."

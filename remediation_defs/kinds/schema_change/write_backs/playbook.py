@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
+from remediation_defs.delivery.catalog.documents import MOST_BYTES, fit_lines
 from remediation_defs.kinds.schema_change.write_backs.effects import evidence_of
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.consumer import Verdict
@@ -11,7 +12,8 @@ from remediation_defs.model.migration import State
 from remediation_defs.model.plan import Delivery
 from remediation_defs.report.escape import markdown
 
-_ROWS = 500  # held consumers come first, so these are the ones worth reading
+# The table leaves room for the sections after it. Held consumers come first, so they are kept.
+_TABLE_BYTES = MOST_BYTES * 2 // 3
 
 
 def decision_text(delivery: Delivery, state: State) -> str:
@@ -79,15 +81,16 @@ def _consumer_table(delivery: Delivery) -> list[str]:
     if not findings:
         return ["None was found."]
     lines = ["| Consumer | Kind | Evidence | Decision |", "|---|---|---|---|"]
-    for finding in findings[:_ROWS]:
+    for finding in findings:
         consumer = finding.consumer
         waiting = "undecided" if finding.verdict is Verdict.HELD else ""
         decision = delivery.decisions.get(consumer.id, waiting)
         cells = (consumer.name, consumer.kind, evidence_of(finding), decision)
         lines.append(f"| {' | '.join(map(markdown, cells))} |")
-    if len(findings) > _ROWS:
-        lines += ["", f"`remediate show {delivery.migration.id}` lists all {len(findings)}."]
-    return lines
+    shown = fit_lines(lines, _TABLE_BYTES)
+    if len(shown) < len(lines):
+        shown += ["", f"`remediate show {delivery.migration.id}` lists all {len(findings)}."]
+    return shown
 
 
 def _section(title: str, lines: list[str]) -> list[str]:
