@@ -12,7 +12,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from remediation_defs.delivery import planning
 from remediation_defs.delivery.apply import apply_approval
 from remediation_defs.delivery.authorisation import read_approval
 from remediation_defs.delivery.branches import branch_performers
@@ -31,11 +30,11 @@ from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact, Preparation, Verification
 from remediation_defs.model.values import digest_of
 from resources.git.checkout import pin, read_files
-from resources.ledger.artifacts import Artifact
 from resources.services import Services
 from resources.settings_file import save_settings
 from tests.support.needs import CHECKOUT
 from tests.support.repos import git, make_repo
+from tests.support.stages import plan_stages
 
 FILES = {
     "models/orders.sql": "select user_id from raw\n",
@@ -215,15 +214,7 @@ class World:
         return open_migration(self.services, self.kind.resolve(body))
 
     def plan(self, migration_id=None):
-        services, kind = self.services, self.kind
-        key = migration_id or self.open().id
-        impact = Artifact.of(planning.read_impact(services, kind, key))
-        migration = services.ledger.migrations.get(key)
-        prepared = Artifact.of(planning.prepare(kind, migration, impact), impact_graph=impact)
-        verification = planning.verify(kind, migration, impact, prepared)
-        verified = Artifact.of(verification, impact_graph=impact, candidate_patches=prepared)
-        services.ledger.artifacts.put(key, planning.VERIFICATION_STAGE, verified)
-        return planning.package(services, kind, key, impact, prepared, verified).plan
+        return plan_stages(self.services, self.kind, migration_id or self.open().id)
 
     def approve(self, plan, approver="lead", **decisions):
         key = plan.migration_id
