@@ -420,3 +420,12 @@ def test_a_migration_recalls_the_decisions_of_one_with_the_same_pattern(services
     for other in (RENAME, alike.model_copy(update={"to": "VARCHAR"})):
         unlike = planned(services, other)
         assert recall(services, unlike.migration, unlike.plan.impact) == ()
+
+
+@pytest.mark.parametrize("site", ["embedded"], indirect=True)
+def test_a_playbook_of_many_consumers_can_be_indexed_and_keeps_the_held_ones(services):
+    many = [finding(f"model_{n}", (), "repaired", "edited", ("same_rows",)) for n in range(900)]
+    delivery = perform(services, planned(services, findings=(*many, *FINDINGS)))
+    text = playbook(services, delivery)["contents"]["text"]
+    assert len(text.encode()) < 32_766
+    assert "| churn |" in text and "lists all 906." in text and "ends here" not in text
