@@ -1,19 +1,26 @@
-"""A strict stand-in for a DataHub v1.6.0 server, over HTTP on loopback."""
+"""A stand-in for a DataHub server, over HTTP on loopback.
+
+This module and `gms` import nothing from the product, so they can disagree with it.
+"""
 
 import json
-import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
-from resources.catalog.embedded.store import EmbeddedCatalog
-from tests.support.datahub.endpoints import Endpoints, HttpError
+from tests.support.datahub.gms import graphql_api, openapi, restli
+from tests.support.datahub.gms.errors import HttpError
+from tests.support.datahub.gms.policies import ROOT, SYSTEM, Policies, Session
+from tests.support.datahub.gms.registry import Registry
+from tests.support.datahub.gms.requests import Request
+from tests.support.datahub.gms.storage import Storage
 
 TOKEN = "stand-in-token"
+VERSIONS = ("1.2", "1.3", "1.4", "1.5", "1.6")
+_APIS = {"openapi": openapi.answer, "api": graphql_api.answer}
 
 
 @dataclass
@@ -31,13 +38,31 @@ class Fault:
 
 
 class StandIn:
-    """Use as a context manager. `store` writes behind the client's back; `requests` logs them."""
+    """Use as a context manager. `store` writes behind the client's back; `requests` logs them.
 
-    def __init__(self, folder: Path, page_size: int = 7) -> None:
-        self._folder = folder
-        self.store = EmbeddedCatalog(folder / "primary.db")
-        self.api = Endpoints(self.store, folder / "primary.db", page_size)
+    `token` is the root user's until `sign_in`. Without `authentication`, as in the quickstart,
+    every caller is the system user. `everyone_views` is the built-in policy that lets all users
+    read. `page_size` caps every page, so that small tests meet paging.
+    """
+
+    def __init__(
+        self,
+        folder: object = None,
+        page_size: int = 7,
+        *,
+        version: str = "1.6",
+        graph_store: str = "elasticsearch",
+        authentication: bool = True,
+        rest_authorization: bool = True,
+        everyone_views: bool = True,
+    ) -> None:
+        assert version in VERSIONS and graph_store in ("elasticsearch", "neo4j")
+        self.version, self.graph_store, self.page_size = version, graph_store, page_size
+        self.api = self
+        self.store = Storage(Registry((1, int(version[2:]))))
+        self.policies = Policies(rest_authorization, everyone_views)
         self.token = TOKEN
+        self._users = {TOKEN: ROOT} if authentication else None
         self.faults: list[Fault] = []
         self.requests: list[str] = []
         self.stopping = threading.Event()
@@ -63,17 +88,68 @@ class StandIn:
     def writes(self) -> list[str]:
         return [request for request in self.requests if "action=ingest" in request]
 
+    @property
+    def ignored(self) -> list[str]:
+        """The parameters, fields and proposals that the server passed over without an error."""
+        return self.store.ignored
+
+    def sign_in(self, name: str, role: str | None = None, policies=()) -> None:
+        """Make `token` a new user's. The root user first sends `policies` to `createPolicy`."""
+        query = "mutation($input: PolicyUpdateInput!) { createPolicy(input: $input) }"
+        for policy in policies:
+            created = self.graphql(query, input=policy)
+            assert "errors" not in created, created
+        self.token = f"token-of-{name}"
+        self._users[self.token] = f"urn:li:corpuser:{name}"
+        self.policies.roles[f"urn:li:corpuser:{name}"] = role
+
+    def graphql(self, query: str, **variables) -> dict:
+        """What the root user would see in DataHub's own pages."""
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        return self.answer("POST", "/api/graphql", f"Bearer {TOKEN}", body)
+
     @contextmanager
     def lagging(self) -> Iterator[None]:
         """Meanwhile search, graph and timeseries reads do not see new writes."""
-        primary, frozen = self._folder / "primary.db", self._folder / "index.db"
-        with closing(sqlite3.connect(primary)) as source, closing(sqlite3.connect(frozen)) as copy:
-            source.backup(copy)
-        self.api.use_index(frozen)
+        with self.store.lock:
+            self.store.lagging = self.store.indexes.copy()
         try:
             yield
         finally:
-            self.api.use_index(primary)
+            self.store.lagging = None
+
+    def answer(self, method: str, target: str, authorization: str | None, body: bytes) -> object:
+        url = urlsplit(target)
+        if url.path == "/config":
+            return self._config()
+        path = [unquote(segment) for segment in url.path.split("/")[1:]]
+        session = Session(self.policies, self._actor(authorization or ""))
+        asked = (method, path, parse_qs(url.query), body, session)
+        with self.store.lock:
+            request = Request(*asked, self.store, self.graph_store, self.page_size)
+            return _APIS.get(path[0], restli.answer)(request)
+
+    def _actor(self, authorization: str) -> str:
+        if self._users is None:
+            return SYSTEM  # [NoOpAuthenticator.java]
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer" or token not in self._users:
+            raise HttpError(401, {"message": "Unauthorized to perform this action."})
+        return self._users[token]
+
+    def _config(self) -> dict:
+        """It needs no token, and does not name the graph store [Config.java]."""
+        return {
+            "noCode": "true",
+            "retention": "true",
+            "patchCapable": True,
+            "statefulIngestionCapable": True,
+            "supportsImpactAnalysis": True,
+            "datasetUrnNameCasing": False,
+            "versions": {"acryldata/datahub": {"version": f"v{self.version}.0"}},
+            "datahub": {"serverType": "prod", "serverEnv": "core"},
+            "telemetry": {"enabledCli": False, "enabledIngestion": False},
+        }
 
     def fault_for(self, target: str) -> Fault | None:
         for fault in self.faults:
@@ -101,7 +177,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(fault.status, fault.body, fault.headers)
         else:
             status, answer = self._answer(server, body)
-            self._send(status, json.dumps(answer).encode(), {}, cut=bool(fault))
+            sent = b"" if answer is None else json.dumps(answer).encode()
+            self._send(status, sent, {}, cut=bool(fault))
 
     do_POST = do_GET
 
@@ -109,16 +186,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def _answer(self, server: StandIn, body: bytes) -> tuple[int, object]:
-        url = urlsplit(self.path)
         try:
-            if url.path != "/config" and self.headers["Authorization"] != f"Bearer {server.token}":
-                raise HttpError(401, "Unauthorized to perform this action.")
             if body and self.headers.get_content_type() != "application/json":
-                raise HttpError(415, "Unsupported Media Type")
-            request = (self.command, url.path, parse_qs(url.query), json.loads(body or "null"))
-            return 200, server.api.answer(*request)
+                raise HttpError(415, {"error": "Unsupported Media Type"})
+            return 200, server.answer(self.command, self.path, self.headers["Authorization"], body)
         except HttpError as error:
-            return error.status, {"status": error.status, "message": error.message}
+            return error.status, error.body
 
     def _send(self, status: int, body: bytes, headers: dict[str, str], cut: bool = False) -> None:
         self.send_response(status)
