@@ -106,7 +106,7 @@ class StandIn:
     def graphql(self, query: str, **variables) -> dict:
         """What the root user would see in DataHub's own pages."""
         body = json.dumps({"query": query, "variables": variables}).encode()
-        return self.answer("POST", "/api/graphql", f"Bearer {TOKEN}", body)
+        return self.answer("POST", "/api/graphql", {"Authorization": f"Bearer {TOKEN}"}, body)
 
     @contextmanager
     def lagging(self) -> Iterator[None]:
@@ -118,13 +118,14 @@ class StandIn:
         finally:
             self.store.lagging = None
 
-    def answer(self, method: str, target: str, authorization: str | None, body: bytes) -> object:
+    def answer(self, method: str, target: str, headers, body: bytes) -> object:
         url = urlsplit(target)
         if url.path == "/config":
             return self._config()
         path = [unquote(segment) for segment in url.path.split("/")[1:]]
-        session = Session(self.policies, self._actor(authorization or ""))
-        asked = (method, path, parse_qs(url.query), body, session)
+        session = Session(self.policies, self._actor(headers.get("Authorization", "")))
+        protocol = headers.get("X-RestLi-Protocol-Version")
+        asked = (method, path, parse_qs(url.query), body, protocol, session)
         with self.store.lock:
             request = Request(*asked, self.store, self.graph_store, self.page_size)
             return _APIS.get(path[0], restli.answer)(request)
@@ -189,7 +190,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             if body and self.headers.get_content_type() != "application/json":
                 raise HttpError(415, {"error": "Unsupported Media Type"})
-            return 200, server.answer(self.command, self.path, self.headers["Authorization"], body)
+            return 200, server.answer(self.command, self.path, self.headers, body)
         except HttpError as error:
             return error.status, error.body
 

@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from tests.support.datahub.gms.errors import Unsupported
+from tests.support.datahub.gms.registry import Version
 
 _EDGE = ["destinationUrn"]
 # The arrays of each aspect that has a template [SnapshotEntityRegistry.java, *Template.java].
@@ -10,13 +11,15 @@ _TEMPLATES = {
     "chartInfo": {"inputEdges": _EDGE},
     "dashboardInfo": {
         **dict.fromkeys(("chartEdges", "datasetEdges", "dashboards"), _EDGE),
-        **{"charts": [], "datasets": []},
+        "charts": [],
+        "datasets": [],
     },
     "dataFlowInfo": {},
     "dataJobInfo": {},
     "dataJobInputOutput": {
         **dict.fromkeys(("inputDatasetEdges", "outputDatasetEdges", "inputDatajobEdges"), _EDGE),
-        **{"inputDatasetFields": [], "outputDatasetFields": []},
+        "inputDatasetFields": [],
+        "outputDatasetFields": [],
     },
     "dataProductProperties": {"assets": _EDGE},
     "datasetProperties": {"tags": []},
@@ -49,7 +52,7 @@ _DEFAULTS = {
 _COLUMNS = "fineGrainedLineages"
 
 
-def patched(aspect: str, current: dict | None, patch: dict | list) -> dict:
+def patched(aspect: str, current: dict | None, patch: dict | list, version: Version) -> dict:
     """[PatchItemImpl.java]"""
     generic = patch if isinstance(patch, dict) else {"patch": patch}
     keyed = bool(generic.get("arrayPrimaryKeys") or generic.get("forceGenericPatch"))
@@ -64,6 +67,8 @@ def patched(aspect: str, current: dict | None, patch: dict | list) -> dict:
     if has_columns:
         document[_COLUMNS] = _nested_columns(document.get(_COLUMNS, []))
     for operation in generic["patch"]:
+        _make_parents(document, operation, version)
+    for operation in generic["patch"]:
         _apply(document, operation)
     for name, keys in arrays.items():
         document[name] = _flat(document.get(name, {}), len(keys) or 1)
@@ -72,21 +77,33 @@ def patched(aspect: str, current: dict | None, patch: dict | list) -> dict:
     return document
 
 
-def _apply(document: dict, operation: dict) -> None:
-    """Parents are made first, so removing what is absent passes [TemplateUtil.java]."""
-    if operation["op"] not in ("add", "remove"):
-        raise Unsupported(f"Unsupported PATCH operation: `{operation['op']}`")
-    *parents, last = (
-        step.replace("~1", "/").replace("~0", "~") for step in operation["path"].split("/")[1:]
-    )
-    for step in parents:
-        document = document.setdefault(step, {})
+def _steps(path: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:]]
+
+
+def _make_parents(document: dict, operation: dict, version: Version) -> None:
+    """Done for every operation first, so removing what is absent passes [TemplateUtil.java]."""
+    # Before v1.6 the path is split in Java's default way, which drops empty segments at its end.
+    steps = _steps(operation["path"] if version >= (1, 6) else operation["path"].rstrip("/"))
+    for step in steps if operation["op"] == "remove" else steps[:-1]:
         if not isinstance(document, dict):
             raise Unsupported("ArrayNode cannot be cast to class ObjectNode")
-    if operation["op"] == "add":
-        document[last] = deepcopy(operation["value"])
-    else:
-        document.pop(last, None)
+        document = document.setdefault(step, {})
+
+
+def _apply(document: dict, operation: dict) -> None:
+    *parents, last = _steps(operation["path"])
+    try:
+        for step in parents:
+            document = document[step]
+        if operation["op"] == "add":
+            document[last] = deepcopy(operation["value"])
+        elif operation["op"] == "remove":
+            del document[last]
+        else:
+            raise Unsupported(f"Unsupported PATCH operation: `{operation['op']}`")
+    except (KeyError, TypeError) as error:
+        raise Unsupported(f"Non-existing name/value pair in the object for key {error}") from None
 
 
 def _nested(items: list, keys: list[str]) -> dict:

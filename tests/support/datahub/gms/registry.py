@@ -69,8 +69,8 @@ class Registry:
         later = [added for since, added in _NEW_ASPECTS.items() if since > version]
         self.keys: dict[str, str] = {}
         self.aspects: dict[str, set[str]] = {}
-        for name, key in KEY_ASPECTS.items():
-            kind = key.ASPECT_INFO["keyForEntity"]
+        for kind, key in KEY_ASPECTS.items():
+            name = key.ASPECT_NAME
             if kind not in absent:
                 lacks = _words(added.get(on, "") for added in later for on in (kind, "*"))
                 self.keys[kind] = name

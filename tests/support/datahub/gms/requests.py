@@ -15,6 +15,7 @@ class Request:
     path: list[str]  # decoded segments
     query: dict[str, list[str]]
     body: bytes
+    protocol: str | None  # of Rest.li
     session: Session
     store: Storage
     graph_store: str

@@ -6,7 +6,7 @@ from datahub.metadata.schema_classes import ASPECT_NAME_MAP
 
 from tests.support.datahub.gms.errors import HttpError, IllegalArgument, Invalid, Unsupported
 from tests.support.datahub.gms.events import generic_aspect
-from tests.support.datahub.gms.policies import READ_TIMESERIES
+from tests.support.datahub.gms.policies import READ_LINEAGE, READ_TIMESERIES
 from tests.support.datahub.gms.registry import is_timeseries, schema, type_of
 from tests.support.datahub.gms.requests import Request
 from tests.support.datahub.gms.storage import Change
@@ -34,6 +34,8 @@ def _route(request: Request) -> object:
             return _ingest(request, _snapshot(_parameter(request, "entity")["value"]))
         case "POST", ["aspects"], "getTimeseriesAspectValues":
             return _timeseries(request)
+        case "GET", ["relationships"], None:
+            return _relationships(request)
         case "GET", ["entitiesV2", urn], None:
             return _entity(request, urn)
     raise _error(404, f"No root resource defined for path '/{request.path[0]}'")
@@ -90,6 +92,25 @@ def _timeseries(request: Request) -> dict:
     values = request.store.visible.timeseries(urn, aspect)[:limit]
     wrapped = [{"aspect": generic_aspect(value)} for value in values]
     return {"value": {"entityName": kind, "aspectName": aspect, "limit": limit, "values": wrapped}}
+
+
+def _relationships(request: Request) -> dict:
+    """One entity's neighbours, which both graph stores get right [lineage/Relationships.java]."""
+    request.note_unknown(request.query, "urn types direction start count")
+    urn, types, direction = (request.one(name) for name in ("urn", "types", "direction"))
+    if not (urn and types and direction in ("INCOMING", "OUTGOING")):
+        raise IllegalArgument("The parameters 'urn', 'types' and 'direction' are required")
+    if not request.session.may_on_all(READ_LINEAGE, [urn]):
+        raise _error(403, f"User is unauthorized to get entity lineage: {urn}")
+    # Only version 2 of the protocol has a syntax for lists. Version 1 repeats the parameter.
+    listed = request.protocol == "2.0.0" and types.startswith("List(")
+    names = types[5:-1].split(",") if listed else request.query["types"]
+    near, far = (0, 1) if direction == "OUTGOING" else (1, 0)
+    found = [e for e in request.store.visible.edges() if e[near] == urn and e.name in names]
+    start, count = int(request.one("start", "0")), int(request.one("count", "100"))
+    page = found[start : start + min(count, request.page_size)]
+    related = [{"entity": edge[far], "type": edge.name} for edge in page]
+    return {"start": start, "count": len(page), "total": len(found), "relationships": related}
 
 
 def _entity(request: Request, urn: str) -> dict:

@@ -116,7 +116,7 @@ class Storage:
     def _value(self, item: Change, old: Stored | None) -> dict:
         value = item.value
         if item.change == "PATCH":
-            value = patched(item.aspect, old.value if old else None, value)
+            value = patched(item.aspect, old.value if old else None, value, self.registry.version)
         value = validated(self.registry, item.aspect, value, self.ignored)
         if item.aspect == "structuredProperties":
             return defined_only(self.registry, value, self.read)
