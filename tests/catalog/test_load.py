@@ -46,7 +46,9 @@ def test_snapshots_proposals_and_patches_apply_in_order(catalog, file):
     catalog.emit([*table(ORDERS), *table(SALES)])
     loaded = load_metadata_file(catalog, file)
     stored = catalog.get([ORDERS, SALES], ["datasetProperties", "status"])
-    assert stored[ORDERS]["datasetProperties"].value == {"description": "old", "name": "o"}
+    properties = stored[ORDERS]["datasetProperties"].value
+    properties.pop("tags", None)  # DataHub's template for this aspect adds an empty list
+    assert properties == {"description": "old", "name": "o"}
     assert [stored[urn]["status"].value["removed"] for urn in (ORDERS, SALES)] == [False, True]
     assert loaded.skipped == {"dataset.aiContext": 1}
 

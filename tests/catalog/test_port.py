@@ -1,11 +1,14 @@
-"""What every catalog does alike."""
+"""The conformance suite: what the embedded catalog and each supported DataHub do alike."""
 
+from contextlib import nullcontext
 from uuid import uuid4
 
 import pytest
 
+from remediation_defs.model.errors import Failure
 from resources.catalog.port import Conflict, Edge, Proposal, Rejected
 from resources.catalog.urns import dataset_urn, field_urn
+from tests.support.datahub.fixtures import on_every_version
 from tests.support.datahub.records import (
     STAMP,
     field,
@@ -16,6 +19,8 @@ from tests.support.datahub.records import (
     table_urn,
     tagged,
 )
+
+pytestmark = on_every_version
 
 ORDERS, SALES = table_urn("shop.raw.orders"), table_urn("shop.mart.sales")
 MODEL = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,churn,PROD)"
@@ -52,6 +57,12 @@ def assigned(**values):
         for name, given in values.items()
     ]
     return Proposal(ORDERS, "structuredProperties", {"properties": properties})
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_sent_in_vain(site):
+    yield
+    assert not (site.server and site.server.ignored)
 
 
 def scan_all(catalog, kind, aspects, where=None):
@@ -124,9 +135,12 @@ def test_lineage_patches_add_and_remove_table_and_column_edges(catalog):
             patch(SALES, "upstreamLineage", "add", column, {"confidenceScore": 1.0}),
         ]
     )
-    assert list(catalog.edges([ORDERS, source], ["DownstreamOf"], "in")) == [
-        Edge(SALES, "DownstreamOf", ORDERS),
-        Edge(target, "DownstreamOf", source),
+    assert list(catalog.edges([ORDERS], ["DownstreamOf"], "in")) == [
+        Edge(SALES, "DownstreamOf", ORDERS)
+    ]
+    # DataHub also has an edge from the dataset itself to each column that it reads.
+    assert list(catalog.edges([source], ["DownstreamOf"], "in", ["schemaField"])) == [
+        Edge(target, "DownstreamOf", source)
     ]
     catalog.emit([patch(SALES, "upstreamLineage", "remove", column)])
     assert not catalog.edges([source], ["DownstreamOf"], "in")
@@ -144,6 +158,13 @@ def test_edges_and_scans_are_paged_to_the_end(catalog):
     catalog.emit([proposal for urn in readers for proposal in reads(urn, ORDERS)])
     assert {edge.source for edge in catalog.edges([ORDERS], ["DownstreamOf"], "in")} == readers
     assert scan_all(catalog, "dataset", ["upstreamLineage"]).keys() == readers
+
+
+def test_many_edges_that_leave_an_entity_are_not_taken_for_those_that_enter_it(catalog):
+    upstreams = {table_urn(f"shop.raw.t{number}") for number in range(9)}
+    catalog.emit([*reads(ORDERS, *upstreams), *reads(SALES, ORDERS)])
+    assert {e.destination for e in catalog.edges([ORDERS], ["DownstreamOf"], "out")} == upstreams
+    assert [e.source for e in catalog.edges([ORDERS], ["DownstreamOf"], "in")] == [SALES]
 
 
 def test_a_scan_filters_incidents_by_their_current_state(catalog):
@@ -206,9 +227,12 @@ def test_dbt_nodes_become_siblings_of_their_tables(catalog):
     }
 
 
-def test_an_undefined_property_is_dropped_unless_it_is_the_only_one(catalog):
+def test_an_undefined_property_is_never_stored(site, catalog):
     text = [{"string": "x"}]
-    catalog.emit([definition("defined"), assigned(defined=text, undefined=text)])
+    catalog.emit([definition("defined"), assigned(defined=text)])
+    # Since v1.6 the server drops such a value if others remain. Before, it refused the write.
+    with pytest.raises(Rejected) if site.server and site.server.version < "1.6" else nullcontext():
+        catalog.emit([assigned(defined=text, undefined=text)])
     (kept,) = value(catalog, ORDERS, "structuredProperties")["properties"]
     assert kept["propertyUrn"] == "urn:li:structuredProperty:defined"
     with pytest.raises(Rejected):
@@ -227,7 +251,6 @@ INVALID = {
     "a field path twice": Proposal(ORDERS, "schemaMetadata", TWICE),
     "a URN that is too long": tagged(table_urn("x" * 500), "a")[0],
     "an unknown environment": tagged(dataset_urn("postgres", "t", "LIVE"), "a")[0],
-    "a bare patch with no template": patch(ORDERS, "institutionalMemory", "add", "/elements/x"),
     "two values of a single property": assigned(choice=[{"string": "a"}, {"string": "b"}]),
     "a number for a text property": assigned(choice=[{"double": 1.0}]),
     "a value that is not allowed": assigned(choice=[{"string": "z"}]),
@@ -235,6 +258,19 @@ INVALID = {
     "a property's new type": definition("choice", valueType="urn:li:dataType:datahub.number"),
     "fewer allowed values": definition("choice", allowedValues=[{"value": {"string": "a"}}]),
 }
+
+
+def test_a_bare_patch_of_an_aspect_with_no_template_fails(catalog):
+    """DataHub answers with a 500, so its client cannot call this a rejection."""
+    with pytest.raises(Failure):
+        catalog.emit([patch(ORDERS, "institutionalMemory", "add", "/elements/x")])
+    assert not catalog.get([ORDERS], ["institutionalMemory"])
+
+
+def test_a_batch_with_one_invalid_write_stores_none_of_it(catalog):
+    with pytest.raises(Rejected):
+        catalog.emit([*tagged(SALES, "a"), INVALID["a dataset as an owner"]])
+    assert not catalog.get([SALES], ["globalTags"])
 
 
 def test_invalid_writes_are_rejected_and_store_nothing(catalog):

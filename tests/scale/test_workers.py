@@ -49,7 +49,7 @@ def story(tmp_path_factory):
 def _start(stack, folder):
     enter = stack.enter_context
     (folder / "datahub").mkdir()
-    cluster, datahub = enter(source_cluster()), enter(StandIn(folder / "datahub"))
+    cluster, datahub = enter(source_cluster()), enter(StandIn())
     github, receiver = enter(running_github(folder / "github")), enter(Receiver())
     project = PostgresProject.create(cluster, folder, PROJECT, ORDERS)
     repository = github.add("example/shop", project.folder)

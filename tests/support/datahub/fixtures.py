@@ -26,6 +26,12 @@ from tests.support.datahub.server import StandIn
 
 __all__ = ["catalog", "catalog_services", "site", "stand_in"]
 
+_SITES = ["embedded", "stand-in", pytest.param("live", marks=pytest.mark.live)]
+# Also runs a test on each older release that the product supports.
+on_every_version = pytest.mark.parametrize(
+    "site", [*_SITES, "stand-in-1.3", "stand-in-1.4", "stand-in-1.5"], indirect=True
+)
+
 _INDEX_SECONDS = 120
 _SHARED_TYPES = ("corpuser", "corpGroup", "dataPlatform", "ownershipType", "structuredProperty")
 
@@ -44,12 +50,12 @@ class Site:
 
 
 @pytest.fixture
-def stand_in(tmp_path_factory) -> Iterator[StandIn]:
-    with StandIn(tmp_path_factory.mktemp("datahub")) as server:
+def stand_in() -> Iterator[StandIn]:
+    with StandIn() as server:
         yield server
 
 
-@pytest.fixture(params=["embedded", "stand-in", pytest.param("live", marks=pytest.mark.live)])
+@pytest.fixture(params=_SITES)
 def site(request, tmp_path_factory, monkeypatch) -> Iterator[Site]:
     home = Home(tmp_path_factory.mktemp("home"))
     if request.param == "embedded":
@@ -58,6 +64,10 @@ def site(request, tmp_path_factory, monkeypatch) -> Iterator[Site]:
         server = request.getfixturevalue("stand_in")
         monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
         yield Site("stand-in", _services(home, CatalogSettings(url=server.url)), server)
+    elif request.param.startswith("stand-in-"):
+        with StandIn(version=request.param.removeprefix("stand-in-")) as server:
+            monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
+            yield Site("stand-in", _services(home, CatalogSettings(url=server.url)), server)
     else:
         if not os.environ.get("LIVE_DATAHUB_URL"):
             pytest.skip("needs a disposable DataHub server in LIVE_DATAHUB_URL")

@@ -8,7 +8,7 @@ from tests.support.datahub.gms.registry import Version
 _EDGE = ["destinationUrn"]
 # The arrays of each aspect that has a template [SnapshotEntityRegistry.java, *Template.java].
 _TEMPLATES = {
-    "chartInfo": {"inputEdges": _EDGE},
+    "chartInfo": {"inputEdges": _EDGE, "inputs": []},
     "dashboardInfo": {
         **dict.fromkeys(("chartEdges", "datasetEdges", "dashboards"), _EDGE),
         "charts": [],

@@ -59,7 +59,12 @@ _LATER_TARGETS = {
     "IncidentOn": {"mlModel", "mlFeature", "mlFeatureTable"},
     "DataProductContains": {"application"},
 }
-LATER_FIELDS = {("CustomAssertionInfo", "fields"), ("DataProductProperties", "parentDataProduct")}
+LATER_FIELDS = {
+    ("ApplicationProperties", "parentApplication"),
+    ("CustomAssertionInfo", "fields"),
+    ("DataProductProperties", "parentDataProduct"),
+    ("FormActorAssignment", "ownershipTypes"),
+}
 
 
 class Registry:

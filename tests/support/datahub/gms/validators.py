@@ -23,7 +23,7 @@ def complaints(registry: Registry, urn: str, aspect: str, value: dict, read: Rea
     elif aspect == "editableSchemaMetadata":
         found += _field_paths("EditableSchemaMetadata", value["editableSchemaFieldInfo"])
     elif aspect == "propertyDefinition":
-        found += _definition(registry, urn, value, read(urn, aspect))
+        found += _definition(registry, urn, value, read)
     elif aspect == "structuredProperties":
         for assignment in value["properties"]:
             found += _assignment(assignment, read)
@@ -57,8 +57,9 @@ def _field_paths(record: str, fields: list[dict]) -> Iterator[str]:
         )
 
 
-def _definition(registry: Registry, urn: str, new: dict, old: dict | None) -> Iterator[str]:
+def _definition(registry: Registry, urn: str, new: dict, read: Read) -> Iterator[str]:
     """[PropertyDefinitionValidator.java, StructuredPropertyDefinition.pdl]"""
+    old = read(urn, "propertyDefinition")
     existing = {*_DATA_TYPES, *(f"urn:li:entityType:datahub.{kind}" for kind in registry.keys)}
     for named in (new["valueType"], *new["entityTypes"]):
         if named not in existing:
@@ -67,6 +68,8 @@ def _definition(registry: Registry, urn: str, new: dict, old: dict | None) -> It
         yield "Urn ID cannot have spaces"
     if " " in new["qualifiedName"]:
         yield "Qualified names cannot have spaces"
+    if (read(urn, "status") or {}).get("removed"):
+        yield "Cannot mutate a soft deleted Structured Property Definition"
     if old is None:
         return
     if new["qualifiedName"] != old["qualifiedName"]:
