@@ -166,6 +166,9 @@ RELATIONSHIPS: Mapping[str, tuple[Relationship, ...]] = {
         Relationship("outputs/*", "Produces", "dataset mlModel"),
         Relationship("outputEdges/*/destinationUrn", "DataProcessInstanceProduces", _RUN_PEERS),
     ),
+    "dataProcessInstanceRelationships": (
+        Relationship("parentTemplate", "InstanceOf", "dataJob dataFlow dataset"),
+    ),
     "documentInfo": (
         Relationship("relatedAssets/*/asset", "RelatedAsset", _DOCUMENTED),
         Relationship("relatedDocuments/*/document", "RelatedDocument", "document"),
