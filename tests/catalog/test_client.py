@@ -114,6 +114,13 @@ def test_a_rejection_shows_its_reason_whatever_the_aspect_says(stand_in, client)
     assert raised.value.message.endswith(f"rejects a write: {reason}")
 
 
+def test_a_property_whose_search_field_is_taken_gets_a_way_out(stand_in, client):
+    reason = "Elasticsearch field 'a_b' collides with existing property mapping."
+    stand_in.faults.append(refusal("", "VALIDATION", reason))
+    with pytest.raises(Rejected, match="another `namespace`"):
+        client.emit(tagged(ORDERS, "a"))
+
+
 @pytest.mark.parametrize("ending", ["", "/api/gms"])
 def test_reads_and_writes_use_one_address_on_datahub_cloud(stand_in, monkeypatch, ending):
     # The SDK knows a Cloud address by how it ends, so this one can stay on loopback.
@@ -140,8 +147,8 @@ def test_a_server_that_never_answers_meets_the_deadline(stand_in):
     assert raised.value.code == "datahub_timeout"
 
 
-def test_a_stopped_server_is_an_error_for_reads_and_writes(tmp_path):
-    with StandIn(tmp_path) as server:
+def test_a_stopped_server_is_an_error_for_reads_and_writes():
+    with StandIn() as server:
         client = connect(server)
     for call in (lambda: client.find("urn", [ORDERS]), lambda: client.emit(tagged(ORDERS, "a"))):
         with pytest.raises(Failure) as raised:
@@ -178,15 +185,15 @@ def test_a_write_reads_back_by_urn_before_the_indexes_see_it(stand_in, client):
 
 
 def test_requests_grow_with_depth_and_not_with_consumers(stand_in):
-    stand_in.api.page_size = 500
-    client, counts = connect(stand_in), []
+    stand_in.page_size = 500
+    counts = []
     for width in (2, 60):
         root = table_urn(f"root{width}")
         for number in range(width):
             first, second = table_urn(f"a{width}_{number}"), table_urn(f"b{width}_{number}")
             stand_in.store.emit([*reads(first, root), *reads(second, first)])
         stand_in.requests.clear()
-        assert len(walk(client, {root: ("id",)}, "remediation").consumers) == 2 * width
+        assert len(walk(connect(stand_in), {root: ("id",)}, "remediation").consumers) == 2 * width
         counts.append(len(stand_in.requests))
     assert counts[0] == counts[1]
 

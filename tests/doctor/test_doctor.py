@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import duckdb
 import pytest
@@ -7,12 +8,15 @@ import pytest
 from remediation_defs.cli.doctor.checkup import check_everything
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
+from resources.catalog import lag
 from resources.catalog.datahub import client
 from resources.catalog.port import Proposal
 from resources.catalog.urns import dataset_urn
 from resources.settings_file import save_settings
 from tests.support.cli import remediate
+from tests.support.datahub.records import reads, table, table_urn
 from tests.support.datahub.server import Fault, StandIn
+from tests.support.manual import documented_policies
 from tests.support.needs import needs_shared
 from tests.support.repos import make_repo
 
@@ -74,29 +78,86 @@ def test_a_project_is_parsed_and_its_warehouse_and_sandbox_are_tried(tmp_path):
 
 
 @pytest.fixture
-def datahub(tmp_path, monkeypatch):
-    with StandIn(tmp_path) as server:
-        urn = dataset_urn("duckdb", "raw.orders")
-        server.store.emit([Proposal(urn, "datasetProperties", {"name": "orders"})])
+def datahub(monkeypatch):
+    with StandIn() as server:
+        server.store.emit([Proposal(dataset_urn("duckdb", "raw.orders"), "datasetProperties", {})])
         monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
         yield server
 
 
+@pytest.fixture
+def examine_datahub(tmp_path, monkeypatch):
+    """Fills a server with a table and its reader, and gives doctor's lines on the catalog."""
+    monkeypatch.setattr(lag, "sleep", lambda _: None)
+
+    def run(server):
+        orders, totals = table_urn("raw.orders"), table_urn("mart.totals")
+        server.store.emit([*table(orders), *table(totals), *reads(totals, orders)])
+        monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
+        results = examine(tmp_path, catalog={"url": server.url, "retries": 0})
+        assert not server.writes
+        return {name: result for name, result in results.items() if name.startswith("catalog")}
+
+    return run
+
+
 @pytest.mark.parametrize(
-    ("granted", "code"),
-    [(["EDIT_ENTITY"], ""), ([], "missing_privilege"), (None, "privileges_unknown")],
+    ("version", "found"),
+    [
+        ("1.2", {"catalog": "datahub_too_old"}),
+        ("1.3", {"catalog version": "no_documents"}),
+        ("1.4", {}),
+        ("1.6", {}),
+    ],
 )
-def test_datahub_is_asked_for_the_tokens_privileges(datahub, tmp_path, granted, code):
-    data = {
-        "me": {"corpUser": {"urn": "urn:li:corpuser:remediation"}},
-        "platform": {"privileges": ["MANAGE_STRUCTURED_PROPERTIES"]},
-        "dataset": {"privileges": granted},
-    }
-    datahub.faults += [Fault("graphql", body=json.dumps({"data": data}).encode())]
-    datahub.faults += [Fault("events/poll", 403)]
-    results = examine(tmp_path, catalog={"url": datahub.url, "retries": 0})
-    assert results["catalog privileges"].code == code and not datahub.writes
+def test_the_manuals_policies_satisfy_doctor(examine_datahub, version, found):
+    with StandIn(version=version, everyone_views=False) as server:
+        server.sign_in("remediation", policies=documented_policies())
+        assert problems(examine_datahub(server)) == found
+
+
+def test_the_editor_role_is_told_which_types_it_cannot_edit(examine_datahub, datahub):
+    datahub.sign_in("editor", role="Editor")
+    results = examine_datahub(datahub)
+    assert results["catalog privileges"].code == "missing_privilege"
+    named = set(re.findall(r"\w+", results["catalog privileges"].detail))
+    assert {"application", "assertion", "incident", "mlModel", "schemaField"} <= named
+    assert "dataset" not in named
     assert results["catalog change feed"].code == "feed_unavailable"
+
+
+def test_a_server_without_authentication_needs_no_policy(examine_datahub):
+    with StandIn(authentication=False) as server:
+        assert problems(examine_datahub(server)) == {}
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault("graphql", 400),
+        Fault("graphql", 400, after=2),
+        Fault("relationship/scroll", 400),
+        Fault("entity/scroll", 400, after=3),
+        Fault("incident/batchGet", 403),
+        Fault("structuredProperty/batchGet", 403),
+        Fault("getTimeseriesAspectValues", 403),
+        Fault("relationship/scroll", body=b'{"results": []}'),
+    ],
+    ids=lambda fault: fault.path,
+)
+def test_a_read_that_would_stop_a_plan_fails_doctor(examine_datahub, datahub, fault):
+    datahub.faults.append(fault)
+    assert examine_datahub(datahub)["catalog reads"].status == "failed"
+
+
+def test_a_neo4j_graph_store_fails_doctor(examine_datahub):
+    with StandIn(graph_store="neo4j") as server:
+        assert problems(examine_datahub(server)) == {"catalog reads": "catalog_inconsistent"}
+
+
+def test_privileges_that_cannot_be_listed_are_unknown(examine_datahub, datahub):
+    datahub.faults.append(Fault("graphql", 500, after=3))
+    assert problems(examine_datahub(datahub)) == {"catalog privileges": "privileges_unknown"}
 
 
 def test_a_wrong_datahub_token_fails(datahub, tmp_path, monkeypatch):

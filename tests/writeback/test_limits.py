@@ -1,15 +1,12 @@
 """What every write keeps to: the size of a document, and the entity types of the policy."""
 
-import json
-import re
-from pathlib import Path
-
 import pytest
 
 from remediation_defs.delivery.catalog import marks
 from remediation_defs.delivery.catalog.documents import Document, publish, published
 from remediation_defs.delivery.catalog.writes import WRITTEN_TYPES, members, write
 from resources.catalog.embedded.store import EmbeddedCatalog
+from tests.support.manual import documented_policies
 
 LONGEST_TERM = 32_766  # Lucene's limit, in bytes
 URN = "urn:li:document:remediation.m-1"
@@ -58,7 +55,6 @@ def test_no_write_can_use_a_type_that_doctor_does_not_ask_about():
 
 
 def test_the_manuals_policy_grants_exactly_the_written_types():
-    manual = (Path(__file__).parents[2] / "docs" / "datahub.md").read_text()
-    policies = json.loads(re.search(r"```json\n(.*?)```", manual, re.DOTALL)[1])
+    policies = documented_policies()
     (editing,) = [policy for policy in policies if "EDIT_ENTITY" in policy["privileges"]]
     assert editing["resources"]["filter"]["criteria"][0]["values"] == sorted(WRITTEN_TYPES)

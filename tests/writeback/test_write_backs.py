@@ -7,6 +7,7 @@ import pytest
 
 from remediation_defs.delivery.catalog import marks
 from remediation_defs.delivery.catalog.assertions import assertion_urn
+from remediation_defs.delivery.catalog.older_servers import storable
 from remediation_defs.delivery.catalog.writes import write
 from remediation_defs.delivery.migrations import open_migration
 from remediation_defs.impact.table_aspects import AUDIT_STAMP, describe_schema
@@ -23,6 +24,7 @@ from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact, Verification
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
+from tests.support.datahub.fixtures import on_every_version
 from tests.support.repos import git, make_repo
 from tests.support.synced_shop import urn, with_settings
 
@@ -95,7 +97,7 @@ def planned(services, *changes, findings=FINDINGS, commits=None):
         request=request,
         impact=impact,
         verification=verification,
-        effects=catalog_effects(services, migration, impact, verification),
+        effects=storable(services, catalog_effects(services, migration, impact, verification))[0],
         digest="d" * 64,
     )
     approval = Approval(approver="data-lead", plan_digest=plan.digest)
@@ -153,6 +155,7 @@ def test_listing_the_effects_writes_nothing_and_performing_them_does_not_change_
     assert planned(services).plan.effects == delivery.plan.effects
 
 
+@on_every_version
 def test_each_consumer_gets_the_tag_and_the_properties_beside_what_it_had(services):
     delivery = perform(services, planned(services))
     assert tags(services, STAGED) == {"urn:li:tag:pii", TAG}

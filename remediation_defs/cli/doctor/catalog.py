@@ -81,6 +81,9 @@ def _reads(services: Services) -> str:
         "read assertion results": lambda: catalog.timeseries(
             assertion_urn(namespace, "doctor", dataset), RUN_EVENT, 1
         ),
+        "read a job's runs": lambda: catalog.timeseries(
+            _example("dataProcessInstance"), "dataProcessInstanceRunEvent", 1
+        ),
     }
     for purpose, read in reads.items():
         try:
@@ -88,7 +91,7 @@ def _reads(services: Services) -> str:
         except Failure as error:
             message = f"Cannot {purpose}. {error.message}"
             raise Failure(error.code, message, error.next_step) from error
-    return "Search, lineage, entities, jobs, incidents, documents and assertion results answer."
+    return "Search, lineage, entities, jobs, runs, incidents and assertion results answer."
 
 
 def _lineage(services: Services, dataset: str) -> None:

@@ -29,7 +29,8 @@ from resources.catalog.port import (
     Proposal,
     Rejected,
 )
-from resources.catalog.registry import ASPECTS, TIMESERIES
+from resources.catalog.registry import TIMESERIES
+from resources.catalog.validation import check_target
 
 _BATCH = 200
 _PAGE = 500
@@ -117,7 +118,7 @@ class DataHubCatalog:
 
     def emit(self, proposals: Sequence[Proposal]) -> None:
         for proposal in proposals:
-            self._ensure_supported(urn_text.entity_type(proposal.urn), proposal.aspect)
+            self._ensure_storable(proposal.urn, proposal.aspect)
         if proposals and not self.version.patches_empty_keys:
             proposals = [_with_parents_created(proposal) for proposal in proposals]
         for run in _independent_runs(proposals):
@@ -178,8 +179,11 @@ class DataHubCatalog:
     def _readable(self, kind: str, aspects: Collection[str]) -> list[str]:
         return sorted(self.aspects(kind).intersection(aspects) - TIMESERIES)
 
-    def _ensure_supported(self, kind: str, aspect: str) -> None:
-        if aspect in ASPECTS.get(kind, ()) and aspect not in self.aspects(kind):
+    def _ensure_storable(self, urn: str, aspect: str) -> None:
+        """The server passes over a proposal with a bad URN or an unknown type, and answers 200."""
+        check_target(urn, aspect)
+        kind = urn_text.entity_type(urn)
+        if aspect not in self.aspects(kind):
             message = f"{self.version.name} cannot store {aspect} on an entity of type {kind}."
             raise Rejected("catalog_rejected", message, "Plan again, or upgrade DataHub.")
 

@@ -48,8 +48,7 @@ class BatchedGraph:
         side = "destinationFilter" if direction == "in" else "sourceFilter"
         body = {side: all_of(criterion("urn", urns))}
         edges = _scroll(self._transport, EDGE_SCROLL, body, query)
-        ends = {edge.destination if direction == "in" else edge.source for edge in edges}
-        if not ends <= set(urns):
+        if not {_end(edge, direction) for edge in edges} <= set(urns):
             raise self._unsupported("sent edges of entities that were not asked about")
         return edges
 
@@ -103,7 +102,18 @@ class PerEntityGraph:
             return edges
         # Rest.li pages by offset in no fixed order, which can skip edges. The scroll cannot.
         path = f"/openapi/v3/relationship/{entity_type(urn)}/{escaped}"
-        return _scroll(self._transport, path, None, {"relationshipType[]": names, "direction": way})
+        # From v1.4 on it takes each direction for the other, so both are asked for.
+        queries = ({"relationshipType[]": names, "direction": way} for way in _DIRECTIONS.values())
+        both = (edge for query in queries for edge in _scroll(self._transport, path, None, query))
+        scrolled = [edge for edge in both if _end(edge, direction) == urn]
+        if not set(edges) <= set(scrolled):
+            raise self._transport.incomplete()
+        return scrolled
+
+
+def _end(edge: Edge, direction: Direction) -> str:
+    """The end by which the edge was asked for."""
+    return edge.destination if direction == "in" else edge.source
 
 
 def _scroll(transport: Transport, path: str, body: Json | None, query: Json) -> list[Edge]:
