@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-_PRIVATE = ("DBT_", "DAGSTER_", "DATAHUB_", "GITHUB_TOKEN", "GIT_CONFIG", "REMEDIATION_")
+_PRIVATE = ("DBT_", "DAGSTER_", "DATAHUB_", "GITHUB_", "GIT_CONFIG", "REMEDIATION_")
 _BEYOND_CI = ("../shared", "Docker daemon", "hashes these strings apart")
 
 

@@ -16,6 +16,7 @@ from remediation_defs.model.plan import Delivery
 from remediation_defs.model.values import digest_of
 from remediation_defs.report.commit import commit_message
 from remediation_defs.report.markdown import review_text
+from resources.git.author import Author
 from resources.git.checkout import locate, pin, read_files
 from resources.git.review_clone import ReviewClone
 from resources.services import Services
@@ -97,7 +98,8 @@ class _Branches:
         grows = head and old_base and clone.is_ancestor(old_base, base)
         parents = clone.independent([head, base]) if head and grows else [base]
         message = commit_message(delivery, patches)
-        commit = clone.commit(tree, parents, message, delivery.migration.created_at)
+        author = Author.of(self.services.home, self.services.settings.commits)
+        commit = clone.commit(tree, parents, message, delivery.migration.created_at, author)
         self.services.ledger.values.put(_OUR_COMMITS, {commit: base})
         return commit
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any, cast
 
 from remediation_defs.delivery.ties import tied_groups
 from remediation_defs.model.consumer import Finding, Verdict
@@ -12,6 +13,7 @@ from remediation_defs.model.migration import Migration
 from remediation_defs.model.patch import FilePatch, patches_for
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.settings import Settings
+from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import RolloutName, Verification
 from remediation_defs.model.values import Value, digest_of
@@ -55,16 +57,33 @@ def branch_name(migration_id: str) -> str:
 
 
 def patch_effects(
-    migration: Migration, verification: Verification, settings: Settings | None = None
+    migration: Migration,
+    verification: Verification,
+    settings: Settings | None = None,
+    owners: Callable[[FilePatch], Iterable[str]] = lambda _: (),
 ) -> tuple[Effect, ...]:
     """Upstreams first: one for each review, and one for each held consumer's patch in it."""
-    reviews = list(_split(settings or Settings(), migration, verification))
-    ordered = _in_order(reviews, verification.findings)
-    return tuple(effect for review in ordered for effect in _effects(review, verification))
+    settings = settings or Settings()
+    reviews = list(_split(settings, migration, verification))
+    return tuple(
+        effect
+        for review in _in_order(reviews, verification.findings)
+        for effect in _effects(review, verification, settings.github, owners)
+    )
 
 
 def review_of(effect: Effect) -> Review:
     return Review.model_validate(effect.intent["review"])
+
+
+def is_draft(effects: Iterable[Effect]) -> bool:
+    return all(effect.intent.get("draft", True) for effect in effects)
+
+
+def reviewers_of(effects: Iterable[Effect]) -> list[str]:
+    """As the plan listed them. A plan that lists none asks nobody."""
+    listed = (cast("list[str]", effect.intent.get("reviewers", [])) for effect in effects)
+    return _once(name for names in listed for name in names)
 
 
 def reviews_in(delivery: Delivery) -> list[Review]:
@@ -166,16 +185,35 @@ def _ancestors(consumers: Iterable[str], upstreams: Mapping[str, Sequence[str]])
     return found
 
 
-def _effects(review: Review, verification: Verification) -> Iterator[Effect]:
+def _once(names: Iterable[str]) -> list[str]:
+    """GitHub ignores the case of a name."""
+    return sorted({name.lower(): name for name in names}.values(), key=str.lower)
+
+
+def _effects(
+    review: Review,
+    verification: Verification,
+    github: GitHubSettings,
+    owners: Callable[[FilePatch], Iterable[str]],
+) -> Iterator[Effect]:
     def effect(target: str, what: str, patches: Sequence[FilePatch], condition: str = "") -> Effect:
         content = digest_of({patch.path: (patch.before, patch.after) for patch in patches})
+        intent: dict[str, Any] = {"review": review.model_dump(mode="json"), "patch": content}
+        summary = f"Commit {what} to a review branch of {review.repository}"
+        if review.github:
+            form = "draft pull request" if github.drafts else "pull request"
+            summary = f"Put {what} in a {form} in {review.github}"
+            # Each key is left out where it says nothing, so that earlier digests still hold.
+            if not github.drafts:
+                intent["draft"] = False
+            if github.request_reviews and (names := _once(n for p in patches for n in owners(p))):
+                intent["reviewers"] = names
+                summary += f", and ask {', '.join(names)} to review it"
         return Effect(
             kind=PULL_REQUEST if review.github else BRANCH,
             target=target,
-            summary=f"Put {what} in a draft pull request in {review.github}"
-            if review.github
-            else f"Commit {what} to a review branch of {review.repository}",
-            intent={"review": review.model_dump(mode="json"), "patch": content},
+            summary=summary,
+            intent=intent,
             condition=condition,
         )
 

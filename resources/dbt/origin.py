@@ -46,8 +46,8 @@ _UNUSED_SECONDS = 24 * 3600
 
 def is_our_secret(variable: str) -> bool:
     """Whether no project may read this environment variable, whatever the settings say."""
-    ours = ("GITHUB_TOKEN", "GH_TOKEN", "DATAHUB_", "REMEDIATION_", "DBT_ENV_SECRET")
-    return variable.upper().startswith(ours)
+    github = ("GITHUB_TOKEN", "GITHUB_APP_PRIVATE_KEY", "GH_TOKEN")
+    return variable.upper().startswith((*github, "DATAHUB_", "REMEDIATION_", "DBT_ENV_SECRET"))
 
 
 @dataclass(frozen=True)

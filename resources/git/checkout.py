@@ -7,16 +7,17 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from remediation_defs.model.errors import BadInput, Failure, did_you_mean
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.values import digest_of
-from resources.git.command import GitError, clear_dead_locks, git
+from resources.git.command import GitError, clear_dead_locks, git, setting_variables
 from resources.git.review_clone import ReviewClone
 from resources.git.tree import list_tree, read_blobs, select
+from resources.github.access import token_for_git
+from resources.github.address import is_served_by, name_in_url
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:", re.IGNORECASE)
 _REMOTE_HEAD = re.compile(r"ref: refs/heads/(\S+)\tHEAD")
@@ -95,19 +96,11 @@ def is_bare(folder: Path) -> bool:
 
 
 def credentials(url: str, github: GitHubSettings) -> dict[str, str]:
-    """Variables that give git the GITHUB_TOKEN, if the URL is on the configured GitHub host."""
-    token = os.environ.get("GITHUB_TOKEN", "").strip()
-    remote = urlsplit(url)
-    origin = f"{remote.scheme}://{remote.netloc.lower().rpartition('@')[2]}"
-    if not token or origin != github.web_url:
+    """Variables that give git our token, if the URL is on the configured GitHub host."""
+    if not is_served_by(url, github) or not (token := token_for_git(github, name_in_url(url))):
         return {}
-    index = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-    return {
-        "GIT_CONFIG_COUNT": str(index + 1),
-        f"GIT_CONFIG_KEY_{index}": f"http.{origin}/.extraHeader",
-        f"GIT_CONFIG_VALUE_{index}": f"Authorization: Basic {basic}",
-    }
+    return setting_variables(f"http.{github.web_url}/.extraHeader", f"Authorization: Basic {basic}")
 
 
 def _text(folder: Path, *arguments: str) -> str:
@@ -138,7 +131,7 @@ def _fetch(home: Home, repository: RepositorySettings) -> Path:
             raise Failure(
                 "repository_unreachable",
                 f"Cannot fetch the repository {repository.name}. {error.message}",
-                "Check its location, and GITHUB_TOKEN or your SSH key.",
+                "Check its location, and GITHUB_TOKEN, the GitHub App or your SSH key.",
             ) from error
         if default := _REMOTE_HEAD.match(os.fsdecode(head)):
             git(folder, "symbolic-ref", "HEAD", f"refs/heads/{default[1]}")

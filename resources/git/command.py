@@ -1,6 +1,7 @@
 """Running git with hooks and prompts off."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ _LOCK_SECONDS = 60  # a live git holds a lock for a moment
 _OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 # Set when we are started from a git hook; they would point git at another repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+OLDEST_GIT = (2, 31)  # the first that takes settings from the environment
 
 
 class GitError(Failure):
@@ -47,6 +50,30 @@ def git(
         cause = done.stderr.decode(errors="replace").strip()
         raise GitError("git_failed", f"git {arguments[0]} failed: {cause}")
     return done.stdout
+
+
+def git_version() -> tuple[int, ...]:
+    """The first two numbers, as in `git version 2.39.5 (Apple Git-154)`."""
+    said = git(Path("/"), "version").decode(errors="replace")
+    return tuple(map(int, re.findall(r"\d+", said)[:2]))
+
+
+def ensure_git(least: tuple[int, int], purpose: str) -> None:
+    if (found := git_version()) < least:
+        needed, present = (".".join(map(str, version)) for version in (least, found))
+        message = f"It takes git {needed} to {purpose}, and this is git {present}."
+        raise BadInput("git_too_old", message, "Install a newer git.")
+
+
+def setting_variables(key: str, value: str) -> dict[str, str]:
+    """Variables that give git one more setting, which then is in no argument or file."""
+    ensure_git(OLDEST_GIT, "pass it a token or a signing key")
+    index = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    return {
+        "GIT_CONFIG_COUNT": str(index + 1),
+        f"GIT_CONFIG_KEY_{index}": key,
+        f"GIT_CONFIG_VALUE_{index}": value,
+    }
 
 
 def clear_dead_locks(folder: Path) -> None:

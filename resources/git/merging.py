@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from resources.git.command import GitError, git
+from resources.git.command import GitError, ensure_git, git
 from resources.git.refs import REF_FORMAT, commits_by_ref
 from resources.git.review_clone import ReviewClone
 
@@ -27,6 +27,11 @@ def contains(folder: Path, tip: str, commit: str) -> bool:
     return True
 
 
+def ensure_trial_merges() -> None:
+    """`git merge-tree --write-tree` is newer than the git of Ubuntu 22.04 or Debian 11."""
+    ensure_git((2, 38), "check the gate of patches that ship with the producer's change")
+
+
 def trial_merge(clone: ReviewClone, base: str, heads: Sequence[str]) -> str | None:
     """The commit that merging these heads into the base would give. None if they conflict."""
     merged = base
@@ -42,6 +47,7 @@ def trial_merge(clone: ReviewClone, base: str, heads: Sequence[str]) -> str | No
             # A conflict is the one failure that git reports on standard output alone.
             if error.message.endswith("failed: "):
                 return None
+            ensure_trial_merges()
             raise
         merged = clone.commit(tree.decode().split()[0], tips, "Trial merge\n", _EPOCH)
     return merged

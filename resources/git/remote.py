@@ -53,7 +53,7 @@ class Remote:
         try:
             return self._git(*arguments)
         except GitError as error:
-            hint = "Check the branch's rules, and GITHUB_TOKEN or your SSH key."
+            hint = "Check the branch's rules, and GITHUB_TOKEN, the GitHub App or your SSH key."
             raise Failure(code, " ".join(error.message.split()), hint) from error
 
     def _git(self, *arguments: str) -> str:

@@ -9,10 +9,10 @@ from pathlib import Path
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.home import Home
 from remediation_defs.model.patch import FilePatch
-from resources.git.command import clear_dead_locks, git
+from resources.git.author import Author
+from resources.git.command import GitError, clear_dead_locks, git
 from resources.git.refs import REF_FORMAT, commits_by_ref
 
-_AUTHOR = {"NAME": "Remediation Graph", "EMAIL": "remediation-graph@localhost"}
 _DELETED = "refs/remediation/deleted/"
 _FILE_MODES = ("100644", "100755")
 
@@ -60,12 +60,29 @@ class ReviewClone:
             self._git("update-index", "-z", "--index-info", stdin=entries, env=index)
             return self._git("write-tree", env=index)
 
-    def commit(self, tree: str, parents: Sequence[str], message: str, date: datetime) -> str:
-        """The same arguments always give the same commit."""
-        fields = {**_AUTHOR, "DATE": f"@{int(date.timestamp())} +0000"}
-        env = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in fields.items()}
+    def commit(
+        self,
+        tree: str,
+        parents: Sequence[str],
+        message: str,
+        date: datetime,
+        author: Author | None = None,
+    ) -> str:
+        """Unless it is signed, the same arguments always give the same commit."""
+        author = author or Author()
+        env = author.variables(f"@{int(date.timestamp())} +0000")
+        signing = f"--gpg-sign={author.key}" if author.key else "--no-gpg-sign"
         lineage = [word for parent in parents for word in ("-p", parent)]
-        return self._git("commit-tree", "--no-gpg-sign", *lineage, tree, stdin=message, env=env)
+        try:
+            return self._git("commit-tree", signing, *lineage, tree, stdin=message, env=env)
+        except GitError as error:
+            if not author.key:
+                raise
+            raise Failure(
+                "signing_failed",
+                f"Cannot sign a commit with {author.key}. {' '.join(error.message.split())}",
+                "Check `commits` in remediation.yml. A key with a passphrase needs its agent.",
+            ) from error
 
     def is_ancestor(self, old: str, new: str) -> bool:
         return not self._git("rev-list", "--max-count=1", old, f"^{new}")

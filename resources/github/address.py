@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.github import GitHubSettings
@@ -43,6 +44,18 @@ def pull_address(text: str, settings: GitHubSettings) -> PullAddress:
         )
     # GitHub ignores case here, and one spelling lets a repeated request find its migration.
     return PullAddress(site, found["name"].lower(), int(found["number"]))
+
+
+def is_served_by(url: str, settings: GitHubSettings) -> bool:
+    """Whether a git URL is one of the configured GitHub's own, over HTTP."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.lower().rpartition('@')[2]}" == settings.web_url
+
+
+def name_in_url(url: str) -> str:
+    """The `owner/name` that a git URL ends in, or nothing."""
+    found = re.search(rf"[:/]({_NAME})$", url.strip().rstrip("/").removesuffix(".git"))
+    return found[1] if found else ""
 
 
 def full_name(repository: RepositorySettings) -> str:

@@ -1,28 +1,21 @@
 """The few calls that we make to GitHub. None of them can merge."""
 
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
-from time import sleep, time
 from typing import TYPE_CHECKING, TypeVar
 
-from remediation_defs.model.errors import BadInput, Failure
+from remediation_defs.model.errors import Failure
 from remediation_defs.model.settings.github import GitHubSettings
+from resources.github.access import Access, NotInstalled
+from resources.github.calls import NotFound, Unavailable, call, connection_options
 
 if TYPE_CHECKING:
-    from github import Github, GithubException
+    from github import Github
     from github.PullRequest import PullRequest
+    from github.Repository import Repository
 
 _T = TypeVar("_T")
-_ATTEMPTS = 4
-_TIMEOUT_SECONDS = 30
-_SECONDARY_LIMIT_SECONDS = 60  # GitHub's advice where it names no time
-
-
-class Unavailable(Failure):
-    """No answer, a server error or a rate limit. A write may or may not have happened."""
 
 
 class PullState(StrEnum):
@@ -44,11 +37,13 @@ class Pull:
 
 @dataclass(frozen=True)
 class Site:
-    """What git needs to know of a repository."""
+    """A repository as it is today, after any rename or transfer."""
 
     owner: str
     clone_url: str
     default_branch: str
+    name: str  # `owner/name`
+    id: int
 
 
 @dataclass(frozen=True)
@@ -58,55 +53,77 @@ class CommitStatus:
 
 
 class GitHub:
-    """Connects to nothing until it is asked something. A `repository` is `owner/name`."""
+    """Connects to nothing until it is asked something.
+
+    A `repository` is `owner/name`, and may be a name that it no longer has.
+    """
 
     def __init__(self, settings: GitHubSettings, progress: Callable[[str], None]) -> None:
         self._settings, self._progress = settings, progress
+        self.access = Access(settings)
         self._sites: dict[str, Site] = {}
+        self._connections: dict[str, Github] = {}  # by token
 
     def site(self, repository: str) -> Site:
-        def read() -> Site:
-            found = self._api.get_repo(repository)
-            return Site(found.owner.login, found.clone_url, found.default_branch)
+        known = self._sites.get(repository)
+        return known or self._call(f"read {repository}", lambda: self._read_site(repository))
 
-        if repository not in self._sites:
-            self._sites[repository] = self._call(f"read {repository}", read)
-        return self._sites[repository]
+    def is_same(self, repository: str, other: str) -> bool:
+        """Whether the other name, which may lead nowhere, leads to this repository too."""
+        site = self.site(repository)
+        if other.lower() in (repository.lower(), site.name.lower()):
+            return True
+        try:
+            return self.site(other).id == site.id
+        except (NotFound, NotInstalled):
+            return False
 
     def pull(self, repository: str, number: int) -> Pull:
         return self._call(
             f"read {repository}#{number}",
-            lambda: _pull(self._api.get_repo(repository).get_pull(number).complete()),
+            lambda: _pull(self._to_read(repository).get_pull(number).complete()),
         )
 
     def pulls(self, repository: str, branch: str) -> list[Pull]:
-        """Those ever opened from this branch, newest first."""
-        # Without the owner, GitHub ignores the filter.
-        head = f"{self.site(repository).owner}:{branch}"
-        found = self._call(
-            f"list the pull requests of {repository}",
-            lambda: [*map(_pull, self._api.get_repo(repository).get_pulls("all", head=head))],
-        )
+        """Those ever opened from this branch of the repository itself, newest first."""
+
+        def read() -> list[Pull]:
+            # GitHub ignores a filter that it cannot use, and an owner's fork passes this one. We
+            # edit and close what we find, so the filter is only a way to get a shorter list.
+            site = self.site(repository)
+            listed = self._to_read(repository).get_pulls("all", head=f"{site.owner}:{branch}")
+            return [
+                _pull(each)
+                for each in listed
+                if each.head.ref == branch and each.head.repo and each.head.repo.id == site.id
+            ]
+
+        found = self._call(f"list the pull requests of {repository}", read)
         return sorted(found, key=lambda pull: -pull.number)
 
-    def open_pull(self, repository: str, branch: str, base: str, title: str, body: str) -> Pull:
-        """The branch's open pull request. A new one is a draft, if the repository has drafts."""
+    def open_pull(
+        self, repository: str, branch: str, base: str, title: str, body: str, *, draft: bool = True
+    ) -> Pull:
+        """The branch's open pull request. A new one is no draft where the repository has none."""
 
         def existing() -> Pull | None:
             pulls = self.pulls(repository, branch)
             return next((pull for pull in pulls if pull.state is PullState.OPEN), None)
 
         def create(draft: bool) -> Pull:
+            target = self._to_write(repository)
             # Each attempt looks first: one that got a server error may still have worked.
-            return existing() or _pull(
-                self._api.get_repo(repository).create_pull(
-                    base, branch, title=title, body=body, draft=draft
-                )
-            )
+            if pull := existing():
+                return pull
+            created = target.create_pull(base, branch, title=title, body=body, draft=draft)
+            if created.state is None:  # PyGithub takes a redirect for the pull request
+                message = f"{repository} moved while its pull request was being opened."
+                raise Unavailable("read_back_failed", message, "Retry.")
+            return _pull(created)
 
         doing = f"open a pull request in {repository}"
         try:
-            return self._call(doing, lambda: create(draft=True))
+            return self._call(doing, lambda: create(draft))
         except Failure as error:
             if "draft pull requests are not supported" in error.message.lower():
                 return self._call(doing, lambda: create(draft=False))
@@ -117,22 +134,42 @@ class GitHub:
     def describe(self, repository: str, number: int, body: str) -> Pull:
         self._call(
             f"update {repository}#{number}",
-            lambda: self._api.get_repo(repository).get_pull(number).edit(body=body),
+            lambda: self._to_write(repository).get_pull(number).edit(body=body),
         )
         return self.pull(repository, number)
 
     def close(self, repository: str, number: int) -> Pull:
         self._call(
             f"close {repository}#{number}",
-            lambda: self._api.get_repo(repository).get_pull(number).edit(state="closed"),
+            lambda: self._to_write(repository).get_pull(number).edit(state="closed"),
         )
         return self.pull(repository, number)
+
+    def request_review(self, repository: str, number: int, reviewer: str) -> None:
+        """Of `@user` or `@organisation/team`. In a list, one that is refused would stop all."""
+        _, is_team, team = reviewer.partition("/")
+        names = {"team_reviewers": [team]} if is_team else {"reviewers": [reviewer[1:]]}
+        self._call(
+            f"ask {reviewer} for a review",
+            lambda: self._to_write(repository).get_pull(number).create_review_request(**names),
+        )
+
+    def awaited_reviewers(self, repository: str, number: int) -> set[str]:
+        """In lower case. Someone who has given a review is no longer among them."""
+
+        def read() -> set[str]:
+            pull, owner = self._to_read(repository).get_pull(number), self.site(repository).owner
+            users = [f"@{user.login}" for user in pull.requested_reviewers or ()]
+            teams = [f"@{owner}/{team.slug}" for team in pull.requested_teams or ()]
+            return {name.lower() for name in users + teams}
+
+        return self._call(f"read the reviewers of {repository}#{number}", read)
 
     def set_status(self, repository: str, commit: str, context: str, status: CommitStatus) -> None:
         """Writes only a change, since a commit takes 1,000 statuses a context. Reads it back."""
 
         def shown() -> CommitStatus | None:
-            for each in self._api.get_repo(repository).get_commit(commit).get_statuses():
+            for each in self._to_read(repository).get_commit(commit).get_statuses():
                 if each.context.lower() == context.lower():
                     return CommitStatus(each.state, each.description or "")
             return None
@@ -140,7 +177,7 @@ class GitHub:
         def write() -> CommitStatus | None:
             if shown() == status:
                 return status
-            self._api.get_repo(repository).get_commit(commit).create_status(
+            self._to_write(repository).get_commit(commit).create_status(
                 status.state, description=status.description, context=context
             )
             return shown()
@@ -150,54 +187,32 @@ class GitHub:
                 "read_back_failed", f"{repository} does not yet show the status that was set."
             )
 
-    @cached_property
-    def _api(self) -> "Github":
+    def _to_read(self, repository: str) -> "Repository":
+        site = self._sites.get(repository) or self._read_site(repository)
+        return self._api(repository).get_repo(site.name)
+
+    def _to_write(self, repository: str) -> "Repository":
+        """Under the name that it has this moment, since PyGithub follows no redirect of a write."""
+        return self._api(repository).get_repo(self._read_site(repository).name)
+
+    def _read_site(self, repository: str) -> Site:
+        found = self._api(repository).get_repo(repository).complete()
+        self._sites[repository] = Site(
+            found.owner.login, found.clone_url, found.default_branch, found.full_name, found.id
+        )
+        return self._sites[repository]
+
+    def _api(self, repository: str) -> "Github":
         from github import Auth, Github
 
-        token = os.environ.get("GITHUB_TOKEN", "").strip()
-        # An HTTP library would quote a token that cannot go in a header in its error.
-        if not token or not token.isascii() or not token.isprintable():
-            raise BadInput(
-                "no_github_token",
-                "GITHUB_TOKEN is not set." if not token else "GITHUB_TOKEN is not a token.",
-                "Set it to one that can write contents, pull requests and commit statuses.",
-            )
-        # PyGithub's own retry would send a POST again after a server error.
-        return Github(
-            auth=Auth.Token(token),
-            base_url=self._settings.api_url,
-            timeout=_TIMEOUT_SECONDS,
-            per_page=100,
-            retry=None,
-            seconds_between_requests=None,
-            seconds_between_writes=self._settings.pause_seconds,
-            lazy=True,
-        )
+        token = self.access.token(repository)
+        if token not in self._connections:
+            options = connection_options(self._settings)
+            self._connections[token] = Github(auth=Auth.Token(token), lazy=True, **options)
+        return self._connections[token]
 
     def _call(self, doing: str, action: Callable[[], _T]) -> _T:
-        """Run an action that is safe to repeat, through rate limits and server errors."""
-        from github import GithubException
-        from requests import RequestException
-
-        for attempt in range(_ATTEMPTS):
-            wait = self._settings.pause_seconds * 2**attempt
-            try:
-                return action()
-            except GithubException as error:
-                if (limit := _rate_limit(error)) is not None:
-                    wait, problem = limit, _limited(doing, limit)
-                elif error.status >= 500:
-                    problem = _unavailable(doing, f"it answered {error.status}")
-                else:
-                    raise _refusal(doing, error) from None
-            except RequestException as error:
-                cause = f"{self._settings.api_url} did not answer ({type(error).__name__})"
-                problem = _unavailable(doing, cause)
-            if attempt + 1 == _ATTEMPTS or wait > self._settings.max_wait_seconds:
-                break
-            self._progress(f"{problem.message} Trying again in {wait:.0f} s")
-            sleep(wait)
-        raise problem
+        return call(self._settings, doing, action, self._progress)
 
 
 def _pull(found: "PullRequest") -> Pull:
@@ -205,48 +220,3 @@ def _pull(found: "PullRequest") -> Pull:
     state = PullState.MERGED if found.merged_at else PullState(found.state)
     body = (found.body or "").replace("\r\n", "\n")
     return Pull(found.number, found.html_url, state, found.draft, found.title, body, found.head.sha)
-
-
-def _rate_limit(error: "GithubException") -> float | None:
-    """Seconds to wait, or None if this is no rate limit."""
-    headers: Mapping[str, str] = error.headers or {}
-    if error.status not in (403, 429):
-        return None
-    if (after := headers.get("retry-after", "")).isdigit():
-        return int(after)
-    reset = headers.get("x-ratelimit-reset", "")
-    if headers.get("x-ratelimit-remaining") == "0" and reset.isdigit():
-        return max(int(reset) + 1 - time(), 0)
-    limited = error.status == 429 or "rate limit" in _said(error).lower()
-    return _SECONDARY_LIMIT_SECONDS if limited else None
-
-
-def _limited(doing: str, seconds: float) -> Unavailable:
-    return Unavailable(
-        "github_rate_limit",
-        f"Cannot {doing}: GitHub's rate limit is reached.",
-        f"Retry in {seconds:.0f} seconds, or raise github.max_wait_seconds.",
-    )
-
-
-def _unavailable(doing: str, cause: str) -> Unavailable:
-    return Unavailable("github_unavailable", f"Cannot {doing} on GitHub: {cause}.", "Retry later.")
-
-
-def _refusal(doing: str, error: "GithubException") -> Failure:
-    hints = {
-        401: "Check GITHUB_TOKEN: it may have expired.",
-        403: "GITHUB_TOKEN must be able to write contents, pull requests and commit statuses.",
-        404: "Check the name, github.api_url, and that GITHUB_TOKEN can see the repository.",
-    }
-    message = f"Cannot {doing}: GitHub answered {error.status}. {_said(error)}"
-    return Failure("github_refused", message, hints.get(error.status, ""))
-
-
-def _said(error: "GithubException") -> str:
-    data = error.data if isinstance(error.data, dict) else {}
-    parts = [data.get("message") or ""]
-    for each in data.get("errors") or ():
-        known = isinstance(each, dict)
-        parts.append(each.get("message") or " ".join(map(str, each.values())) if known else each)
-    return " ".join(f"{str(part).rstrip('.')}." for part in parts if part)

@@ -12,12 +12,6 @@ ONE = {"shop": FILES["shop"]}
 JOBS = {"jobs": FILES["jobs"]}
 
 
-@pytest.fixture
-def one(tmp_path):
-    with chain(tmp_path, files=ONE) as world:
-        yield world
-
-
 def test_each_repository_gets_a_linked_draft_in_dependency_order_and_only_once(tmp_path):
     with chain(tmp_path, producer=True) as world:
         plan = world.plan()
@@ -74,7 +68,7 @@ def test_an_outage_after_the_creation_fails_and_a_later_run_adopts_the_pull_requ
 )
 def test_a_short_rate_limit_is_waited_out(one, monkeypatch, status, message, headers, seconds):
     plan, waits = one.plan(), []
-    monkeypatch.setattr("resources.github.client.sleep", waits.append)
+    monkeypatch.setattr("resources.github.calls.sleep", waits.append)
     one.hub.fail(r"POST .*/pulls$", status, message, headers)
     one.approve(plan)
     assert waits == [seconds] and len(one["shop"].pulls) == 1

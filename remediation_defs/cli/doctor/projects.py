@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from remediation_defs.cli.doctor.git import git_results
 from remediation_defs.cli.doctor.results import Caution, Health, Result, attempt, skipped
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
@@ -16,6 +17,7 @@ from resources.services import Services
 
 
 def project_results(services: Services) -> Iterator[Result]:
+    yield from git_results(services)
     usable = []
     for repository in services.settings.repositories:
         found = attempt(f"repository {repository.name}", partial(_repository, services, repository))

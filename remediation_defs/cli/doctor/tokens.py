@@ -5,22 +5,18 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 
+from remediation_defs.cli.doctor.github import github_results
 from remediation_defs.cli.doctor.results import Caution, Result, attempt, skipped
 from remediation_defs.delivery.signatures import signers_file
 from remediation_defs.model.errors import BadInput
-from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.text import read_text
-from resources.github.address import full_name
-from resources.github.client import GitHub
 from resources.services import Services
 from resources.webhook import URL_VARIABLE, webhook_url
 
 
 def token_results(services: Services) -> Iterator[Result]:
     settings = services.settings
-    for repository in settings.repositories:
-        if repository.github:
-            yield attempt(f"GitHub {repository.name}", partial(_github, services, repository))
+    yield from github_results(services)
     for name in sorted({grant.token_env for grant in settings.incidents.grants} - {""}):
         yield attempt(f"token {name}", partial(_control_token, name))
     if settings.approvals.allowed_signers:
@@ -31,12 +27,6 @@ def token_results(services: Services) -> Iterator[Result]:
         yield attempt("webhook", lambda: webhook_url() and "Its URL is usable. Nothing was sent.")
     else:
         yield skipped("webhook", f"{URL_VARIABLE} is not set.")
-
-
-def _github(services: Services, repository: RepositorySettings) -> str:
-    name = full_name(repository)
-    GitHub(services.settings.github, services.progress).site(name)
-    return f"GITHUB_TOKEN can read {name}. Only an approval shows whether it can write."
 
 
 def _control_token(variable: str) -> str:

@@ -7,10 +7,12 @@ from itertools import count
 from remediation_defs.delivery.pull_requests.text import is_for
 from remediation_defs.delivery.reviews import Review, branch_name
 from remediation_defs.model.plan import Plan
+from remediation_defs.model.settings.github import GitHubSettings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from resources.git.checkout import credentials, is_url
 from resources.git.remote import Remote
 from resources.git.review_clone import ReviewClone
+from resources.github.address import is_served_by, name_in_url
 from resources.github.client import GitHub, Pull, PullState
 from resources.services import Services
 
@@ -22,6 +24,7 @@ class Hosted:
     remote: Remote
     base_branch: str
     tips: dict[str, str]
+    is_location: bool  # otherwise plans read a checkout, a fork or a mirror
 
     @property
     def base(self) -> str:
@@ -47,14 +50,25 @@ class Round:
 def fetch_hosted(
     services: Services, github: GitHub, repository: RepositorySettings, name: str, migration_id: str
 ) -> Hosted:
-    """From GitHub even if there is a checkout, which may be behind or hold unpushed work."""
+    """From GitHub even if `location` is a copy, which may be behind or hold other work."""
     site = github.site(name)
-    url = repository.location if is_url(repository.location) else site.clone_url
+    is_location = leads_to(repository.location, name, github, services.settings.github)
+    url = repository.location if is_location else site.clone_url
     clone = ReviewClone.of(services.home, repository.name)
     remote = Remote(clone, url, credentials(url, services.settings.github))
     base = repository.branch or site.default_branch
     with services.ledger.leases.hold(f"the clone of {repository.name}"):
-        return Hosted(remote, base, remote.fetch(base, branch_name(migration_id)))
+        return Hosted(remote, base, remote.fetch(base, branch_name(migration_id)), is_location)
+
+
+def leads_to(location: str, name: str, github: GitHub, settings: GitHubSettings) -> bool:
+    """Whether a location is the URL of this repository on GitHub, under any name it has had."""
+    # Over SSH the host may be an alias from the user's configuration, so only the path can tell.
+    is_ssh = is_url(location) and ("://" not in location or location.lower().startswith("ssh://"))
+    if not (is_ssh or is_served_by(location, settings)):
+        return False
+    named = name_in_url(location)
+    return bool(named) and github.is_same(name, named)
 
 
 def rounds(github: GitHub, review: Review) -> Iterator[Round]:

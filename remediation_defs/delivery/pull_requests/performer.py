@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from remediation_defs.delivery.landing import Landing, landing, remainder
 from remediation_defs.delivery.pull_requests import text
@@ -12,11 +13,14 @@ from remediation_defs.delivery.pull_requests.hosting import (
     fetch_hosted,
     rounds,
 )
+from remediation_defs.delivery.pull_requests.reviewers import request_reviews
 from remediation_defs.delivery.reviews import (
     PULL_REQUEST,
     Review,
     configured,
+    is_draft,
     review_of,
+    reviewers_of,
     reviews_in,
 )
 from remediation_defs.model.effect import Effect, Receipt, Status
@@ -25,12 +29,14 @@ from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.values import digest_of
 from remediation_defs.report.commit import commit_message
+from resources.git.author import Author
 from resources.github.client import GitHub, Pull, PullState
 from resources.services import Services
 
 # In the ledger, since a commit's author and message could not tell us what is ours.
 _OUR_COMMITS = "pushed_commits"  # each commit that we made -> its base
 _OUR_BRANCHES = "pushed_branches"
+_AUTHORS = "pushed_authors"  # each commit that we made -> the `commits` settings that were changed
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,12 @@ class _Outcome:
     detail: str
     branch: str = ""
     pull: Pull | None = None
+    reviewers: tuple[str, ...] = ()
 
     def receipt(self, effect: Effect) -> Receipt:
         pull = self.pull
-        facts = {"number": pull.number, "draft": pull.draft} if pull else {}
+        facts: dict[str, Any] = {"number": pull.number, "draft": pull.draft} if pull else {}
+        facts |= {"reviewers": list(self.reviewers)} if self.reviewers else {}
         return Receipt(
             effect=PULL_REQUEST,
             target=effect.target,
@@ -61,7 +69,9 @@ class PullRequests:
     github: GitHub
 
     def revision(self, effect: Effect, delivery: Delivery) -> str:
-        return digest_of([delivery.plan.digest, delivery.decisions])
+        return digest_of(
+            [delivery.plan.digest, delivery.decisions, *self._author_settings().items()]
+        )
 
     def perform(self, effect: Effect, delivery: Delivery) -> Receipt:
         return next(self.perform_batch([effect], delivery))
@@ -71,8 +81,11 @@ class PullRequests:
         outcomes: dict[str, _Outcome] = {}
         for review in dict.fromkeys(map(review_of, effects)):
             try:
-                act = self._deliver if review.released(delivery) else self._retire
-                outcomes[review.name] = act(review, delivery)
+                if review.released(delivery):
+                    own = [effect for effect in effects if review_of(effect) == review]
+                    outcomes[review.name] = self._deliver(review, delivery, own)
+                else:
+                    outcomes[review.name] = self._retire(review, delivery)
             except RemediationError as error:
                 outcomes[review.name] = _Outcome(Status.FAILED, str(error))
         if done := [name for name, each in outcomes.items() if each.status is Status.SUCCEEDED]:
@@ -99,7 +112,7 @@ class PullRequests:
         receipt = outcome.receipt(effect)
         return receipt.model_copy(update={"data": {**receipt.data, "merged": merged}})
 
-    def _deliver(self, review: Review, delivery: Delivery) -> _Outcome:
+    def _deliver(self, review: Review, delivery: Delivery, effects: Sequence[Effect]) -> _Outcome:
         # In this order: after a merge between the two, the base already has the patch.
         current, merged = current_round(self.github, review, delivery.plan)
         hosted = self._fetch(review, delivery)
@@ -126,10 +139,13 @@ class PullRequests:
             hosted.base_branch,
             text.title(delivery, review),
             text.description(delivery, review, {}),
+            draft=is_draft(effects),
         )
+        requests = request_reviews(self.services, self.github, review, pull, reviewers_of(effects))
         what = "Draft pull request" if pull.draft else "Pull request (not a draft)"
-        detail = f"{what} {review.github}#{pull.number} is open, with its branch at {commit[:12]}."
-        return _Outcome(Status.SUCCEEDED, detail, branch, pull)
+        name = f"{self.github.site(review.github).name}#{pull.number}"
+        detail = f"{what} {name} is open, with its branch at {commit[:12]}. {requests}".strip()
+        return _Outcome(Status.SUCCEEDED, detail, branch, pull, requests.asked)
 
     def _retire(self, review: Review, delivery: Delivery) -> _Outcome:
         if not (ours := self._our_rounds(review)):
@@ -154,16 +170,30 @@ class PullRequests:
             self.services.ledger.values,
         )
         tree = clone.tree(hosted.base, patches)
-        # On a newer base our own commits are replaced: a rebase merge would drop a merge commit.
-        parent = head if head and self._base_of(head) == hosted.base else hosted.base
+        # Also if nothing is left to push: an earlier plan may have had another name for it.
+        values.put(_OUR_BRANCHES, {_key(review): sorted({*self._pushed(review), branch})})
+        parent = head if head and self._can_build_on(head, hosted.base) else hosted.base
         if parent == head and clone.tree_of(parent) == tree:
             return parent
         message = commit_message(delivery, patches)
-        commit = clone.commit(tree, [parent], message, delivery.migration.created_at)
+        author = Author.of(self.services.home, self.services.settings.commits)
+        commit = clone.commit(tree, [parent], message, delivery.migration.created_at, author)
         values.put(_OUR_COMMITS, {commit: hosted.base})
-        values.put(_OUR_BRANCHES, {_key(review): sorted({*self._pushed(review), branch})})
+        values.put(_AUTHORS, {commit: self._author_settings()})
         hosted.remote.push(branch, commit, expected=head)
         return commit
+
+    def _can_build_on(self, head: str, base: str) -> bool:
+        """Otherwise our own commits are replaced.
+
+        On a newer base, a rebase merge would drop a merge commit. Under a new author or key, one
+        earlier commit would be enough for a branch rule to block the merge.
+        """
+        made_with = self.services.ledger.values.get(_AUTHORS, [head]).get(head, {})
+        return self._base_of(head) == base and bool(made_with == self._author_settings())
+
+    def _author_settings(self) -> dict[str, str]:
+        return self.services.settings.commits.model_dump(exclude_defaults=True)
 
     def _link(self, delivery: Delivery, outcomes: dict[str, _Outcome]) -> None:
         """Also those opened by an earlier run, which could not yet link to today's."""

@@ -1,6 +1,6 @@
 """What the producer's pull request should show, for all the migrations that name it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from remediation_defs.delivery.record import last_gate, load_delivery
 from remediation_defs.model.change import SchemaChange
@@ -14,13 +14,13 @@ from resources.services import Services
 _DESCRIPTION_LIMIT = 140
 
 
-def shared_status(services: Services, pull: str) -> CommitStatus:
+def shared_status(services: Services, is_this_pull: Callable[[str], bool]) -> CommitStatus:
     """The worst of them, whichever one asks, so that none can hide another."""
     ledger = services.ledger
     named = [
         migration
         for migration in ledger.migrations.list(KindName.SCHEMA_CHANGE)
-        if migration.request.body.get("producer_pr") == pull
+        if (address := migration.request.body.get("producer_pr")) and is_this_pull(str(address))
     ]
     live = [migration for migration in named if migration.state is not State.ABORTED]
     for migration in reversed(named):

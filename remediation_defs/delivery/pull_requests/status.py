@@ -9,7 +9,8 @@ from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.values import digest_of
 from resources.github.address import PullAddress
-from resources.github.client import GitHub, PullState, Unavailable
+from resources.github.calls import Unavailable
+from resources.github.client import CommitStatus, GitHub, PullState
 from resources.services import Services
 
 COMMIT_STATUS = "commit_status"
@@ -45,9 +46,9 @@ class ProducerStatus:
     def revision(self, effect: Effect, delivery: Delivery) -> str:
         try:
             pull = self.github.pull(*_address(effect))
+            status = self._status(effect)
         except RemediationError:
             return ""  # so `perform` runs, and its receipt has the cause
-        status = shared_status(self.services, effect.target)
         return digest_of([pull.head, pull.state, status.state, status.description])
 
     def perform(self, effect: Effect, delivery: Delivery) -> Receipt:
@@ -73,12 +74,24 @@ class ProducerStatus:
         receipts = (event.detail for event in events)
         return any(r["effect"] == COMMIT_STATUS and r["status"] != Status.FAILED for r in receipts)
 
+    def _status(self, effect: Effect) -> CommitStatus:
+        repository, number = _address(effect)
+
+        def is_this_pull(address: str) -> bool:
+            # Migrations from before and after a rename call one pull request by two names.
+            site, owner, name, _, its_number = address.rsplit("/", 4)
+            is_alike = effect.target.startswith(f"{site}/") and its_number == str(number)
+            return is_alike and self.github.is_same(repository, f"{owner}/{name}")
+
+        return shared_status(self.services, is_this_pull)
+
     def _show(self, effect: Effect) -> Receipt:
         repository, number = _address(effect)
         # Each migration has a lease of its own, and a slow write must not land on a later one.
-        with self.services.ledger.leases.hold(f"the status of {repository}#{number}"):
+        name = self.github.site(repository).name.lower()
+        with self.services.ledger.leases.hold(f"the status of {name}#{number}"):
             pull = self.github.pull(repository, number)
-            status = shared_status(self.services, effect.target)
+            status = self._status(effect)
             self.github.set_status(repository, pull.head, str(effect.intent["context"]), status)
         ended = f" The pull request is {pull.state}." * (pull.state is not PullState.OPEN)
         return Receipt(

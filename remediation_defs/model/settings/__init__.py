@@ -6,6 +6,7 @@ from pydantic import Field
 
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.settings.commits import CommitSettings
 from remediation_defs.model.settings.deployment import DeploymentSettings
 from remediation_defs.model.settings.erasure import ErasureSettings
 from remediation_defs.model.settings.github import GitHubSettings
@@ -28,6 +29,7 @@ class Settings(Value):
     sandbox: SandboxSettings = SandboxSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     github: GitHubSettings = GitHubSettings()
+    commits: CommitSettings = CommitSettings()
     incidents: IncidentSettings = IncidentSettings()
     erasure: ErasureSettings = ErasureSettings()
     sensor: SensorSettings = SensorSettings()

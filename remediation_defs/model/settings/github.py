@@ -13,6 +13,9 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class GitHubSettings(Value):
     api_url: str = "https://api.github.com"  # for Enterprise Server, https://HOST/api/v3
     pull_requests: Literal["per_repository", "per_consumer"] = "per_repository"
+    drafts: bool = True
+    request_reviews: bool = True  # from the code owners, whom GitHub does not ask about a draft
+    app_id: int | str = ""  # or the client ID; with it, we act as that GitHub App
     max_wait_seconds: float = Field(default=120, ge=0)  # for a rate limit; a longer one is an error
     pause_seconds: float = Field(default=1, ge=0)  # between writes, and before a retry
 

@@ -143,6 +143,14 @@ class Chain(World):
         save_settings(self.services.home, settings)
         self.services = self.kind.services = Services(self.services.home, settings)
 
+    def change(self, **sections):
+        """Edit these sections of the configuration. `shop` stands for the first repository."""
+        settings = self.services.settings.model_dump(exclude_defaults=True)
+        settings["repositories"][0].update(sections.pop("shop", {}))
+        for name, values in sections.items():
+            settings.setdefault(name, {}).update(values)
+        self.configure(Settings(**settings))
+
     def approved(self):
         plan = self.plan()
         self.approve(plan)

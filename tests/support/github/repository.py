@@ -1,7 +1,7 @@
 """One hosted repository: GitHub's rules for it, and what its people do there."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tests.support.repos import commit, git
 
@@ -10,6 +10,13 @@ class Refusal(Exception):
     def __init__(self, status, message, error="", violation=False):
         errors = {"errors": [{"code": "custom", "message": error}]} if error else {}
         self.status, self.violation, self.body = status, violation, {"message": message, **errors}
+
+
+@dataclass(frozen=True)
+class Caller:
+    login: str
+    owner: str = ""  # the only account whose repositories it sees, if there is such a limit
+    sees_teams: bool = True
 
 
 @dataclass
@@ -23,6 +30,9 @@ class Pull:
     head: str
     state: str = "open"
     merge_commits: str = ""  # a range, once it is merged
+    author: str = "someone"
+    fork: dict | None = None  # where its branch is, if elsewhere; empty once that is deleted
+    awaited: list = field(default_factory=list)  # logins, and `team:SLUG`
 
 
 def _invalid(error, violation=False):
@@ -36,11 +46,21 @@ def _only(given, *known):
 
 class Repository:
     def __init__(self, hub, name, source):
-        self.hub, self.name, self.owner = hub, name, name.partition("/")[0]
-        self.folder, self.url = hub.folder / f"{name}.git", f"{hub.url}/{name}.git"
+        self.hub, self.name, self.id = hub, name, 1000 + len(hub.repositories)
+        self.folder = hub.folder / f"{name}.git"
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         git(source, "clone", "--quiet", "--bare", ".", str(self.folder))
         self.pulls, self.statuses, self.has_drafts = [], [], True
+        self.collaborators, self.teams = set(), set()
+        self.applies_head_filter = True
+
+    @property
+    def owner(self):
+        return self.name.partition("/")[0]
+
+    @property
+    def url(self):
+        return f"{self.hub.url}/{self.name}.git"
 
     def branches(self):
         listed = git(self.folder, "for-each-ref", "--format=%(refname:short) %(objectname)")
@@ -101,24 +121,59 @@ class Repository:
         git(work, "switch", "--quiet", "--detach", f"origin/{branch}")
         return work
 
-    def answer(self, method, path, given):
+    def answer(self, method, path, given, caller):
         line = f"{method} {path}"
         if line == "GET ":
             facts = {"clone_url": self.url, "default_branch": "main", "url": self._api()}
-            return 200, {"full_name": self.name, "owner": {"login": self.owner}, **facts}
+            return 200, self._identity() | facts
         if line == "GET /pulls":
             return 200, self._list(given)
         if line == "POST /pulls":
-            return 201, self._create(given)
-        if found := re.fullmatch(r"(GET|PATCH) /pulls/(\d+)", line):
-            if not 0 < int(found[2]) <= len(self.pulls):
-                raise Refusal(404, "Not Found")
-            return 200, self._edit(self.pulls[int(found[2]) - 1], given)
+            created = self._create(given)
+            self.pulls[-1].author = caller.login
+            return 201, created
+        if found := re.fullmatch(r"(?:GET|PATCH) /pulls/(\d+)", line):
+            return 200, self._edit(self._pull(found[1]), given)
+        if found := re.fullmatch(r"POST /pulls/(\d+)/requested_reviewers", line):
+            return 201, self._request_reviews(self._pull(found[1]), given, caller)
+        if found := re.fullmatch(r"GET /commits/([0-9a-f]{40})/status", line):
+            latest = {s["context"]: s for s in self.statuses if s["sha"] == found[1]}
+            return 200, {"sha": found[1], "statuses": list(latest.values())}
         if found := re.fullmatch(r"(GET|POST) /statuses/([0-9a-f]{40})", line):
             if method == "POST":
                 return 201, self._add_status(found[2], given)
             return 200, [status for status in reversed(self.statuses) if status["sha"] == found[2]]
         raise Refusal(404, "Not Found", violation=True)
+
+    def _identity(self):
+        return {"id": self.id, "full_name": self.name, "owner": {"login": self.owner}}
+
+    def _pull(self, number):
+        if not 0 < int(number) <= len(self.pulls):
+            raise Refusal(404, "Not Found")
+        return self.pulls[int(number) - 1]
+
+    def _request_reviews(self, pull, given, caller):
+        _only(given, "reviewers", "team_reviewers")
+        users = [login.lower() for login in given.get("reviewers", [])]
+        teams = [slug.lower() for slug in given.get("team_reviewers", [])]
+        # Madrapps/add-reviewers, issue 5: the refusal of one name adds none of the others.
+        if pull.author in users:
+            raise Refusal(422, "Review cannot be requested from pull request author.")
+        # peter-evans/create-pull-request, issue 4138, and api3dao/airnode, issue 1907.
+        if set(users) - self.collaborators or set(teams) - self.teams:
+            raise Refusal(
+                422,
+                "Reviews may only be requested from collaborators. One or more of the users or "
+                f"teams you specified is not a collaborator of the {self.name} repository.",
+            )
+        # PyGithub/PyGithub, issue 1499, has the body. actions/github-script, 572, has the cause.
+        if teams and not caller.sees_teams:
+            refusal = Refusal(422, "Validation Failed")
+            refusal.body["errors"] = ["Could not resolve to a node with the global id of 'T_1'."]
+            raise refusal
+        pull.awaited = sorted({*pull.awaited, *users, *(f"team:{slug}" for slug in teams)})
+        return self._json(pull)
 
     def _api(self):
         return f"{self.hub.api_url}/repos/{self.name}"
@@ -126,6 +181,8 @@ class Repository:
     def _list(self, query):
         _only(query, "state", "head")
         owner, _, branch = query.get("head", "").partition(":")
+        # The filter names an owner, not a repository, so that owner's fork passes it too.
+        branch = branch if self.applies_head_filter else ""
         return [
             self._json(pull)
             for pull in reversed(self.pulls)
@@ -139,7 +196,7 @@ class Repository:
         branch, base, tips = given["head"], given["base"], self.branches()
         if branch not in tips or base not in tips:
             raise _invalid("head or base is invalid", violation=True)
-        if any(pull.branch == branch and pull.state == "open" for pull in self.pulls):
+        if any(p.branch == branch and p.state == "open" and p.fork is None for p in self.pulls):
             raise _invalid(f"A pull request already exists for {self.owner}:{branch}.")
         if not git(self.folder, "rev-list", f"{base}..{branch}"):
             raise _invalid(f"No commits between {base} and {branch}", violation=True)
@@ -163,7 +220,7 @@ class Repository:
 
     def _add_status(self, sha, given):
         _only(given, "state", "description", "context")
-        text = given["description"]
+        text = given.get("description", "")
         if given["state"] not in ("pending", "success", "failure", "error"):
             raise _invalid("state is not included in the list", violation=True)
         if len(text) > 140 or any(ord(character) > 0xFFFF for character in text):
@@ -175,6 +232,7 @@ class Repository:
     def _json(self, pull):
         if pull.state == "open":
             pull.head = self.branches().get(pull.branch, pull.head)
+        source = self._identity() if pull.fork is None else pull.fork or None
         return {
             "url": f"{self._api()}/pulls/{pull.number}",
             "html_url": self.link(pull),
@@ -184,6 +242,8 @@ class Repository:
             "title": pull.title,
             "body": pull.body or None,
             "merged_at": "2025-02-02T09:00:00Z" if pull.merge_commits else None,
-            "head": {"ref": pull.branch, "sha": pull.head},
+            "head": {"ref": pull.branch, "sha": pull.head, "repo": source},
+            "requested_reviewers": [{"login": n} for n in pull.awaited if ":" not in n],
+            "requested_teams": [{"slug": n.partition(":")[2]} for n in pull.awaited if ":" in n],
             "base": {"ref": pull.base},
         }

@@ -15,11 +15,14 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from tests.support.github.repository import Refusal, Repository
+from tests.support.github.app import App
+from tests.support.github.repository import Caller, Refusal, Repository
 
 TOKEN = "ghp_standInTokenForTests"
-_API = re.compile(r"/api/v3/repos/([^/]+/[^/]+)(/.*)?")
-_GIT = re.compile(r"/([^/]+/[^/]+)\.git/.*")
+LOGIN = "release-bot"  # whose token that is
+_API = re.compile(r"/api/v3/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(/.*)?")
+_ISSUE_TOKEN = re.compile(r"POST /api/v3/app/installations/(\d+)/access_tokens")
+_GIT = re.compile(r"/([^/]+/[^/]+)\.git(/.*)")
 _PAGE = 2  # whatever is asked for, so that every list is paged
 
 
@@ -39,11 +42,17 @@ class StandIn:
     def __init__(self, folder, url):
         self.folder, self.url, self.api_url = folder, url, f"{url}/api/v3"
         self.repositories, self.faults, self.requests, self.violations = {}, [], [], []
+        self.app, self.former_names = App(), {}
 
     def add(self, name, source):
         """Host a copy of a local repository as `owner/name`."""
         self.repositories[name] = Repository(self, name, source)
         return self.repositories[name]
+
+    def move(self, old, new):
+        """Rename or transfer it. renaming-a-repository.md in github/docs: all is redirected."""
+        moved = self.repositories[new] = self.former_names[old] = self.repositories.pop(old)
+        moved.name = new
 
     def fail(self, *arguments, **options):
         self.faults.append(Fault(*arguments, **options))
@@ -54,7 +63,7 @@ class StandIn:
     def answer(self, method, target, headers, body):
         line = f"{method} {target}"
         self.requests.append(line)
-        if TOKEN in target:
+        if any(token in target for token in (TOKEN, *self.app.tokens)):
             self.violations.append(f"the token is in {line}")
         fault = next((f for f in self.faults if f.times and re.search(f.request, line)), None)
         if not fault or fault.after:
@@ -70,29 +79,61 @@ class StandIn:
         return response
 
     def _route(self, method, url, headers, body):
-        if _GIT.fullmatch(url.path):
-            return self._git(method, url, headers, body)
-        found = _API.fullmatch(url.path)
-        if not found:
+        if found := _GIT.fullmatch(url.path):
+            return self._git(method, url, headers, body, *found.groups())
+        authorization = headers.get("Authorization", "")
+        if found := _ISSUE_TOKEN.fullmatch(f"{method} {url.path}"):
+            self.app.check(authorization)
+            return 201, {}, self.app.issue(int(found[1]))
+        if not (found := _API.fullmatch(url.path)):
             raise Refusal(404, "Not Found", violation=True)
-        if headers.get("Authorization") not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
+        name, number, path = (found[1] or "").lower(), found[2], found[3] or ""
+        if is_for_the_app := (method, path) == ("GET", "/installation"):
+            self.app.check(authorization)
+        scheme, _, token = authorization.partition(" ")
+        caller = Caller("") if is_for_the_app else self._caller(token)
+        if not caller or scheme not in ("token", "Bearer"):
             raise Refusal(401, "Bad credentials")
-        if not (repository := self.repositories.get(found[1].lower())):
-            raise Refusal(404, "Not Found")
+        numbered = (each for each in self.repositories.values() if str(each.id) == number)
+        repository = self._visible(next(numbered).name if number else name, caller)
+        if name and name != repository.name:
+            # VirtusLab/git-machete, issue 1211: a write is redirected too, to the same place.
+            there = f"{self.api_url}/repositories/{repository.id}{path}"
+            there += f"?{url.query}" if url.query else ""
+            moved = {"message": "Moved Permanently", "url": there}
+            return 301 if method == "GET" else 307, {"Location": there}, moved
+        if is_for_the_app:
+            return 200, {}, self.app.installation_on(repository)
         query = dict(parse_qsl(url.query))
         page, _ = int(query.pop("page", 1)), query.pop("per_page", None)
         given = json.loads(body) if body else query
-        status, result = repository.answer(method, found[2] or "", given)
+        status, result = repository.answer(method, path, given, caller)
         if not isinstance(result, list):
             return status, {}, result
         following = f"{self.url}{url.path}?{urlencode(query | {'page': page + 1})}"
         link = {"Link": f'<{following}>; rel="next"'} if len(result) > page * _PAGE else {}
         return status, link, result[(page - 1) * _PAGE : page * _PAGE]
 
-    def _git(self, method, url, headers, body):
-        basic = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
-        if headers.get("Authorization") != f"Basic {basic}":
+    def _caller(self, token):
+        return Caller(LOGIN) if token == TOKEN else self.app.caller(token)
+
+    def _visible(self, name, caller):
+        repository = self.repositories.get(name) or self.former_names.get(name)
+        if not repository or caller.owner not in ("", repository.owner):
+            raise Refusal(404, "Not Found")
+        return repository
+
+    def _git(self, method, url, headers, body, name, path):
+        # authenticating-as-a-github-app-installation.md in github/docs: the token is the password.
+        scheme, _, basic = headers.get("Authorization", "").partition(" ")
+        given = base64.b64decode(basic).decode() if scheme == "Basic" else ""
+        user, _, token = given.partition(":")
+        if user != "x-access-token" or not (caller := self._caller(token)):
             return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
+        repository = self._visible(name.lower(), caller)
+        if name.lower() != repository.name:
+            # GitHub promises only that the old URL works. A redirect asks more of git.
+            return 301, {"Location": f"{repository.url}{path}?{url.query}"}, b""
         request = {
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(self.folder),
@@ -100,7 +141,7 @@ class StandIn:
             "GIT_PROTOCOL": headers.get("Git-Protocol", ""),
             "REMOTE_USER": "token",
             "REQUEST_METHOD": method,
-            "PATH_INFO": url.path,
+            "PATH_INFO": f"/{repository.folder.relative_to(self.folder)}{path}",
             "QUERY_STRING": url.query,
             "CONTENT_TYPE": headers.get("Content-Type", ""),
             "HTTP_CONTENT_ENCODING": headers.get("Content-Encoding", ""),

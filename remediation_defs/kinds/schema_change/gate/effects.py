@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from remediation_defs.delivery.branches import branch_performers
 from remediation_defs.delivery.pull_requests.performer import PullRequests
+from remediation_defs.delivery.pull_requests.reviewers import owners_at
 from remediation_defs.delivery.pull_requests.status import (
     COMMIT_STATUS,
     ProducerStatus,
@@ -31,7 +32,7 @@ def review_effects(
     services: Services, migration: Migration, impact: Impact, verification: Verification
 ) -> tuple[Effect, ...]:
     settings = services.settings
-    effects = patch_effects(migration, verification, settings)
+    effects = patch_effects(migration, verification, settings, owners_at(services, impact.commits))
     effects += retirement_effects(services, migration.id, verification, effects)
     if producer := SchemaChange.model_validate(migration.request.body).producer_pr:
         # First, so that the producer is held back before anything else can go wrong.

@@ -84,10 +84,14 @@ class _Repository:
                     f"In {review.name}, someone changed a file that lacks its patch. "
                     "That counts as merged once the code verifies."
                 )
-        # New readers are looked for in the checkout, so it must have all that GitHub has.
-        local = not is_url(self._settings.location)
-        if local and not contains(self._pin.folder, self._pin.commit, self._base):
-            release.waiting.append(f"The checkout of {name} is behind GitHub. Pull {self._branch}.")
+        # New readers are looked for at the location, so a copy must have all that GitHub has.
+        is_copy = self._hosted is not None and not self._hosted.is_location
+        if is_copy and not contains(self._pin.folder, self._pin.commit, self._base):
+            release.waiting.append(
+                f"The fork or mirror that {name} is read from is behind. Sync its {self._branch}."
+                if is_url(self._settings.location)
+                else f"The checkout of {name} is behind GitHub. Pull {self._branch}."
+            )
 
     def _landings(self, review: Review, commit: str) -> list[tuple[str, Landing]]:
         read = partial(read_files, self._services.home, self._settings, commit)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from remediation_defs.delivery.catalog.code_owners import LOCATIONS, code_owners
+from remediation_defs.delivery.catalog.code_owners import code_owners, read_rules
 from remediation_defs.delivery.catalog.marks import PROPOSED, is_asset, their_owners
 from remediation_defs.impact.dbt_aspects import declared_owners
 from remediation_defs.model.consumer import Consumer, Finding
@@ -16,7 +16,6 @@ from resources.catalog.port import Json
 from resources.catalog.urns import entity_type, short_name
 from resources.dbt.project import Node, Project
 from resources.dbt.reader import open_projects
-from resources.git.checkout import read_files
 from resources.services import Services
 
 _INGESTED = ("status", "datasetProperties", "schemaMetadata", "upstreamLineage")
@@ -69,10 +68,7 @@ class Assets:
         if not consumer.path or name not in self._impact.commits:
             return ()
         if name not in self._rules:
-            services, commit = self._services, self._impact.commits[name]
-            files = read_files(services.home, services.settings.repository(name), commit, LOCATIONS)
-            data = next((files[path] for path in LOCATIONS if path in files), b"")
-            self._rules[name] = data.decode("utf-8-sig", errors="replace")
+            self._rules[name] = read_rules(self._services, name, self._impact.commits[name])
         return code_owners(self._rules[name], consumer.path)
 
     @cached_property
