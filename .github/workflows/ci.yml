@@ -16,7 +16,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last one is the default. .ci/check-install uses both.
+          python-version: |
+            3.13
+            3.11
           cache: pip
           cache-dependency-path: requirements.lock
       # One test builds an environment for DataHub's own dbt ingestion.
