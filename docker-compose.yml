@@ -1,6 +1,4 @@
 # Workers, the daemon and the UI on one host. docs/deployment.md says what to set first.
-version: "3.8"
-
 x-process: &process
   build: .
   image: remediation-graph
@@ -13,6 +11,10 @@ x-process: &process
     REMEDIATION_BROKER_URL: redis://:${REDIS_PASSWORD:?set it}@redis:6379/0
     # Passed on where they are set. Add what your profiles and grants read.
     REMEDIATION_ERASURE_KEY:
+    REMEDIATION_POSTGRES_USER:
+    REMEDIATION_POSTGRES_PASSWORD:
+    REMEDIATION_WEBHOOK_URL:
+    DATAHUB_GMS_URL:
     DATAHUB_GMS_TOKEN:
     GITHUB_TOKEN:
   volumes:
