@@ -1,12 +1,12 @@
 """Picks the engine for a set of dbt targets. Each is imported only when it is needed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.sandbox.interface import Sandbox, Target, Warehouse
+from resources.sandbox.interface import Sandbox, Target, Warehouse, announce
 
 ADAPTERS = ("duckdb", "postgres")  # those that have a sandbox
 
@@ -23,13 +23,18 @@ def open_warehouse(targets: Iterable[Target], settings: SandboxSettings) -> Ware
     return DuckDBWarehouse(targets, settings)
 
 
-def open_sandbox(targets: Iterable[Target], home: Home, settings: SandboxSettings) -> Sandbox:
+def open_sandbox(
+    targets: Iterable[Target],
+    home: Home,
+    settings: SandboxSettings,
+    progress: Callable[[str], None] = announce,
+) -> Sandbox:
     """An empty sandbox for all of these targets. The caller closes it."""
     targets = tuple(targets)
     if _check_adapter(targets) == "postgres":
         with _postgres_extra():
             from resources.sandbox.postgres.sandbox import PostgresSandbox
-        return PostgresSandbox(targets, home, settings)
+        return PostgresSandbox(targets, home, settings, progress)
     from resources.sandbox.duckdb.sandbox import DuckDBSandbox
 
     return DuckDBSandbox(targets, home, settings)

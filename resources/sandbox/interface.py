@@ -1,5 +1,6 @@
 """What every engine offers: a read-only warehouse, and a disposable sandbox."""
 
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -173,3 +174,8 @@ class Sandbox(Protocol):
 
 def unknown_world(world: str) -> Failure:
     return Failure("unknown_world", f"The sandbox has no copy named {world}.")
+
+
+def announce(message: str) -> None:
+    """Where a download is announced if the caller has no place of its own for progress."""
+    print(message, file=sys.stderr, flush=True)

@@ -4,7 +4,8 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import closing
+import uuid
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -13,10 +14,12 @@ from remediation_defs.model.errors import Failure
 from remediation_defs.model.home import Home
 from resources.sandbox.engines import open_sandbox
 from resources.sandbox.interface import SqlError, TimeLimit
+from resources.scratch import Scratch
 from tests.support.postgres import settings_for, source_cluster
 
 pytestmark = pytest.mark.slow
 docker = pytest.importorskip("docker")
+containers = pytest.importorskip("resources.sandbox.postgres.container")
 
 RUN = """
 import json, sys
@@ -141,3 +144,63 @@ def test_with_neither_engine_nor_programs_the_error_names_both(target, tmp_path,
     with pytest.raises(Failure, match=r"no Docker engine answers, and .*initdb cannot be run"):
         open_sandbox([target], Home(tmp_path), settings)
     assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    """Stands in for the registry: a pull tags the test image. Gives what was said and pulled."""
+    built, events = settings_for("container").image, []
+    name = f"remediation-test-absent:{uuid.uuid4().hex}"
+
+    def pull(images, wanted):
+        events.append(f"pull {wanted}")
+        images.get(built).tag(*wanted.split(":"))
+
+    monkeypatch.setattr(docker.models.images.ImageCollection, "pull", pull)
+    # This machine may have the official image, so the default is given another name.
+    for module in ("container", "choice"):
+        monkeypatch.setattr(f"resources.sandbox.postgres.{module}.image_name", lambda *_: name)
+    yield name, events
+    with closing(docker.from_env()) as client, suppress(docker.errors.ImageNotFound):
+        client.images.remove(name)
+
+
+def test_local_programs_come_before_a_download(registry, target, tmp_path):
+    name, events = registry
+    settings = settings_for("auto", image="")
+    with closing(open_sandbox([target], Home(tmp_path), settings, events.append)) as sandbox:
+        assert f"socket, because Docker does not have the image {name}" in sandbox.notes[0]
+    assert events == []
+
+
+@pytest.mark.parametrize("why", ["`sandbox.image` names it", "initdb cannot be run"])
+def test_a_download_is_announced_first_and_happens_once(registry, target, tmp_path, why):
+    name, events = registry
+    given = {"image": name} if "image" in why else {"image": "", "programs": str(tmp_path)}
+    settings = settings_for("auto", **given)
+    for _ in range(2):
+        with closing(open_sandbox([target], Home(tmp_path), settings, events.append)) as sandbox:
+            assert f"in a container of {name}" in sandbox.notes[0]
+    said, pulled = events
+    assert said.startswith(f"Downloading the image {name}") and why in said
+    assert pulled == f"pull {name}"
+
+
+@pytest.mark.parametrize(
+    ("mode", "why"),
+    [(0o777, "Docker cannot share the socket's folder"), (0o755, "the server stopped")],
+)
+def test_an_engine_that_mounts_another_folder_gives_way(start, tmp_path, monkeypatch, mode, why):
+    # A held folder, since any other run removes a container whose folder nobody holds.
+    create, held = containers._create, Scratch(Home(tmp_path), "engine")
+    elsewhere = held.path / "socket"
+    elsewhere.mkdir()
+    elsewhere.chmod(mode)
+    monkeypatch.setattr(
+        containers,
+        "_create",
+        lambda client, image, _, given: create(client, image, elsewhere, given),
+    )
+    with held, start("auto") as sandbox:
+        assert f"local cluster on a private socket, because {why}" in sandbox.notes[0]
+    assert not containers_of(elsewhere)

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -12,16 +13,41 @@ from docker.models.containers import Container
 from docker.models.images import Image
 
 from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.sandbox.postgres.server import ADMIN, Server, Unavailable, options, wait_until_ready
+from resources.sandbox.postgres.server import (
+    ADMIN,
+    PORT,
+    Server,
+    Unavailable,
+    options,
+    wait_until_ready,
+)
 from resources.scratch import hold
 
 OWNER_LABEL, FOLDER_LABEL = "remediation-graph.owner", "remediation-graph.folder"
 _MOUNT = "/sandbox"
+_PROBE_SECONDS = 2
 _ENGINE_ERRORS = (DockerException, OSError)  # what `requests` raises is an OSError
 
 
+class ImageMissing(Unavailable):
+    """Docker answers, but would have to download the image."""
+
+
+def image_name(major: int, settings: SandboxSettings) -> str:
+    return settings.image or f"postgres:{major}"
+
+
+def pull_image(name: str) -> None:
+    with closing(_engine()) as client:
+        try:
+            client.images.pull(name)
+        except _ENGINE_ERRORS as error:
+            raise Unavailable(f"the image {name} cannot be had ({_reason(error)})") from error
+
+
 def start_container(folder: Path, major: int, settings: SandboxSettings) -> Server:
-    name = settings.image or f"postgres:{major}"
+    """Uses only an image that Docker already has."""
+    name = image_name(major, settings)
     sockets = folder / "socket"
     sockets.mkdir(exist_ok=True)
     sockets.chmod(0o777)  # for the container's user; on the host, its parent keeps others out
@@ -34,7 +60,7 @@ def start_container(folder: Path, major: int, settings: SandboxSettings) -> Serv
             container.start()
             # The image first runs a server that listens on no address, then restarts.
             ready = "current_setting('listen_addresses') <> ''"
-            wait_until_ready(sockets, ready, lambda: _last_words(container))
+            wait_until_ready(sockets, ready, _Watch(container).last_words)
         except _ENGINE_ERRORS as error:
             raise Unavailable(f"Docker could not run {name} ({_reason(error)})") from error
         return Server(sockets, f"a container of {name} with no network", stack.pop_all().close)
@@ -52,10 +78,9 @@ def _engine() -> docker.DockerClient:
 
 def _image(client: docker.DockerClient, name: str) -> Image:
     try:
-        try:
-            return client.images.get(name)
-        except ImageNotFound:
-            return client.images.pull(name)
+        return client.images.get(name)
+    except ImageNotFound as error:
+        raise ImageMissing(f"Docker does not have the image {name}") from error
     except _ENGINE_ERRORS as error:
         raise Unavailable(f"the image {name} cannot be had ({_reason(error)})") from error
 
@@ -108,11 +133,29 @@ def _remove(container: Container) -> None:
         container.remove(force=True, v=True)
 
 
-def _last_words(container: Container) -> str:
-    container.reload()
-    if container.status in ("created", "running"):
+class _Watch:
+    """Looks at a container each time its socket has not answered on the host."""
+
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self._next_probe = time.monotonic() + _PROBE_SECONDS
+        self._answered_inside = False
+
+    def last_words(self) -> str:
+        container = self._container
+        container.reload()
+        if container.status not in ("created", "running"):
+            return container.logs(tail=5).decode(errors="replace").strip() or "it logged nothing"
+        # An engine in a virtual machine, or with files of its own, mounts a folder that is not
+        # ours. The host has had one more try since the server answered, so this is no race.
+        if self._answered_inside:
+            raise Unavailable("Docker cannot share the socket's folder with this host")
+        if time.monotonic() >= self._next_probe:
+            with suppress(DockerException):  # it may have stopped since
+                probe = ["pg_isready", "--host=127.0.0.1", f"--port={PORT}", f"--username={ADMIN}"]
+                self._answered_inside = container.exec_run(probe).exit_code == 0
+            self._next_probe = time.monotonic() + _PROBE_SECONDS
         return ""
-    return container.logs(tail=5).decode(errors="replace").strip() or "it logged nothing"
 
 
 def _reason(error: Exception) -> str:

@@ -1,6 +1,6 @@
 """The PostgreSQL sandbox. Our queries and dbt both use a role with no power outside the data."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from resources.sandbox.evidence.store import Evidence
-from resources.sandbox.interface import Capture, Row, Tables, Target
+from resources.sandbox.interface import Capture, Row, Tables, Target, announce
 from resources.sandbox.postgres import capturing
 from resources.sandbox.postgres.definitions import copy_foundations, read_definitions
 from resources.sandbox.postgres.loading import PORTABLE, Loader
@@ -23,7 +23,13 @@ from resources.scratch import Scratch
 class PostgresSandbox:
     dialect = "postgres"
 
-    def __init__(self, targets: Sequence[Target], home: Home, settings: SandboxSettings) -> None:
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        home: Home,
+        settings: SandboxSettings,
+        progress: Callable[[str], None] = announce,
+    ) -> None:
         self._warehouse, self._settings = PostgresWarehouse(targets, settings), settings
         self._target = targets[0]
         self._origins = {}
@@ -40,7 +46,7 @@ class PostgresSandbox:
         with ExitStack() as stack:
             self._folder = stack.enter_context(Scratch(home, "sandbox"))
             self._evidence = stack.enter_context(closing(Evidence(self._folder, settings)))
-            self._worlds = Worlds(self._origins, self._role, settings)
+            self._worlds = Worlds(self._origins, self._role, settings, progress)
             stack.callback(self._worlds.close)
             self._resources = stack.pop_all()
         self._notes = list(self._worlds.notes)

@@ -2,10 +2,9 @@
 
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import psycopg2
 
@@ -14,9 +13,8 @@ from remediation_defs.model.relation import quote
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.values import digest_of
 from resources.sandbox.interface import unknown_world
-from resources.sandbox.postgres.cluster import start_cluster
-from resources.sandbox.postgres.container import start_container
-from resources.sandbox.postgres.server import ADMIN, Server, Unavailable, connect, private_folder
+from resources.sandbox.postgres.choice import start_server
+from resources.sandbox.postgres.server import ADMIN, connect, private_folder
 from resources.sandbox.postgres.session import Session
 from resources.sandbox.sql_text import literal
 
@@ -47,13 +45,20 @@ class Origin:
 
 
 class Worlds:
-    def __init__(self, origins: Mapping[str, Origin], role: str, settings: SandboxSettings) -> None:
+    def __init__(
+        self,
+        origins: Mapping[str, Origin],
+        role: str,
+        settings: SandboxSettings,
+        progress: Callable[[str], None],
+    ) -> None:
         self._databases, self._role, self._seconds = list(origins), role, settings.timeout_seconds
         self.live = "main"
         self._parked: set[str] = set()
         first = next(iter(origins.values()))
         with ExitStack() as stack:
-            server, why = _start(stack.enter_context(private_folder()), first.major, settings)
+            folder = stack.enter_context(private_folder())
+            server, why = start_server(folder, first.major, settings, progress)
             stack.callback(server.stop)
             self.socket = server.socket
             self._admin = stack.enter_context(closing(self.session("template1", ADMIN)))
@@ -144,20 +149,3 @@ class Worlds:
 
 def _parked(world: str, database: str) -> str:
     return f"world_{digest_of([world, database])[:24]}"
-
-
-def _start(folder: Path, major: int, settings: SandboxSettings) -> tuple[Server, str]:
-    """The server, and why it is not the first choice."""
-    reasons: list[str] = []
-    for mode, start in (("container", start_container), ("local", start_cluster)):
-        if settings.mode in ("auto", mode):
-            try:
-                return start(folder, major, settings), "".join(f", because {r}" for r in reasons)
-            except Unavailable as reason:
-                reasons.append(str(reason))
-    raise Failure(
-        "sandbox_unavailable",
-        f"Cannot start a PostgreSQL sandbox: {', and '.join(reasons)}.",
-        "Start Docker and set `sandbox.image` to an image it has, or install PostgreSQL's server"
-        " programs and name their folder in `sandbox.programs`.",
-    )

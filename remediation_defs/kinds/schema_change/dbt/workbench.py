@@ -81,7 +81,9 @@ class Workbench:
 
     def _open(self, projects: Sequence[Project]) -> None:
         services, targets = self.services, [project.target for project in projects]
-        self.sandbox = open_sandbox(targets, services.home, services.settings.sandbox)
+        self.sandbox = open_sandbox(
+            targets, services.home, services.settings.sandbox, services.progress
+        )
         self._closing.callback(self.sandbox.close)
         self.runner = Runner(services, self.sandbox)
         self._closing.callback(self.runner.close)
