@@ -13,7 +13,10 @@ from resources.git.checkout import locate
 from resources.git.command import git
 from resources.git.tree import is_under, normalise, read_blobs
 
-REGENERATE = "Run `dbt docs generate` for the whole project, on the committed code."
+REGENERATE = (
+    "Run `dbt docs generate`, or with Fusion `dbt compile --write-catalog`, for the whole project,"
+    " on the committed code."
+)
 _DEFINES = re.compile(r"\{%-?\s*(?:macro|test|materialization|snapshot)\s")
 
 Stamped = tuple[Path, float]  # an artifact, and when dbt generated it

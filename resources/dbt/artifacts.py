@@ -1,9 +1,10 @@
 """A project as its own manifest.json and catalog.json show it, for adapters with no sandbox."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _SECTIONS = (
 )
 _RELATIONAL = ("model", "seed", "snapshot", "source")
 _VOLATILE = ("created_at", "root_path", "checksum", "build_path")
+_OLDEST_MANIFEST = 7  # earlier ones keep their SQL under other names
 
 Json = dict[str, Any]
 
@@ -36,6 +38,22 @@ class CompiledProject(Project):
 
     tables: Tables = field(default_factory=dict)
     texts: Mapping[str, str] = field(default_factory=dict)  # by path from the project's root
+
+    def compiled_sql(self, node: Node) -> str:
+        """As compiled, but reading each ephemeral model as a table, since that has its own file."""
+        from sqlglot import exp
+
+        text = plain_text(node.details.get("compiled_code", ""))
+        ctes = node.details.get("extra_ctes", ())
+        blocks = [plain_text(cte["sql"] or "").strip() for cte in ctes]
+        for number, (cte, block) in enumerate(zip(ctes, blocks, strict=True)):
+            parent = self.nodes.get(cte["id"])
+            if block and block in text and parent and (relation := parent.relation):
+                parts = (exp.to_identifier(part, quoted=True) for part in astuple(relation))
+                name = ".".join(part.sql(self.target.adapter) for part in parts)
+                text = text.replace(block, f"__ephemeral_{number} as (select 1)")
+                text = _outside_blocks(text, block.split()[0], name, blocks[number + 1 :])
+        return text
 
 
 def default_manifest(origin: Origin) -> str:
@@ -58,6 +76,7 @@ def read_artifacts(origin: Origin) -> CompiledProject:
     first = _place(origin, origin.settings.manifest)
     second = _place(origin, origin.settings.catalog or str(first.with_name("catalog.json")))
     manifest, catalog = _load(first, "manifest"), _load(second, "catalog")
+    _ensure_recent(first, manifest)
     code = Code(origin)
     try:
         project = _project(origin, code, manifest, catalog)
@@ -89,6 +108,17 @@ def _load(file: Path, noun: str) -> Json:
     return document
 
 
+def _ensure_recent(file: Path, manifest: Json) -> None:
+    found = re.search(r"/v(\d+)\b", str(manifest["metadata"]["dbt_schema_version"]))
+    if found and int(found[1]) < _OLDEST_MANIFEST:
+        raise BadInput(
+            "unsupported_artifacts",
+            f"{file} is a v{found[1]} manifest, and the oldest that can be read is "
+            f"v{_OLDEST_MANIFEST}, which dbt 1.3 writes.",
+            "Generate it again with dbt 1.3 or later.",
+        )
+
+
 def _generated_at(document: Json) -> float:
     moment = datetime.fromisoformat(document["metadata"]["generated_at"])
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
@@ -107,11 +137,12 @@ def _ensure_usable(file: Path, project: Project, owner: str | None) -> None:
     if owner not in (None, project.name):
         message = f"{file} is that of the project {owner}, not {project.name}."
         raise BadInput("wrong_artifacts", message, "Give this project's own.")
-    for node in project.nodes.values():
-        is_sql = node.resource_type == "model" and node.language == "sql" and node.code
-        if is_sql and not node.details.get("compiled"):
-            message = f"{file} has no compiled SQL for {node.name}, as after `dbt parse`."
-            raise BadInput("artifacts_not_compiled", message, REGENERATE)
+    # A selector may leave some models out. A plan holds those, if the change reaches them.
+    nodes = project.nodes.values()
+    models = [n for n in nodes if n.resource_type == "model" and n.language == "sql" and n.code]
+    if models and not any(model.details.get("compiled") for model in models):
+        message = f"{file} has no compiled SQL for any model, as after `dbt parse`."
+        raise BadInput("artifacts_not_compiled", message, REGENERATE)
 
 
 def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> CompiledProject:
@@ -202,3 +233,8 @@ def _tables(nodes: Mapping[str, Node], catalog: Json) -> Tables:
 
 def _path(text: str) -> str:
     return text.replace("\\", "/")  # as dbt writes it on Windows
+
+
+def _outside_blocks(text: str, old: str, new: str, blocks: Sequence[str]) -> str:
+    pattern = "|".join([*(re.escape(block) for block in blocks if block), rf"({re.escape(old)}\b)"])
+    return re.sub(pattern, lambda match: new if match[1] else match[0], text)

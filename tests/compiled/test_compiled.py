@@ -158,12 +158,46 @@ def test_the_wrong_artifacts_are_refused(checkout, file, section, key, value, co
     assert caught.value.code == code
 
 
-def test_a_manifest_that_was_only_parsed_is_refused(checkout):
-    def parsed(documents):
-        del documents["manifest.json"]["nodes"]["model.shop.buyers"]["compiled"]
+def uncompile(documents, names=None):
+    for node in documents["manifest.json"]["nodes"].values():
+        if names is None or node["name"] in names:
+            node.pop("compiled", None)
+            node.pop("compiled_code", None)
 
-    with pytest.raises(BadInput, match="no compiled SQL for buyers"):
-        projects_in(checkout(edit=parsed))
+
+def test_a_manifest_that_was_only_parsed_is_refused_with_advice_for_fusion_too(checkout):
+    with pytest.raises(BadInput, match="no compiled SQL for any model") as caught:
+        projects_in(checkout(edit=uncompile))
+    assert "`dbt docs generate`" in caught.value.next_step
+    assert "`dbt compile --write-catalog`" in caught.value.next_step
+
+
+def test_an_uncompiled_model_is_held_only_if_the_change_reaches_it(checkout):
+    left_out = {"users_only", "other_table"}
+    findings = plan(checkout(edit=lambda documents: uncompile(documents, left_out)))
+    assert "users_only" not in findings
+    assert findings["other_table"].verdict == findings["after_other_table"].verdict == "held"
+    assert "no compiled SQL" in findings["other_table"].detail
+    assert findings["unused_star"].reason == "not_used"
+
+
+def test_a_manifest_before_v7_is_refused_by_its_version(checkout):
+    def age(documents):
+        manifest = documents["manifest.json"]
+        version = manifest["metadata"]["dbt_schema_version"]
+        manifest["metadata"]["dbt_schema_version"] = version.replace("/v12.", "/v5.")
+        for node in manifest["nodes"].values():
+            node["raw_sql"] = node.pop("raw_code")
+
+    with pytest.raises(BadInput, match="is a v5 manifest") as caught:
+        projects_in(checkout(edit=age))
+    assert caught.value.code == "unsupported_artifacts"
+
+
+def test_a_dropped_column_on_a_line_of_its_own_has_that_line_removed(checkout):
+    findings = plan(checkout(), "drop", column="order_id", to="")
+    assert "remove the line" in findings["stg_orders"].detail
+    assert not [finding for finding in findings.values() if "``" in finding.detail]
 
 
 def test_from_init_to_an_open_gate(checkout, tmp_path):

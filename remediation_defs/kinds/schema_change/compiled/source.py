@@ -9,10 +9,9 @@ from remediation_defs.kinds.schema_change.dbt.code import hooks_of
 from remediation_defs.kinds.schema_change.dbt.edits import line_of
 from remediation_defs.kinds.schema_change.dbt.graph import Member
 from remediation_defs.kinds.schema_change.dbt.jinja import without_comments
-from remediation_defs.kinds.schema_change.sql.names import quoted, word_pattern
+from remediation_defs.kinds.schema_change.sql.names import word_pattern
 from remediation_defs.kinds.schema_change.sql.repair import rewritten
 from remediation_defs.kinds.schema_change.sql.rewrite import Rewrite
-from resources.dbt.artifact_age import plain_text
 from resources.dbt.artifacts import CompiledProject
 
 _KEYS = ("unique_key", "check_cols", "updated_at", "partition_by", "cluster_by", "event_time")
@@ -25,21 +24,8 @@ class Source:
         assert isinstance(project, CompiledProject)
         self._member, self._node = member, member.node
         self._file = "" if member.installed else project.texts.get(member.node.path, "")
+        self.sql = project.compiled_sql(member.node)
         self.in_yaml = not member.node.path.endswith((".sql", ".py"))
-
-    @cached_property
-    def sql(self) -> str:
-        """As compiled, but reading each ephemeral model as a table, since that has its own file."""
-        project = self._member.unit.project
-        text = plain_text(self._node.details.get("compiled_code", ""))
-        for number, cte in enumerate(self._node.details.get("extra_ctes", ())):
-            block, parent = plain_text(cte["sql"] or "").strip(), project.nodes.get(cte["id"])
-            if block and block in text and parent and (relation := parent.relation):
-                parts = (relation.database, relation.schema, relation.name)
-                name = ".".join(quoted(part, project.target.adapter) for part in parts)
-                text = text.replace(block, f"__ephemeral_{number} as (select 1)")
-                text = _outside_blocks(text, block.split()[0], name, self._later_blocks(number))
-        return text
 
     def lines(self, offsets: Iterable[int], words: re.Pattern[str]) -> list[int]:
         """The file's lines that these offsets in the compiled SQL come from."""
@@ -80,8 +66,16 @@ class Source:
         placed = [None if self.in_yaml else self._alignment.placed(each) for each in rewrites]
         if all(placed):
             lines = _edited(self._node.code, [each for each in placed if each])
-            return [f"line {self._lines([offset])[0]}: `{text}`" for offset, text in lines]
-        return [f"make it compile to `{text}`" for _, text in _edited(self.sql, rewrites)]
+            return [
+                f"line {self._lines([offset])[0]}: {f'`{text}`' if text else 'remove the line'}"
+                for offset, text in lines
+            ]
+        return [
+            f"make it compile to `{text}`"
+            if text
+            else f"make it compile without `{self._line(at)}`"
+            for at, text in _edited(self.sql, rewrites)
+        ]
 
     def stars(self) -> list[int]:
         """Offsets in the compiled SQL of each `*` that stands for columns."""
@@ -95,19 +89,13 @@ class Source:
     def _alignment(self) -> Alignment:
         return Alignment(self._node.code, self.sql)
 
+    def _line(self, start: int) -> str:
+        return self.sql[start:].strip().partition("\n")[0].strip()
+
     def _lines(self, offsets: Iterable[int]) -> list[int]:
         code = self._node.code
         above = self._file.count("\n", 0, max(self._file.find(code), 0))
         return sorted({above + line_of(code, offset) for offset in offsets})
-
-    def _later_blocks(self, number: int) -> list[str]:
-        later = self._node.details["extra_ctes"][number + 1 :]
-        return [plain_text(cte["sql"] or "").strip() for cte in later]
-
-
-def _outside_blocks(text: str, old: str, new: str, blocks: Sequence[str]) -> str:
-    pattern = "|".join([*(re.escape(block) for block in blocks if block), rf"({re.escape(old)}\b)"])
-    return re.sub(pattern, lambda match: new if match[1] else match[0], text)
 
 
 def _edited(text: str, rewrites: Sequence[Rewrite]) -> list[tuple[int, str]]:
