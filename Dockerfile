@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm
 
 # PostgreSQL's server programs are for the sandbox: a container has no Docker engine to start one.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git openssh-client postgresql tini \
+    && apt-get install --yes --no-install-recommends git gnupg openssh-client postgresql tini \
     && rm -rf /var/lib/apt/lists/*
 
 # Dagster's Helm chart needs EXTRA_PACKAGES=dagster-k8s.

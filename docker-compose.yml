@@ -17,6 +17,7 @@ x-process: &process
     DATAHUB_GMS_URL:
     DATAHUB_GMS_TOKEN:
     GITHUB_TOKEN:
+    GITHUB_APP_PRIVATE_KEY:
   volumes:
     - type: bind
       source: ${REMEDIATION_SETTINGS:-./remediation.yml}

@@ -9,6 +9,7 @@ COMPOSE = yaml.safe_load((CHECKOUT / "docker-compose.yml").read_text())
 PASSED_ON = {
     "DATAHUB_GMS_TOKEN",
     "DATAHUB_GMS_URL",
+    "GITHUB_APP_PRIVATE_KEY",
     "GITHUB_TOKEN",
     "REMEDIATION_ERASURE_KEY",
     "REMEDIATION_POSTGRES_PASSWORD",
