@@ -2,10 +2,16 @@
 
 from typing import Any
 
+from remediation_defs.impact.inferred import is_inferred
 from resources.catalog.port import Json
 
-# The member that identifies an element of each list of records.
-_IDENTITIES = {"tags": "tag", "owners": "owner", "upstreams": "dataset"}
+# The members that identify an element of each list of records.
+_IDENTITIES = {
+    "tags": ("tag",),
+    "owners": ("owner",),
+    "upstreams": ("dataset",),
+    "fineGrainedLineages": ("upstreams", "downstreams"),
+}
 _KEPT = ("lastModified", "created", "primary")  # required, and nothing that a project decides
 
 
@@ -20,7 +26,10 @@ def merge_aspect(name: str, stored: Json, before: Json, now: Json) -> Json:
         return _merge_schema(stored, now)
     merged = _merge_record(stored, before, now)
     if name == "upstreamLineage":
-        return _without_stray_columns(stored, merged)
+        merged = _without_stray_columns(stored, merged)
+        if entries := merged.get("fineGrainedLineages"):
+            # DataHub's graph index stops at an entry with no downstream column.
+            merged["fineGrainedLineages"] = sorted(entries, key=lambda e: not e.get("downstreams"))
     return merged
 
 
@@ -43,7 +52,10 @@ def _merge_record(stored: Json, before: Json, now: Json) -> Json:
 
 def _merge_list(key: str, stored: list[Any], before: list[Any], now: list[Any]) -> list[Any]:
     def identity(item: Any) -> Any:
-        return item[_IDENTITIES[key]] if isinstance(item, dict) else item
+        if not isinstance(item, dict):
+            return item
+        members = (repr(item.get(member)) for member in _IDENTITIES[key])
+        return (*members, is_inferred(item))
 
     gone = set(map(identity, before)) - set(map(identity, now))
     present = set(map(identity, stored))

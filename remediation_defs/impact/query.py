@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from remediation_defs.impact.bound_models import without_lineage
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes, listed
 from remediation_defs.impact.lineage import Lineage
@@ -12,6 +13,7 @@ from remediation_defs.impact.survey import Subject, disagreements, survey
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Relation
+from resources.catalog.choice import datahub_url
 from resources.catalog.urns import field_key, simple_path
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Node, Project
@@ -65,12 +67,19 @@ def _from_projects(
     services: Services, projects: Sequence[Project], relation: Relation, column: str
 ) -> Answer:
     subject = Subject(relation=relation, columns=(column,) if column else ())
-    found = survey(services.catalog, services.settings, [subject], code_graph([relation], projects))
+    code = code_graph([relation], projects)
+    found = survey(services.catalog, services.settings, [subject], code, inferred=True)
     lineage = found.lineage
     notes = list(_check_column(lineage, column))
     if column:
         nodes = {id_: node for project in projects for id_, node in project.nodes.items()}
-        lineage, named = _with_code_evidence(lineage, nodes, column)
+        reached = [nodes[a.unique_id] for a in lineage.consumers if a.unique_id in nodes]
+        if not datahub_url(services.settings):
+            reached = without_lineage(services.ledger, reached)
+            if reached:
+                names = listed(node.name for node in reached)
+                notes.append(f"The last sync has no column lineage for today's code of: {names}.")
+        lineage, named = _with_code_evidence(lineage, {n.unique_id: n for n in reached}, column)
         notes += [f"Their code names {column}: {listed(named)}."] if named else []
     return Answer(lineage, column, (*notes, *disagreements(found), *gap_notes(lineage)))
 
@@ -78,9 +87,9 @@ def _from_projects(
 def _with_code_evidence(
     lineage: Lineage, nodes: dict[str, Node], column: str
 ) -> tuple[Lineage, list[str]]:
-    """A synced catalog has no column lineage, and binding the SQL is the work of a plan.
+    """For these nodes, whose column lineage may be missing, go by the words in their code.
 
-    Still, a model that names the column and reads nothing but the root can only mean that one.
+    A model that names the column and reads nothing but the root can only mean that one.
     """
     roots = {unique_id for root in lineage.roots for unique_id in root.unique_ids}
     consumers, named = [], []

@@ -5,6 +5,7 @@ from typing import Any
 
 from remediation_defs.impact.code_graph import CodeGraph, CodeNode
 from remediation_defs.impact.gaps import listed
+from remediation_defs.impact.inferred import without_inferred
 from remediation_defs.impact.lineage import Asset, Lineage
 from remediation_defs.impact.locate import Locator
 from remediation_defs.impact.ordering import distances, upstreams_first
@@ -12,6 +13,7 @@ from remediation_defs.impact.walk import walk
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.values import Value
+from resources.catalog.choice import datahub_url
 from resources.catalog.port import Catalog
 
 _COMBINED = ("urns", "deleted", "unique_ids", "upstreams", "links", "columns", "owners", "labels")
@@ -31,9 +33,19 @@ class Survey(Value):
 
 
 def survey(
-    catalog: Catalog, settings: Settings, subjects: Sequence[Subject], code: CodeGraph
+    catalog: Catalog,
+    settings: Settings,
+    subjects: Sequence[Subject],
+    code: CodeGraph,
+    *,
+    inferred: bool = False,
 ) -> Survey:
-    """The walk also starts from what the code says is downstream, in case an edge is missing."""
+    """The walk also starts from what the code says is downstream, in case an edge is missing.
+
+    With `inferred`, it also follows the lineage that a sync inferred from SQL.
+    """
+    if not (inferred or datahub_url(settings)):
+        catalog = without_inferred(catalog)
     locator = Locator(catalog, settings)
     candidates = locator.candidates({node.unique_id for node in code.nodes})
     homes = {id_: {urn for urns in found for urn in urns} for id_, found in candidates.items()}

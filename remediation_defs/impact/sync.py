@@ -1,11 +1,16 @@
 """Fill the embedded catalog from the dbt projects and their warehouses."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from remediation_defs.impact.aspect_merge import merge_aspect
 from remediation_defs.impact.baseline import columns_in, start_baseline
+from remediation_defs.impact.bound_models import record_bound
+from remediation_defs.impact.column_aspects import add_column_lineage
+from remediation_defs.impact.column_lineage import Definition, project_definitions, view_definitions
 from remediation_defs.impact.dbt_aspects import column_descriptions, describe_projects
+from remediation_defs.impact.gaps import listed
 from remediation_defs.impact.table_aspects import Described, describe_schema, describe_table
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.catalog import CatalogSettings
@@ -13,6 +18,7 @@ from resources.catalog.choice import datahub_url
 from resources.catalog.port import Conflict, Json, Proposal
 from resources.catalog.urns import DBT, relation_urn
 from resources.dbt.artifacts import CompiledProject
+from resources.dbt.offline import OfflineDbt
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.sandbox.engines import open_warehouse
@@ -47,7 +53,11 @@ class Synced:
 
 def sync_catalog(services: Services) -> Synced:
     """Write nothing unless every project parses and no warehouse is locked."""
-    projects = open_projects(services)
+    with closing(OfflineDbt(services)) as dbt:
+        return _sync(services, open_projects(services, dbt=dbt), dbt)
+
+
+def _sync(services: Services, projects: Sequence[Project], dbt: OfflineDbt) -> Synced:
     if datahub_url(services.settings):
         note = "The catalog is DataHub, which its own ingestion fills: nothing was written to it."
         return Synced(len(projects), notes=(note,))
@@ -55,9 +65,10 @@ def sync_catalog(services: Services) -> Synced:
     described = describe_projects(projects, naming)
     descriptions = column_descriptions(projects, naming)
     with services.ledger.leases.hold(SYNC_LEASE, waiting=services.progress):
-        tables, notes = _read_warehouses(services, projects)
+        tables, views, notes = _read_warehouses(services, projects)
         for adapter, found in tables.items():
             _add_tables(described, naming, adapter, found, descriptions)
+        unbound = _add_columns(services, described, projects, dbt, tables, views)
         before: Described = services.ledger.values.list(_NAMESPACE)
         # A warehouse that could not be read says nothing about the tables it had.
         gone = [
@@ -70,6 +81,10 @@ def sync_catalog(services: Services) -> Synced:
         services.progress("Writing the catalog")
         changed = _store(services, before, described)
         _store(services, before, {urn: before[urn] | _REMOVED for urn in gone})
+        record_bound(services.ledger, projects, (each.node for each in unbound if each.node))
+    if unbound:
+        names = listed(each.node.name if each.node else each.relation.name for each in unbound)
+        notes += (f"Column lineage is missing where SQL could not be rendered or bound: {names}.",)
     return Synced(len(projects), len(described), changed, len(gone), notes)
 
 
@@ -85,9 +100,10 @@ def sync_tables(services: Services, adapter: str, tables: Tables) -> None:
 
 def _read_warehouses(
     services: Services, projects: Sequence[Project]
-) -> tuple[dict[str, Tables], tuple[str, ...]]:
-    """The tables by adapter, and a note for each warehouse that is not there to read."""
+) -> tuple[dict[str, Tables], list[Definition], tuple[str, ...]]:
+    """The tables by adapter, the views, and a note for each warehouse that is not there to read."""
     tables: dict[str, Tables] = {}
+    views: list[Definition] = []
     notes = []
     for project in projects:
         target = project.target
@@ -98,13 +114,43 @@ def _read_warehouses(
         warehouse = open_warehouse([target], services.settings.sandbox)
         try:
             found = warehouse.tables()
+            views += view_definitions(warehouse, target, found)
         except BadInput as error:
             if error.code != "warehouse_missing":
                 raise
             notes.append(f"{error.message} Its columns are added once it is built.")
             found = warehouse.tables(missing_ok=True)
         tables.setdefault(target.adapter, {}).update(found)
-    return tables, tuple(dict.fromkeys(notes))
+    return tables, views, tuple(dict.fromkeys(notes))
+
+
+def _add_columns(
+    services: Services,
+    described: Described,
+    projects: Sequence[Project],
+    dbt: OfflineDbt,
+    tables: Mapping[str, Tables],
+    views: Sequence[Definition],
+) -> list[Definition]:
+    """Add column lineage, and return the definitions that it could not be found for."""
+    unbound = []
+    for adapter, found in tables.items():
+        services.progress("Tracing columns")
+        own = [project for project in projects if project.target.adapter == adapter]
+        # The last project first, since its worker may still be running.
+        models = [each for p in reversed(own) for each in project_definitions(p, dbt, found)]
+        # A view that dbt builds is defined by its model.
+        built = {model.relation.folded for model in models}
+        others = [
+            view
+            for view in views
+            if view.target.adapter == adapter
+            and view.relation.folded not in built
+            and not view.relation.name.endswith(_DBT_LEFTOVERS)
+        ]
+        naming = services.settings.catalog
+        unbound += add_column_lineage(described, naming, own, [*others, *models], found)
+    return unbound
 
 
 def _add_tables(

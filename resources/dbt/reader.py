@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -14,17 +14,15 @@ from remediation_defs.model.home import Home
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.dbt.artifacts import default_manifest, read_artifacts
 from resources.dbt.layout import PROJECT_FILE
-from resources.dbt.messages import Parsed, ParseError
+from resources.dbt.messages import Parsed
+from resources.dbt.offline import OfflineDbt
 from resources.dbt.origin import Origin, is_our_secret
-from resources.dbt.parses import cache_of, explain, key_of, project_of, setup_of
-from resources.dbt.process import Worker
+from resources.dbt.parses import cache_of, key_of, project_of
 from resources.dbt.profiles import dbt_variable
 from resources.dbt.project import Project
-from resources.dbt.workspace import Workspace
 from resources.git.checkout import Pin, pin, root_of
 from resources.git.tree import is_under
 from resources.sandbox.interface import Target
-from resources.scratch import Scratch
 from resources.services import Services
 
 _ENV_VAR = re.compile(rb"""env_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+(\w+)""")
@@ -67,11 +65,16 @@ def describe_checkout(
 
 
 def open_projects(
-    services: Services, commits: Mapping[str, str] | None = None, *, compiled: bool = True
+    services: Services,
+    commits: Mapping[str, str] | None = None,
+    *,
+    compiled: bool = True,
+    dbt: OfflineDbt | None = None,
 ) -> tuple[Project, ...]:
     """Every project, at the commit given for its repository or else at the newest.
 
     `compiled=False` leaves out those read from artifacts, which describe only one commit.
+    A caller that goes on to render passes its `dbt`, so that one worker does both.
     """
     projects: list[Project] = []
     for origin in _origins(services, commits or {}, warn=True):
@@ -81,7 +84,7 @@ def open_projects(
         identity = (cache_of(origin), key_of(origin), origin.commit)
         project = _IN_USE.get(identity)
         if project is None or project.target != origin.target:
-            project = _IN_USE[identity] = _read(services, origin)
+            project = _IN_USE[identity] = _read(services, origin, dbt)
         projects.append(project)
     return tuple(projects)
 
@@ -143,8 +146,8 @@ def _warn_of_uncommitted(services: Services, origin: Origin, pinned: Pin) -> Non
         )
 
 
-def _read(services: Services, origin: Origin) -> Project:
-    parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin)
+def _read(services: Services, origin: Origin, dbt: OfflineDbt | None) -> Project:
+    parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin, dbt)
     for name in sorted(parsed.unset & os.environ.keys()):
         if not is_our_secret(name):
             services.progress(
@@ -154,19 +157,10 @@ def _read(services: Services, origin: Origin) -> Project:
     return project_of(origin, parsed)
 
 
-def _parse(services: Services, origin: Origin) -> Parsed:
+def _parse(services: Services, origin: Origin, dbt: OfflineDbt | None) -> Parsed:
     services.progress(f"Parsing the dbt project {origin.config.get('name', origin.folder)}")
-    timeout = services.settings.sandbox.timeout_seconds
-    with Scratch(services.home, "dbt") as scratch, closing(Worker(scratch, timeout)) as worker:
-        setup = setup_of(origin, Workspace(origin, scratch))
-        try:
-            worker.send("open", setup)
-            worker.receive("parsing")
-            worker.send("checkout", setup.key, True)
-            parsed: Parsed = worker.receive("parsing")
-        except ParseError as error:
-            raise explain(origin, error) from None
-    return parsed
+    with nullcontext(dbt) if dbt else closing(OfflineDbt(services)) as parser:
+        return parser.parse(origin)
 
 
 def _project_folder(path: Path) -> Path:

@@ -7,12 +7,11 @@ from typing import Any
 from remediation_defs.model.values import digest_of
 from resources.dbt.data_files import find_data_files, provide_data_files
 from resources.dbt.messages import ParseError, Run
-from resources.dbt.origin import Origin
+from resources.dbt.offline import origin_of
 from resources.dbt.parses import project_of, setup_of
 from resources.dbt.process import Worker
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
-from resources.git.tree import normalise
 from resources.sandbox.interface import Sandbox
 from resources.scratch import Scratch
 from resources.services import Services
@@ -26,10 +25,9 @@ class DbtSession:
     """Renders, builds and tests in the sandbox's live world, and lets go of it after each call."""
 
     def __init__(self, services: Services, project: Project, sandbox: Sandbox) -> None:
-        repository = services.settings.repository(project.repository)
-        settings = next(dbt for dbt in repository.dbt if normalise(dbt.path) == project.folder)
         self._project, self._sandbox = project, sandbox
-        self._origin = Origin(services.home, repository, settings, project.commit)
+        self._origin = origin_of(services, project)
+        settings = self._origin.settings
         self._timeout = services.settings.sandbox.timeout_seconds
         self._scratch = Scratch(services.home, "dbt")
         self._worker = Worker(self._scratch.path, self._timeout)

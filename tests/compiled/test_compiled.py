@@ -207,7 +207,9 @@ def test_from_init_to_an_open_gate(checkout, tmp_path):
     assert "dbt docs generate" in remediate(home, "init", "--dbt", folder, expect=2).stderr
     remediate(home, "init", "--dbt", folder, "--manifest", built / "manifest.json")
     impact = remediate(home, "impact", "raw.orders", "--column", "user_id", "--json").json
-    assert {"stg_orders", "buyers"} <= {consumer["name"] for consumer in impact["consumers"]}
+    evidence = {consumer["name"]: consumer["evidence"] for consumer in impact["consumers"]}
+    assert {evidence[name] for name in ("stg_orders", "buyers", "paid_buyers")} == {"column"}
+    assert {evidence[name] for name in ("other_table", "unused_star")} == {"table"}
 
     planned = remediate(home, "plan", "rename", "raw.orders.user_id", "customer_id", "--json").json
     key, consumers = planned["migration_id"], planned["consumers"]

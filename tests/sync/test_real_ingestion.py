@@ -72,6 +72,22 @@ def test_our_sync_gives_the_same_urns_and_lineage(homes):
     )
 
 
+def test_our_sync_gives_the_same_column_edges(homes):
+    def column_edges(services):
+        found = services.catalog.get(entities(homes.ingested), ["upstreamLineage"])
+        return {
+            (upstream, downstream, entry["upstreamType"], entry["downstreamType"])
+            for aspects in found.values()
+            for entry in aspects["upstreamLineage"].value.get("fineGrainedLineages", ())
+            for upstream in entry["upstreams"]
+            for downstream in entry["downstreams"]
+        }
+
+    ours, theirs = column_edges(homes.synced), column_edges(homes.ingested)
+    assert len(theirs) > 100
+    assert ours == theirs
+
+
 def test_our_sync_gives_the_same_nodes_columns_owners_and_tags(homes):
     def facts(aspects):
         def value(name):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from remediation_defs.impact.baseline import columns_in, read_baseline
+from remediation_defs.impact.inferred import is_inferred
 from remediation_defs.impact.sync import sync_catalog
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.relation import Column
@@ -162,7 +163,8 @@ def test_what_a_project_drops_goes_and_what_others_wrote_stays(shop):
         assert value(shop, gone, "status") == {"removed": True}
     assert value(shop, theirs, "status") == {"removed": False}
     assert upstreams(shop, TOTALS) == {theirs, urn("duckdb", "main.stg_orders")}
-    (column,) = value(shop, TOTALS, "upstreamLineage")["fineGrainedLineages"]
+    columns = value(shop, TOTALS, "upstreamLineage")["fineGrainedLineages"]
+    (column,) = (entry for entry in columns if not is_inferred(entry))
     assert column["upstreams"] == [field_urn(theirs, "amount")]
     assert value(shop, TOTALS, "globalTags") == {"tags": [{"tag": "urn:li:tag:pii"}]}
     assert value(shop, TOTALS, "ownership")["owners"] == []

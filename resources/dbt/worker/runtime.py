@@ -59,7 +59,7 @@ class Runtime:
     @contextmanager
     def command(self, name: str, config: Any, output: Mapping[str, Any]) -> Iterator[Any]:
         """An adapter for one command. Afterwards it holds no connection and remembers nothing."""
-        adapter = self._adapter(config, output)
+        adapter = self.adapter(config, output)
         adapter.config.args = self._flags[name]
         set_flags(self._flags[name])
         FACTORY.adapters[adapter.type()] = adapter
@@ -74,7 +74,7 @@ class Runtime:
                 variables.update(before)
             _let_go(adapter)
 
-    def _adapter(self, config: Any, output: Mapping[str, Any]) -> Any:
+    def adapter(self, config: Any, output: Mapping[str, Any]) -> Any:
         key = (id(config), repr(output))
         if key not in self._adapters:
             connected = copy.copy(config)

@@ -12,9 +12,11 @@ from resources.dbt.project import Outcome, Rendered, Rendering
 from resources.dbt.worker.describing import describe
 from resources.dbt.worker.files import sources_as_tables
 from resources.dbt.worker.manifests import StoredManifest
+from resources.dbt.worker.offline import without_database
 from resources.dbt.worker.rendering import Renderer
 from resources.dbt.worker.runtime import Runtime, message_of
 from resources.dbt.worker.tuning import complaints
+from resources.sandbox.interface import Tables
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,11 @@ class Service:
                 self._renderer = Renderer(committed.stored, adapter, self._setup)
             adapter.set_macro_resolver(self._renderer.manifest)
             return [self._renderer.render(rendering) for rendering in renderings]
+
+    def render_offline(self, renderings: Sequence[Rendering], tables: Tables) -> list[Rendered]:
+        config, output = self._checkouts[self._setup.key].config, self._setup.output
+        with without_database(self._runtime.adapter(config, output), tables):
+            return self.render(output, renderings)
 
     def run(self, output: Mapping[str, Any], run: Run) -> dict[str, Outcome]:
         from resources.dbt.worker.running import run_nodes

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from remediation_defs.kinds.schema_change.dbt.jinja import without_comments
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Project
+from resources.sandbox.stored_code import CALLED
 
 CALL = re.compile(
     r"""(?<![\w.])(dbt\.)?(ref|source)\s*\(\s*["']([^"']+)["']\s*(?:,\s*["']([^"']+)["']\s*)?"""
     r"""(?:,\s*(?:v|version)\s*=\s*["']?([\w.]+)["']?\s*)?\)"""
 )
-CALLED = "()"  # ends the name of a function, where one stands among tables
 _CALLS = re.compile(r"""([\w$]+)"?\s*\(""")
 _QUALIFIED = re.compile(r"""(?=(?:(?<![\w$])([\w$]+)|\}\})["`]?\.["`]?([\w$]*)(\{\{|["']\s*~)?)""")
 _AFTER_DOT = re.compile(r"""\.["`]?([\w$]*)(\{\{|["']\s*~)?""")

@@ -5,11 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from sqlglot import Dialect
-from sqlglot.tokenizer_core import TokenType
-
 from remediation_defs.kinds.schema_change.dbt.graph import Graph, Member
-from remediation_defs.kinds.schema_change.dbt.mentions import CALLED
 from remediation_defs.kinds.schema_change.reasons import NEXT_STEPS, Reason
 from remediation_defs.kinds.schema_change.sql.bind import bind
 from remediation_defs.kinds.schema_change.sql.names import word_pattern
@@ -17,40 +13,14 @@ from remediation_defs.kinds.schema_change.sql.repair import repair_sql, rewritte
 from remediation_defs.kinds.schema_change.sql.schemas import Schemas
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.relation import Relation
-from resources.sandbox.interface import Warehouse
+from resources.sandbox.stored_code import CALLED, is_function, query_of
 
-_LISTINGS = {
-    "duckdb": f"""
-        select database_name, schema_name, view_name, sql from duckdb_views
-        union all
-        select database_name, schema_name, function_name || '{CALLED}',
-            string_agg(macro_definition, '; ' order by macro_definition)
-        from duckdb_functions() where not internal and macro_definition is not null group by all
-    """,
-    "postgres": f"""
-        select current_database(), schemaname, viewname::text, definition from pg_views
-        where schemaname not in ('pg_catalog', 'information_schema')
-        union all
-        select current_database(), nspname, proname || '{CALLED}',
-            string_agg(pg_get_functiondef(p.oid), '; ' order by p.oid)
-        from pg_proc p join pg_namespace n on n.oid = pronamespace
-            join pg_language l on l.oid = prolang
-        where nspname not in ('pg_catalog', 'information_schema')
-            and prokind <> 'a' and lanname not in ('c', 'internal')
-        group by nspname, proname
-    """,
-}
 _STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 _DEFINES = re.compile(
     r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"
     r'(?:((?:\{\{.*?\}\}|[\w"])+)\.)*"?(\w+)',
     re.IGNORECASE,
 )
-
-
-def stored_code(warehouse: Warehouse, dialect: str) -> dict[Relation, str]:
-    """Every view's and function's definition. A function's name ends in `CALLED`."""
-    return {Relation(*names): sql for *names, sql in warehouse.query(_LISTINGS[dialect])}
 
 
 def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
@@ -69,9 +39,7 @@ def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
                 if fits and key.name.lower() == name + CALLED * (kind != "view"):
                     makers[key].add(member)
     return {
-        key
-        for key, members in makers.items()
-        if _is_function(key) or _naming(key, graph) <= members
+        key for key, members in makers.items() if is_function(key) or _naming(key, graph) <= members
     }
 
 
@@ -89,7 +57,7 @@ def views_over(
         new = [key for key in views if key not in found and named.search(views[key])]
         if not new:
             break
-        found |= {key: _query(key, views[key], graph.dialect) for key in new}
+        found |= {key: query_of(key, views[key], graph.dialect) for key in new}
     # On PostgreSQL the producer's script re-creates views and reports functions.
     return _read_by_dbt(found, graph) if graph.dialect == "postgres" else found
 
@@ -110,7 +78,7 @@ def broken_views(
             own = replace(for_views, database=key.database, search_path=path)
             problem = _calls_held(views[key], broken) or (
                 _function_problem(views[key], schemas, broken)
-                if _is_function(key)
+                if is_function(key)
                 else _view_problem(views[key], own, broken, lossy)
             )
             broken |= {key: problem} if problem else {}
@@ -120,7 +88,7 @@ def broken_views(
 
 def view_findings(broken: Mapping[Relation, str]) -> Iterator[Finding]:
     for key, detail in broken.items():
-        kind = "function" if _is_function(key) else "view"
+        kind = "function" if is_function(key) else "view"
         yield Finding(
             consumer=Consumer(id=f"{kind}:{key}", name=f"{key.schema}.{key.name}", kind=kind),
             verdict=Verdict.HELD,
@@ -128,10 +96,6 @@ def view_findings(broken: Mapping[Relation, str]) -> Iterator[Finding]:
             detail=detail,
             next_step=NEXT_STEPS[Reason.WAREHOUSE_VIEW],
         )
-
-
-def _is_function(key: Relation) -> bool:
-    return key.name.endswith(CALLED)
 
 
 def _word(key: Relation) -> str:
@@ -157,7 +121,7 @@ def _read_by_dbt(views: Mapping[Relation, str], graph: Graph) -> dict[Relation, 
 
 
 def _calls_held(query: str, broken: Collection[Relation]) -> str:
-    for key in sorted(filter(_is_function, broken)):
+    for key in sorted(filter(is_function, broken)):
         if re.search(rf'(?<![\w$]){re.escape(_word(key))}"?\s*\(', query, re.IGNORECASE):
             return f"It calls {key.name}, which is held."
     return ""
@@ -191,13 +155,3 @@ def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lo
     if repair.rewrites is None or (repair.retyped and lossy):
         return "It depends on a column that changes."
     return ""
-
-
-def _query(key: Relation, definition: str, dialect: str) -> str:
-    """DuckDB gives the whole `create view ... as` statement."""
-    if _is_function(key):
-        return definition
-    tokens = Dialect.get_or_raise(dialect).tokenize(definition)
-    if tokens[0].token_type != TokenType.CREATE:
-        return definition
-    return definition[next(t.end + 1 for t in tokens if t.token_type == TokenType.ALIAS) :]

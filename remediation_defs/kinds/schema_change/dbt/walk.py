@@ -8,7 +8,6 @@ from remediation_defs.kinds.schema_change.dbt.edits import Hold
 from remediation_defs.kinds.schema_change.dbt.examine import Examination
 from remediation_defs.kinds.schema_change.dbt.graph import Member
 from remediation_defs.kinds.schema_change.dbt.judge import Judge
-from remediation_defs.kinds.schema_change.dbt.mentions import CALLED
 from remediation_defs.kinds.schema_change.dbt.papers import add_papers
 from remediation_defs.kinds.schema_change.dbt.search import Solution
 from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
@@ -22,6 +21,7 @@ from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Rendering
 from resources.sandbox.interface import Sandbox
+from resources.sandbox.stored_code import CALLED
 
 _BUILT_IN_TESTS = ("unique", "not_null", "accepted_values")
 _UNCHANGED = Entry(Reason.INPUTS_UNCHANGED, proofs=(Proof.EQUIVALENT,))

@@ -11,7 +11,6 @@ from remediation_defs.kinds.schema_change.dbt.runner import Runner
 from remediation_defs.kinds.schema_change.dbt.views import (
     broken_views,
     made_by_hooks,
-    stored_code,
     views_over,
 )
 from remediation_defs.kinds.schema_change.dbt.worlds import Worlds
@@ -26,6 +25,7 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from resources.dbt.project import Project, Rendered, Rendering
 from resources.sandbox.engines import open_sandbox, open_warehouse
+from resources.sandbox.stored_code import stored_code
 from resources.services import Services
 
 

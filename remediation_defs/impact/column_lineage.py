@@ -1,0 +1,162 @@
+"""Column lineage for dbt models, snapshots and warehouse views, each bound after what it reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from remediation_defs.impact.bound_models import BUILT_FROM_CODE
+from remediation_defs.impact.column_sources import QueryLineage, Source, comparable, trace_query
+from remediation_defs.impact.ordering import upstreams_first
+from remediation_defs.model.relation import Relation
+from resources.dbt.artifacts import CompiledProject
+from resources.dbt.offline import OfflineDbt
+from resources.dbt.project import Node, Project, Rendering
+from resources.sandbox.interface import Tables, Target, Warehouse
+from resources.sandbox.stored_code import query_of, stored_code
+
+_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The SQL that makes one relation."""
+
+    relation: Relation
+    target: Target
+    queries: tuple[str, ...]  # one for each Jinja branch; empty where it could not be rendered
+    node: Node | None = None  # None for a view that dbt does not build
+    parents: tuple[Relation, ...] = ()
+
+
+@dataclass
+class Relations:
+    """One adapter's relations, and their columns where those are known. Keys are folded."""
+
+    columns: dict[Relation, tuple[str, ...]] = field(default_factory=dict)
+
+    def find(
+        self, reader: Definition, parts: Sequence[str]
+    ) -> tuple[Relation, Sequence[str]] | None:
+        if len(parts) >= 3:
+            candidates = [Relation(*parts[-3:])]
+        elif len(parts) == 2:
+            candidates = [
+                Relation(reader.relation.database, *parts),
+                Relation(parts[0], "main", parts[1]),
+            ]
+        else:
+            candidates = [
+                Relation(reader.relation.database, s, *parts) for s in _search_path(reader)
+            ]
+        known = (key for candidate in candidates if (key := candidate.folded) in self.columns)
+        return next(((key, self.columns[key]) for key in known), None)
+
+
+def project_definitions(project: Project, dbt: OfflineDbt, tables: Tables) -> list[Definition]:
+    nodes = [n for n in project.nodes.values() if n.resource_type in BUILT_FROM_CODE]
+    written = [node for node in nodes if node.language == "sql"]
+    if isinstance(project, CompiledProject):
+        queries = {node.unique_id: [project.compiled_sql(node)] for node in written}
+    else:
+        queries = _render(project, written, dbt, tables)
+    return [
+        Definition(
+            node.relation,
+            project.target,
+            tuple(dict.fromkeys(queries.get(node.unique_id, [""]))),
+            node,
+            tuple(
+                parent.relation
+                for parent in map(project.nodes.get, node.parents)
+                if parent and parent.relation
+            ),
+        )
+        for node in nodes
+        if node.relation
+    ]
+
+
+def view_definitions(warehouse: Warehouse, target: Target, tables: Tables) -> list[Definition]:
+    return [
+        Definition(relation, target, (query_of(relation, sql, target.adapter),))
+        for relation, sql in stored_code(warehouse, target.adapter).items()
+        if relation in tables
+    ]
+
+
+def trace_definitions(
+    definitions: Sequence[Definition], relations: Relations
+) -> list[tuple[Definition, QueryLineage]]:
+    """Updates `relations` with the columns that the code gives, which the warehouse may lack."""
+    by_name = {str(each.relation.folded): each for each in definitions}
+    reads = {name: [str(p.folded) for p in each.parents] for name, each in by_name.items()}
+    traced = []
+    for definition in (by_name[name] for name in upstreams_first(sorted(by_name), reads)):
+        key, node = definition.relation.folded, definition.node
+        lineage = _trace(definition, relations)
+        stored = relations.columns.get(key, ())
+        if lineage.bound and node:
+            added = (*stored, *_SNAPSHOT_COLUMNS) if node.resource_type == "snapshot" else ()
+            relations.columns[key] = _spelled((*lineage.outputs, *added), stored, definition.target)
+        elif lineage.bound and len(stored) == len(lineage.outputs):
+            # `create view v (a, b)` names its columns apart from its query.
+            names = [comparable(name, definition.target.adapter) for name in stored]
+            if set(names) != set(lineage.outputs):
+                outputs = dict(zip(names, lineage.outputs.values(), strict=True))
+                lineage = replace(lineage, outputs=outputs)
+        traced.append((definition, lineage))
+    return traced
+
+
+def _render(
+    project: Project, nodes: Sequence[Node], dbt: OfflineDbt, tables: Tables
+) -> Mapping[str, list[str]]:
+    renderings = [Rendering(node.unique_id) for node in nodes]
+    renderings += [
+        Rendering(node.unique_id, incremental=True)
+        for node in nodes
+        if node.materialized == "incremental"
+    ]
+    # Most need no table, and their SQL then stays cached however the warehouse changes.
+    rendered = dbt.render(project, renderings, {})
+    failed = [place for place, each in enumerate(rendered) if each.error] if tables else []
+    again = dbt.render(project, [renderings[place] for place in failed], tables)
+    retried = dict(zip(failed, again, strict=True))
+    queries: dict[str, list[str]] = {}
+    for place, rendering in enumerate(renderings):
+        queries.setdefault(rendering.node, []).append(retried.get(place, rendered[place]).sql)
+    return queries
+
+
+def _trace(definition: Definition, relations: Relations) -> QueryLineage:
+    """Its branches together. It counts as bound only if all of them are."""
+    adapter, key = definition.target.adapter, definition.relation.folded
+    branches: list[QueryLineage] = []
+    for sql in definition.queries:
+        branches.append(trace_query(sql, adapter, partial(relations.find, definition)))
+        if not relations.columns.get(key):  # a later run reads what the first one built
+            relations.columns[key] = tuple(branches[0].outputs)
+    outputs = {name: set[Source]() for branch in branches for name in branch.outputs}
+    for branch in branches:
+        for name, sources in branch.outputs.items():
+            outputs[name] |= {source for source in sources if source[0] != key}
+    return QueryLineage(
+        tables=frozenset(table for branch in branches for table in branch.tables) - {key},
+        outputs=outputs,
+        uses=frozenset(use for branch in branches for use in branch.uses if use[0] != key),
+        bound=all(branch.bound for branch in branches),
+    )
+
+
+def _spelled(names: Sequence[str], stored: Sequence[str], target: Target) -> tuple[str, ...]:
+    spellings = {comparable(name, target.adapter): name for name in stored}
+    return tuple(dict.fromkeys(spellings.get(name, name) for name in names))
+
+
+def _search_path(reader: Definition) -> list[str]:
+    output = reader.target.output
+    given = output.get("search_path") or (output.get("settings") or {}).get("search_path") or ""
+    schemas = [name.strip(' "') for name in str(given).split(",") if given]
+    # DuckDB looks beside a view first. PostgreSQL writes a view's names for our own session.
+    own = [reader.relation.schema] if not reader.node and reader.target.adapter == "duckdb" else []
+    return [*own, *(schemas or ("main", "public"))]
