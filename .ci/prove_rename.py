@@ -43,7 +43,7 @@ def main() -> None:
     remediate("--help")
     remediate("init", "--dbt", "shop")
     impact = json.loads(remediate("impact", "raw.orders", "--column", "user_id", "--json"))
-    assert [consumer["evidence"] for consumer in impact["consumers"]] == ["column"], impact
+    assert [consumer["columns"] for consumer in impact["consumers"]] == [["user_id"]], impact
     plan = json.loads(remediate("plan", "rename", "raw.orders.user_id", "buyer_id", "--json"))
     (buyers,) = (consumer for consumer in plan["consumers"] if consumer["name"] == "buyers")
     assert buyers["verdict"] == "repaired" and "same_rows" in buyers["proofs"], buyers

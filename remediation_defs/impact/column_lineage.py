@@ -1,12 +1,16 @@
 """Column lineage for dbt models, snapshots and warehouse views, each bound after what it reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+
+from sqlglot.errors import SqlglotError
 
 from remediation_defs.impact.bound_models import BUILT_FROM_CODE
 from remediation_defs.impact.column_sources import QueryLineage, Source, comparable, trace_query
 from remediation_defs.impact.ordering import upstreams_first
+from remediation_defs.model.errors import Failure
 from remediation_defs.model.relation import Relation
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.offline import OfflineDbt
@@ -58,7 +62,10 @@ def project_definitions(project: Project, dbt: OfflineDbt, tables: Tables) -> li
     if isinstance(project, CompiledProject):
         queries = {node.unique_id: [project.compiled_sql(node)] for node in written}
     else:
-        queries = _render(project, written, dbt, tables)
+        try:
+            queries = _render(project, written, dbt, tables)
+        except Failure:  # dbt hung or died in a template, which leaves the table lineage valid
+            queries = {}
     return [
         Definition(
             node.relation,
@@ -77,11 +84,13 @@ def project_definitions(project: Project, dbt: OfflineDbt, tables: Tables) -> li
 
 
 def view_definitions(warehouse: Warehouse, target: Target, tables: Tables) -> list[Definition]:
-    return [
-        Definition(relation, target, (query_of(relation, sql, target.adapter),))
-        for relation, sql in stored_code(warehouse, target.adapter).items()
-        if relation in tables
-    ]
+    views = []
+    for relation, sql in stored_code(warehouse, target.adapter).items():
+        if relation in tables and sql:
+            with suppress(SqlglotError):  # then it does not bind either
+                sql = query_of(relation, sql, target.adapter)
+            views.append(Definition(relation, target, (sql,)))
+    return views
 
 
 def trace_definitions(
@@ -110,7 +119,7 @@ def trace_definitions(
 
 def _render(
     project: Project, nodes: Sequence[Node], dbt: OfflineDbt, tables: Tables
-) -> Mapping[str, list[str]]:
+) -> dict[str, list[str]]:
     renderings = [Rendering(node.unique_id) for node in nodes]
     renderings += [
         Rendering(node.unique_id, incremental=True)

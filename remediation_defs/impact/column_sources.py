@@ -26,6 +26,7 @@ _UNREADABLE = (
     AssertionError,
     AttributeError,
     LookupError,
+    TypeError,
     ValueError,
 )
 _WRITTEN, _NAMED, _TABLE = "written", "named", "table"  # keys in a node's `meta`

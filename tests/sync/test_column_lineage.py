@@ -1,6 +1,7 @@
 """`impact --column` after a sync, on a project that dbt has built."""
 
 import hashlib
+import json
 import shutil
 import subprocess
 import sys
@@ -14,10 +15,12 @@ from remediation_defs.impact.query import ask
 from remediation_defs.impact.survey import Subject, survey
 from remediation_defs.impact.sync import sync_catalog
 from remediation_defs.model.relation import Relation
+from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
 from resources.dbt.reader import open_projects
-from tests.support.repos import commit
+from tests.support.postgres import source_cluster
+from tests.support.repos import commit, make_repo
 from tests.support.synced_shop import FILES, RAW, make_project, run_sql, services_for, urn
 
 pytestmark = pytest.mark.slow
@@ -34,7 +37,7 @@ MODELS = {
     f" select id from {ORDERS} {{% if is_incremental() %}}"
     " where user_id > (select max(id) from {{ this }}) {% endif %}",
     "listed": "select {% for c in adapter.get_columns_in_relation(source('raw', 'orders')) %}"
-    f" {{{{ c.name }}}} as o_{{{{ c.name }}}}, {{% endfor %}} from {ORDERS}",
+    f" {{{{ c.name }}}} as o_{{{{ c.name }}}}, {{% endfor %}} 1 as one from {ORDERS}",
     "queried": "{% do run_query('create or replace table raw.touched as select 1') %}"
     " select * from {{ ref('stg_orders') }}",
     "hard_coded": "select user_id from raw.orders",
@@ -154,3 +157,27 @@ def test_a_later_sync_removes_stale_edges_and_keeps_loaded_ones(shop):
     assert [found[name] for name in ("buyers", "everyone", "filtered")] == [None] * 3
     assert not {"hard_coded", "on_view"} & found.keys()
     assert lineage(services, buyers)["fineGrainedLineages"] == [theirs]
+
+
+def test_on_postgresql_unbuilt_models_and_views_are_traced(tmp_path):
+    views = """
+    create table public.copies as select * from raw.orders;
+    create view raw.renamed as select id, user_id as "Buyer" from raw.orders;
+    create view public.known as select id from raw.renamed where "Buyer" > 0;
+    create view raw.on_known as select known.id from known, copies where user_id > 0;
+    """
+    with source_cluster() as cluster:
+        output = cluster.output(cluster.create(RAW + views))
+        files = {f"models/{name}.sql": MODELS[name] for name in ("queried", "listed")}
+        files["profiles.yml"] = json.dumps({"shop": {"outputs": {"default": output}}})
+        checkout = make_repo(tmp_path / "shop", FILES | files)
+        repository = RepositorySettings(name="shop", location=str(checkout), dbt=(DbtSettings(),))
+        services = services_for(tmp_path / "home", repository)
+        sync_catalog(services)
+    assert impact(services) == {
+        **dict.fromkeys(["stg_orders", "paid", "totals"], ("user_id",)),
+        "listed": ("o_user_id",),
+        "renamed": ("Buyer",),
+        "known": (),
+        **dict.fromkeys(["queried", "on_known", "revenue"]),
+    }
