@@ -6,7 +6,7 @@ what a sync inferred, each sync could make a waiting plan stale though no consum
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from resources.catalog.embedded.indexing import edges_of
 from resources.catalog.port import Catalog, Edge, Entities, Json
@@ -43,10 +43,8 @@ class _Declared:
             for urn, found in self._catalog.get(urns, aspects).items()
         }
 
-    def edges(
-        self, urns: Collection[str], names: Collection[str], direction: Literal["in", "out"]
-    ) -> Sequence[Edge]:
-        edges = self._catalog.edges(urns, names, direction)
+    def edges(self, *arguments: Any, **options: Any) -> Sequence[Edge]:
+        edges = self._catalog.edges(*arguments, **options)
         readers = {_dataset(edge.source) for edge in edges if edge.name == "DownstreamOf"}
         readers = set(filter(dataset_key, readers))
         hidden = set()
