@@ -112,8 +112,8 @@ def test_a_dbt_user_needs_no_datahub_and_sees_models_that_were_not_synced(tmp_pa
     assert [(c["name"], c["hops"], c["evidence"]) for c in answer["consumers"]] == [
         ("newer", 1, "table"),
         ("stg_orders", 1, "column"),
-        ("paid", 2, "table"),
-        ("totals", 3, "table"),
+        ("paid", 2, "column"),
+        ("totals", 3, "column"),
         ("revenue", 4, "table"),
     ]
     lacking = "The code shows consumers that the catalog's lineage lacks: newer."
