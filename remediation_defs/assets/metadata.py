@@ -22,6 +22,7 @@ from remediation_defs.report.standing import (
     approvers,
     blind_spots,
     fetch_lines,
+    run_lines,
     tally,
     timing,
     undecided,
@@ -62,6 +63,7 @@ def of_verification(verification: Verification) -> Metadata:
         evidence=markdown.evidence_text(verification.findings),
         steps=markdown.steps_text(verification),
         not_covered=markdown.bullets(verification.blind_spots),
+        **_advice(verification),
     )
 
 
@@ -88,6 +90,7 @@ def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
         diff_awaiting_decisions=markdown.diff_text(patches_for(plan.verification.patches, waiting)),
         effects=markdown.table(("Effect", "When"), effects),
         not_covered=markdown.bullets(blind_spots(plan)),
+        **_advice(plan.verification),
         review=markdown.review_text(delivery),
     )
 
@@ -129,6 +132,13 @@ def approval_link(plan: Plan) -> str:
         "tags[0][value]": plan.migration_id,
     }
     return f"/locations/{LOCATION}/jobs/apply/playground/setup?{urlencode(query, quote_via=quote)}"
+
+
+def _advice(verification: Verification) -> dict[str, str]:
+    return {
+        "runs": markdown.bullets(run_lines(verification)),
+        "rebuild": markdown.steps_text(verification, verification.rebuild),
+    }
 
 
 def _texts(**entries: str) -> Metadata:

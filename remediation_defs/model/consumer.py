@@ -4,6 +4,10 @@ from enum import StrEnum
 
 from remediation_defs.model.values import Value
 
+# The reason of an `unaffected` consumer that needs nothing sent, but is downstream of bad data.
+NEEDS_NO_CONTROL = "needs_no_control"
+EXPOSED = "exposed"
+
 
 class Verdict(StrEnum):
     REPAIRED = "repaired"
@@ -61,6 +65,11 @@ class Finding(Value):
     promise: str = ""
 
     @property
+    def exposed(self) -> bool:
+        """It follows from the reason, so that it also holds for plans that are already stored."""
+        return self.reason == NEEDS_NO_CONTROL
+
+    @property
     def word(self) -> str:
         """The verdict as people read it."""
-        return self.promise or self.verdict.value
+        return EXPOSED if self.exposed else self.promise or self.verdict.value

@@ -44,6 +44,23 @@ class Step(Value):
     rollback: tuple[str, ...] = ()
     consumers: tuple[str, ...] = ()  # IDs, upstreams first
     notes: tuple[str, ...] = ()  # what the rehearsal showed; left out of the digest
+    commands: tuple[str, ...] = ()  # for a POSIX shell; left out of the digest
+
+
+class Ran(StrEnum):
+    RAN = "ran"
+    UNKNOWN = "unknown"
+    NO_RUN_RECORDED = "no_run_recorded"
+
+
+class RunReport(Value):
+    """What run history says of one job or table, for the time in which its inputs were bad."""
+
+    consumer: str  # its ID
+    name: str
+    status: Ran
+    times: tuple[str, ...] = ()  # ISO 8601 in UTC, one for each such run that was read
+    detail: str = ""
 
 
 class Verification(Value):
@@ -55,6 +72,9 @@ class Verification(Value):
     files_read: dict[str, dict[str, str]] = {}  # repository -> path -> SHA-256
     rollout: RolloutName | None = None
     steps: tuple[Step, ...] = ()
+    # Advice that no approval covers, so the digest leaves both out.
+    rebuild: tuple[Step, ...] = ()
+    runs: tuple[RunReport, ...] = ()
     blockers: tuple[str, ...] = ()  # why verification failed; with any, approval is refused
     blind_spots: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

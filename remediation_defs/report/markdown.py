@@ -6,15 +6,18 @@ from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.effect import Receipt
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
-from remediation_defs.model.stages import Verification
+from remediation_defs.model.stages import Step, Verification
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.escape import fenced, markdown, web_address
 from remediation_defs.report.standing import (
+    RUNS_TITLE,
     approvers,
     blind_spots,
+    by_word,
     describe_step,
     notes,
     place,
+    run_lines,
     tally,
     with_verdict,
 )
@@ -35,6 +38,8 @@ def review_text(delivery: Delivery) -> str:
         f"Rollout: {verification.rollout}" if verification.rollout else "Steps": steps_text(
             verification
         ),
+        RUNS_TITLE: bullets(run_lines(verification)),
+        "Rebuild": steps_text(verification, verification.rebuild),
         "Not covered": bullets(blind_spots(plan)),
         "Notes": bullets(notes(plan)),
         "Diff": diff_text(released_patches(verification, delivery.decisions)),
@@ -55,15 +60,16 @@ def consumers_table(consumers: Iterable[Consumer]) -> str:
 
 def findings_table(findings: Sequence[Finding]) -> str:
     """A long list of unaffected consumers is folded into a count."""
-    unaffected = sum(finding.verdict is Verdict.UNAFFECTED for finding in findings)
-    folded = unaffected > _UNAFFECTED_SHOWN
+    unaffected = [finding for finding in findings if finding.verdict is Verdict.UNAFFECTED]
+    folded = len(unaffected) > _UNAFFECTED_SHOWN
     rows = [
         (f.consumer.name, f.consumer.kind, f.word, f.reason, ", ".join(f.proofs))
         for f in findings
         if not (folded and f.verdict is Verdict.UNAFFECTED)
     ]
     text = table(("Consumer", "Kind", "Verdict", "Reason", "Proofs"), rows)
-    return f"{text}\n\n{unaffected} more are unaffected.".strip() if folded else text
+    counts = (f"{len(alike)} more are {word}." for word, alike in by_word(unaffected).items())
+    return f"{text}\n\n{' '.join(counts)}".strip() if folded else text
 
 
 def evidence_text(findings: Sequence[Finding]) -> str:
@@ -99,12 +105,16 @@ def links_text(receipts: Sequence[Receipt]) -> str:
     )
 
 
-def steps_text(verification: Verification) -> str:
+def steps_text(
+    verification: Verification, steps: Sequence[Step] | None = None, most: int | None = None
+) -> str:
+    """By default the rollout's. A step with more than `most` consumers only counts them."""
     blocks = []
-    for number, step in enumerate(verification.steps, 1):
-        description = markdown(describe_step(verification, step))
+    for number, step in enumerate(verification.steps if steps is None else steps, 1):
+        description = markdown(describe_step(verification, step, most))
         blocks += [f"**{number}. {markdown(step.name)}.** {description}"]
         blocks += [fenced("\n".join(step.sql), "sql")] if step.sql else []
+        blocks += [fenced("\n".join(step.commands), "sh")] if step.commands else []
         blocks += ["To undo:", fenced("\n".join(step.rollback), "sql")] if step.rollback else []
         blocks += [bullets(step.notes)] if step.notes else []
     return "\n\n".join(blocks)

@@ -23,6 +23,7 @@ _COLOURS = {
     Verdict.UNAFFECTED: ("#f1f3f5", "#868e96"),
 }
 _PROMISE_COLOURS = ("#dcefff", "#1c6fb0")
+_EXPOSED_COLOURS = ("#fde0dd", "#b3261e")
 _ROOT_COLOURS = ("#e0e3ff", "#4038c7")
 
 _Point = tuple[int, int]  # a box's top left corner
@@ -92,6 +93,7 @@ def _root(plan: Plan, at: _Point) -> str:
 def _consumers(box: Box, at: _Point, delivery: Delivery) -> str:
     first, count = box.findings[0], len(box.findings)
     colours = _PROMISE_COLOURS if first.promise else _COLOURS[box.verdict]
+    colours = _EXPOSED_COLOURS if first.exposed else colours
     if count > 1:
         names = ", ".join(finding.consumer.name for finding in box.findings[:_NAMED])
         tip = names + (f" and {count - _NAMED} more" if count > _NAMED else "")

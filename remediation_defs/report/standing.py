@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,9 @@ from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Approval, Delivery, Gate, Plan
-from remediation_defs.model.stages import Step, Verification
+from remediation_defs.model.stages import Ran, Step, Verification
+
+RUNS_TITLE = "Runs while the data was bad"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,24 @@ def tally(delivery: Delivery) -> str:
 
 def with_verdict(plan: Plan, verdict: Verdict) -> list[Finding]:
     return [finding for finding in plan.verification.findings if finding.verdict is verdict]
+
+
+def by_word(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    """Grouped by the status that people read, which can be finer than the verdict."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.word, []).append(finding)
+    return groups
+
+
+def run_lines(verification: Verification) -> list[str]:
+    """Those that ran come first."""
+    return [
+        f"{report.name}: {status}. {report.detail}"
+        for status in Ran
+        for report in verification.runs
+        if report.status is status
+    ]
 
 
 def undecided(delivery: Delivery) -> list[Finding]:
@@ -120,6 +141,8 @@ def standing_json(standing: Standing) -> dict[str, Any]:
             "commits": plan.impact.commits,
             "rollout": verification.rollout,
             "steps": [step.model_dump() for step in verification.steps],
+            "rebuild": [step.model_dump() for step in verification.rebuild],
+            "runs": [report.model_dump() for report in verification.runs],
             "blockers": verification.blockers,
             "blind_spots": blind_spots(plan),
             "notes": notes(plan),
@@ -129,5 +152,5 @@ def standing_json(standing: Standing) -> dict[str, Any]:
 
 
 def _consumer_json(finding: Finding, delivery: Delivery) -> dict[str, Any]:
-    decision = {"decision": delivery.decisions.get(finding.consumer.id)}
-    return finding.consumer.model_dump() | finding.model_dump(exclude={"consumer"}) | decision
+    added = {"decision": delivery.decisions.get(finding.consumer.id), "status": finding.word}
+    return finding.consumer.model_dump() | finding.model_dump(exclude={"consumer"}) | added

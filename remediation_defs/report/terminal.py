@@ -8,20 +8,24 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
-from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.consumer import EXPOSED, Verdict
 from remediation_defs.model.effect import Status
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.plan import Delivery, Gate
+from remediation_defs.model.stages import Step, Verification
 from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import one_line, printable
 from remediation_defs.report.standing import (
+    RUNS_TITLE,
     Standing,
     approvers,
     blind_spots,
+    by_word,
     describe_step,
     fetch_lines,
     notes,
     place,
+    run_lines,
     tally,
     undecided,
     with_verdict,
@@ -35,6 +39,7 @@ _STYLES: dict[str, str] = {
     Verdict.REPAIRED: "green",
     Verdict.UNAFFECTED: "dim",
     Verdict.HELD: "yellow",
+    EXPOSED: "magenta",
     Status.SUCCEEDED: "green",
     Status.FAILED: "red",
     Status.OUTCOME_UNKNOWN: "yellow",
@@ -65,7 +70,11 @@ def print_standing(
         if plan:
             _print_consumers(page, delivery)
             _print_held(page, delivery)
-            _print_steps(page, delivery)
+            verification = delivery.plan.verification
+            page.bullets(RUNS_TITLE, page.shortened(run_lines(verification)))
+            rollout = f"Rollout: {verification.rollout}" if verification.rollout else "Steps"
+            _print_steps(page, rollout, verification, verification.steps)
+            _print_steps(page, "Rebuild", verification, verification.rebuild)
             page.bullets("Not covered", blind_spots(delivery.plan))
             page.bullets("Notes", notes(delivery.plan))
             _print_effects(page, delivery)
@@ -83,6 +92,10 @@ class _Page:
 
     def folds(self, items: Sequence[object]) -> bool:
         return len(items) > _FOLD_AFTER and not self.everything
+
+    def shortened(self, lines: list[str]) -> list[str]:
+        more = f"And {len(lines) - _FOLD_AFTER} more. `show --all` lists them."
+        return [*lines[:_FOLD_AFTER], more] if self.folds(lines) else lines
 
     def heading(self, text: str) -> None:
         self._console.print(Text(f"\n{one_line(text)}", "bold"))
@@ -136,14 +149,12 @@ def _print_consumers(page: _Page, delivery: Delivery) -> None:
     page.rows(
         (f.word, f.consumer.name, f.consumer.kind, f.reason, " ".join(f.proofs)) for f in shown
     )
-    if folded:
-        reasons = Counter(finding.reason for finding in unaffected).most_common()
+    for word, alike in by_word(unaffected if folded else ()).items():
+        reasons = Counter(finding.reason for finding in alike).most_common()
         counted = ", ".join(f"{count} {reason}" for reason, count in reasons)
-        page.text(f"{len(unaffected)} unaffected: {counted}. `show --all` lists them.")
+        page.text(f"{len(alike)} {word}: {counted}. `show --all` lists them.")
     limits = [f"{f.consumer.name}: {note}" for f in shown for note in f.notes]
-    if page.folds(limits):
-        limits[_FOLD_AFTER:] = [f"And {len(limits) - _FOLD_AFTER} more. `show --all` lists them."]
-    page.bullets("Limits of the evidence", limits)
+    page.bullets("Limits of the evidence", page.shortened(limits))
 
 
 def _print_held(page: _Page, delivery: Delivery) -> None:
@@ -163,21 +174,22 @@ def _print_held(page: _Page, delivery: Delivery) -> None:
         page.text("\n".join(filter(None, lines)), indent=4)
 
 
-def _print_steps(page: _Page, delivery: Delivery) -> None:
-    verification = delivery.plan.verification
-    if verification.steps:
-        page.heading(f"Rollout: {verification.rollout}" if verification.rollout else "Steps")
-    for number, step in enumerate(verification.steps, 1):
+def _print_steps(
+    page: _Page, title: str, verification: Verification, steps: Sequence[Step]
+) -> None:
+    if steps:
+        page.heading(title)
+    for number, step in enumerate(steps, 1):
         described = describe_step(verification, step, None if page.everything else _NAMED_IN_STEP)
         page.text(one_line(described), bullet=f"{number}. ")
-        for statement in step.sql:
+        for statement in (*step.sql, *step.commands):
             page.code(statement, indent=5)
         if step.rollback and page.everything:
             # As comments, so that pasting the step does not also undo it.
             page.code("\n".join(("-- To undo:", *step.rollback)).replace("\n", "\n-- "), indent=5)
         for note in step.notes:
             page.text(note, indent=5)
-    if not page.everything and any(step.rollback for step in verification.steps):
+    if not page.everything and any(step.rollback for step in steps):
         page.text("`show --all` adds the SQL that undoes each step.")
 
 

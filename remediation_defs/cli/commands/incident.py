@@ -8,6 +8,21 @@ from remediation_defs.cli.context import JsonFlag, open_services, out, print_jso
 from remediation_defs.report.escape import printable
 
 _Urn = Annotated[str, typer.Argument(metavar="URN", help="The incident's, urn:li:incident:ID.")]
+_Since = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME", help="When the data went bad: an ISO date or time, UTC without an offset."
+    ),
+]
+_Until = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME", help="When it was corrected, or `open`. A date means the end of that day."
+    ),
+]
+_PlanNow = Annotated[
+    bool, typer.Option("--plan/--no-plan", help="Plan now, or leave that to the sensor.")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -15,6 +30,7 @@ def register(app: typer.Typer) -> None:
         no_args_is_help=True, rich_markup_mode=None, help="Undo what bad data set in motion."
     )
     incident.command("raise")(raise_)
+    incident.command()(window)
     incident.command()(plan)
     incident.command()(resolve)
     app.add_typer(incident, name="incident")
@@ -30,15 +46,17 @@ def raise_(
     ] = None,
     priority: Annotated[str, typer.Option(help="critical, high, medium or low.")] = "high",
     description: Annotated[str, typer.Option(help="More about it.")] = "",
-    now: Annotated[
-        bool, typer.Option("--plan/--no-plan", help="Plan now, or leave that to the sensor.")
-    ] = True,
+    now: _PlanNow = True,
     as_json: JsonFlag = False,
+    since: _Since = None,
+    until: _Until = None,
 ) -> None:
     """Raise an incident in the catalog, and plan its controls."""
     from remediation_defs.kinds.incident.by_hand import raise_incident
 
-    urn = raise_incident(open_services(), subjects, column or [], title, priority, description)
+    urn = raise_incident(
+        open_services(), subjects, column or [], title, priority, description, since, until
+    )
     if now:
         progress(f"Raised {urn}")
         plan(urn, as_json)
@@ -46,6 +64,28 @@ def raise_(
         print_json({"incident": urn})
     else:
         out.print(urn, soft_wrap=True)
+
+
+def window(
+    urn: _Urn,
+    since: _Since = None,
+    until: _Until = None,
+    now: _PlanNow = True,
+    as_json: JsonFlag = False,
+) -> None:
+    """Record in the catalog when an incident's data was bad, and plan it again."""
+    from remediation_defs.kinds.incident.by_hand import set_window
+    from remediation_defs.kinds.incident.window import shown
+
+    stored = set_window(open_services(), urn.strip(), since, until)
+    if now:
+        progress(str(stored))
+        plan(urn, as_json)
+    elif as_json:
+        ends = {"since": stored.since, "until": stored.until}
+        print_json({"incident": urn} | {k: v if v is None else shown(v) for k, v in ends.items()})
+    else:
+        out.print(str(stored))
 
 
 def plan(urn: _Urn, as_json: JsonFlag = False) -> None:

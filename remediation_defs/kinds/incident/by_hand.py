@@ -2,13 +2,15 @@
 
 import uuid
 from collections.abc import Sequence
+from functools import partial
 
-from remediation_defs.delivery.catalog.writes import audit_stamp, members, write
+from remediation_defs.delivery.catalog.writes import Write, audit_stamp, members, write
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.naming import datasets_named, known_urns
 from remediation_defs.kinds.incident.activations import end_inactive
 from remediation_defs.kinds.incident.incidents import INFO, NO_ACTION, read_incident
 from remediation_defs.kinds.incident.status import set_status
+from remediation_defs.kinds.incident.window import Window, typed_window, with_window
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.settings.incidents import PRIORITIES
 from resources.catalog.urns import entity_type, field_key, field_urn, short_name, simple_path
@@ -25,6 +27,8 @@ def raise_incident(
     title: str,
     priority: str,
     description: str = "",
+    since: str | None = None,
+    until: str | None = None,
 ) -> str:
     """Write an active incident on these tables, or on these columns of each. Returns its URN."""
     if priority.lower() not in PRIORITIES:
@@ -32,10 +36,15 @@ def raise_incident(
         raise BadInput("bad_priority", message, f"Use {', '.join(PRIORITIES)}.")
     if not title.strip():
         raise BadInput("no_title", "An incident needs a title.", "Say what is wrong with --title.")
-    found = (urn for each in subjects for urn in _entities(services, _text(each), columns))
-    entities, stamp = list(dict.fromkeys(found)), audit_stamp()
+    window = typed_window(since, until, Window())
+    found = [urn for each in subjects for urn in _entities(services, _text(each), columns)]
+    whole = [urn for urn in found if not field_key(urn)]
+    # A table that is named as a whole covers its columns.
+    fields = {urn: key[0] for urn in found if (key := field_key(urn)) and key[0] not in whole}
+    # DataHub shows an incident on a table only if it lists the table itself.
+    entities, stamp = list(dict.fromkeys([*whole, *fields.values(), *fields])), audit_stamp()
     info = {
-        "type": "FIELD" if all(map(field_key, entities)) else "OPERATIONAL",
+        "type": "OPERATIONAL" if whole else "FIELD",
         "title": _text(title),
         "description": _text(description),
         "entities": entities,
@@ -45,8 +54,20 @@ def raise_incident(
         "created": stamp,
     }
     urn = f"urn:li:incident:{uuid.uuid4()}"
-    write(services.catalog, [members(urn, INFO, info)])
+    write(services.catalog, [members(urn, INFO, with_window(info, window))])
     return urn
+
+
+def set_window(services: Services, urn: str, since: str | None, until: str | None) -> Window:
+    """Say when the data was bad, for an incident that anyone raised. The rest of it stays."""
+    stored = read_incident(services.catalog, urn).window
+    if since is None and (until is None or stored.since is None):
+        missing = "No time was given." if until is None else "The incident has no start yet."
+        raise BadInput("bad_window", missing, "Give --since, and --until once it is corrected.")
+    window = typed_window(since, until, stored)
+    change = partial(with_window, window=window)
+    write(services.catalog, [Write(urn, INFO, lambda info: info == change(info), change)])
+    return window
 
 
 def resolve_incident(services: Services, urn: str, message: str, *, withdraw: bool = False) -> bool:

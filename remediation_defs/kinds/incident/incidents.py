@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from remediation_defs.kinds.incident.window import Window, stored_window
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.settings.incidents import PRIORITIES
@@ -28,6 +29,10 @@ class Incident:
     def title(self) -> str:
         place = ", ".join(map(short_name, self.entities[:3])) or "nothing"
         return " ".join((self.info.get("title") or "").split()) or f"on {place}"
+
+    @property
+    def window(self) -> Window:
+        return stored_window(self.info)
 
     @property
     def priority(self) -> int:

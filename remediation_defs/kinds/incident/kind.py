@@ -11,10 +11,10 @@ from remediation_defs.kinds.incident.activations import request_for
 from remediation_defs.kinds.incident.controls import ControlPerformer
 from remediation_defs.kinds.incident.effects import CLOSING, DOCUMENT, STATUS, list_effects
 from remediation_defs.kinds.incident.grants import POLICY, is_standing
-from remediation_defs.kinds.incident.incidents import Activation, read_incident
+from remediation_defs.kinds.incident.impact import whole_impact
+from remediation_defs.kinds.incident.incidents import Activation
 from remediation_defs.kinds.incident.progress import controls_gate
 from remediation_defs.kinds.incident.records import CONTROL
-from remediation_defs.kinds.incident.targets import read_impact
 from remediation_defs.kinds.incident.verdicts import candidates, verify
 from remediation_defs.kinds.incident.write_backs import (
     ClosingPerformer,
@@ -44,8 +44,7 @@ class IncidentKind:
         return request.model_copy(update={"trigger": ""}) if earlier else request
 
     def impact(self, migration: Migration) -> Impact:
-        incident = read_incident(self.services.catalog, Activation.of(migration).incident)
-        return read_impact(self.services, incident)
+        return whole_impact(self.services, Activation.of(migration))
 
     def prepare(self, migration: Migration, impact: Impact) -> Preparation:
         return Preparation(findings=candidates(self.services.settings, impact))

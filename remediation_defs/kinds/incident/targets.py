@@ -6,8 +6,9 @@ from remediation_defs.delivery.catalog.marks import property_urn
 from remediation_defs.impact.lineage import Asset, Lineage
 from remediation_defs.impact.walk import walk
 from remediation_defs.kinds.incident.incidents import Incident
+from remediation_defs.kinds.incident.window import written_window
 from remediation_defs.model.settings.incidents import IncidentSettings, control_fingerprint
-from remediation_defs.model.stages import Impact
+from remediation_defs.model.stages import Impact, RunReport, Step
 from remediation_defs.model.values import Value, digest_of
 from resources.catalog.port import Json
 from resources.catalog.urns import DBT, entity_type, field_key, short_name
@@ -40,6 +41,8 @@ class Exposure(Value):
     entities: tuple[str, ...]
     targets: tuple[Target, ...]
     inputs: str
+    rebuild: tuple[Step, ...] = ()
+    runs: tuple[RunReport, ...] = ()
 
     @classmethod
     def of(cls, impact: Impact) -> "Exposure":
@@ -49,10 +52,15 @@ class Exposure(Value):
 def inputs_of(incident: Incident, targets: Iterable[Target], settings: IncidentSettings) -> str:
     """What a plan depends on that can be compared without walking the lineage."""
     grants = [target.urn for target in targets if settings.grant(target.fingerprint)]
-    return digest_of([incident.entities, grants, settings.resolve])
+    window = [written_window(incident.info)] if incident.info.get("startedAt") else []
+    return digest_of([incident.entities, grants, settings.resolve, *window])
 
 
 def read_impact(services: Services, incident: Incident) -> Impact:
+    return read_targets(services, incident)[1]
+
+
+def read_targets(services: Services, incident: Incident) -> tuple[Lineage, Impact]:
     flows = _jobs_of_flows(services, incident.entities)
     roots = [*incident.entities, *(job for jobs in flows.values() for job in jobs)]
     lineage = walk(services.catalog, dict.fromkeys(roots, ()), services.settings.namespace)
@@ -62,7 +70,7 @@ def read_impact(services: Services, incident: Incident) -> Impact:
     exposed = [*(root for root in lineage.roots if root.id in named), *lineage.consumers]
     inputs = inputs_of(incident, targets, services.settings.incidents)
     exposure = Exposure(entities=incident.entities, targets=targets, inputs=inputs)
-    return Impact(
+    return lineage, Impact(
         roots=lineage.root_urns,
         consumers=lineage.as_consumers(exposed),
         fingerprint=digest_of([exposure.entities, exposure.targets]),
@@ -73,7 +81,9 @@ def read_impact(services: Services, incident: Incident) -> Impact:
 
 
 def is_about_columns(exposure: Exposure) -> bool:
-    return all(map(field_key, exposure.entities))
+    """A table that is listed beside its own columns only says where they are."""
+    tables = {key[0] for key in map(field_key, exposure.entities) if key}
+    return all(field_key(urn) or urn in tables for urn in exposure.entities)
 
 
 def playbook_value(stored: Json, namespace: str, name: str) -> str:
@@ -131,7 +141,6 @@ def _jobs_of_flows(services: Services, entities: tuple[str, ...]) -> dict[str, l
 
 def _blind_spots(lineage: Lineage, flows: dict[str, list[str]]) -> Iterator[str]:
     yield "A job or a model that the catalog's lineage leaves out is not found."
-    yield "Lineage shows what could have read the data, not what ran while it was wrong."
     yield from lineage.blind_spots
     for root in lineage.roots:
         if not root.stored and not flows.keys() & root.urns:

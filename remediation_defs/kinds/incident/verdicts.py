@@ -12,7 +12,7 @@ from remediation_defs.kinds.incident.targets import (
     Target,
     is_about_columns,
 )
-from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.consumer import NEEDS_NO_CONTROL, Consumer, Finding, Verdict
 from remediation_defs.model.effect import Receipt
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.incidents import Grant, IncidentSettings
@@ -26,7 +26,7 @@ _BY_HAND = "or undo its action by hand and decide `handled`."
 
 class Reason(StrEnum):
     CONTROL_GRANTED = "control_granted"
-    NEEDS_NO_CONTROL = "needs_no_control"
+    NEEDS_NO_CONTROL = NEEDS_NO_CONTROL
     NO_PLAYBOOK = "no_playbook"
     INVALID_ENDPOINT = "invalid_endpoint"
     NO_GRANT = "no_grant"
@@ -52,14 +52,20 @@ def verify(impact: Impact, preparation: Preparation, receipts: Iterable[Receipt]
     """A verdict on everything exposed. `receipts` are those of the migration's earlier plans."""
     judged = {finding.consumer.id: finding for finding in preparation.findings}
     findings = [judged.get(consumer.id) or _passive(consumer) for consumer in impact.consumers]
-    urns = {target.urn for target in Exposure.of(impact).targets}
+    exposure = Exposure.of(impact)
+    urns = {target.urn for target in exposure.targets}
     findings += [
         _left_open(receipt)
         for receipt in receipts
         if receipt.effect == CONTROL and receipt.status in OPEN and receipt.target not in urns
     ]
     note = "Controls undo actions. The tables, and what shows them, may still hold bad data."
-    return Verification(findings=tuple(findings), notes=(note if urns else NO_TARGET,))
+    return Verification(
+        findings=tuple(findings),
+        rebuild=exposure.rebuild,
+        runs=exposure.runs,
+        notes=(note if urns else NO_TARGET,),
+    )
 
 
 def _finding(settings: Settings, exposure: Exposure, consumer: Consumer, target: Target) -> Finding:
@@ -128,7 +134,7 @@ def _passive(consumer: Consumer) -> Finding:
         consumer=consumer,
         verdict=Verdict.UNAFFECTED,
         reason=Reason.NEEDS_NO_CONTROL,
-        detail="It is not a job or a model, so it has no action to undo. It may show bad data.",
+        detail="It is downstream of the bad data, and may hold or show it. It has no action to undo.",
     )
 
 
