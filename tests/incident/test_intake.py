@@ -214,7 +214,11 @@ def test_an_incident_is_raised_and_resolved_by_hand(shop):
     services = shop.services
     urn = raise_incident(services, ["raw.prices", REORDERS], ["SKU"], "Wrong\nSKUs", "Critical")
     incident = read_incident(services.catalog, urn)
-    assert set(incident.entities) == {field_urn(PRICES, "sku"), field_urn(REORDERS, "sku")}
+    fields = [field_urn(PRICES, "sku"), field_urn(REORDERS, "sku")]
+    assert (incident.info["entities"], incident.info["type"]) == (
+        [PRICES, REORDERS, *fields],
+        "FIELD",
+    )
     assert (incident.title, incident.priority, incident.active) == ("Wrong SKUs", 0, True)
     assert resolve_incident(services, urn, "Reloaded.")
     assert not read_incident(services.catalog, urn).active

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from dbt_estate.purchasing.catalog import records as purchasing_records
-from remediation_defs.delivery import planning
 from remediation_defs.delivery.apply import apply_approval
 from remediation_defs.delivery.authorisation import read_approval
 from remediation_defs.delivery.migrations import open_migration
@@ -13,10 +12,10 @@ from remediation_defs.kinds.incident.effects import incident_document
 from remediation_defs.kinds.incident.kind import create
 from remediation_defs.model.settings.incidents import IncidentSettings
 from resources.catalog.port import Proposal
-from resources.ledger.artifacts import Artifact
 from resources.services import Services
 from resources.settings_file import save_settings
 from tests.support.datahub import records
+from tests.support.stages import plan_stages
 
 PRICES = records.table_urn("shop.raw.prices")
 REORDERS = records.table_urn("shop.marts.reorders")
@@ -83,16 +82,7 @@ class Shop:
         """Without a migration's ID, as `remediate incident plan` does."""
         services, kind = self.services, create(self.services)
         key = key or open_migration(services, kind.resolve({"incident": INCIDENT})).id
-        impact = Artifact.of(planning.read_impact(services, kind, key))
-        migration = services.ledger.migrations.get(key)
-        prepared = Artifact.of(planning.prepare(kind, migration, impact), impact_graph=impact)
-        verified = Artifact.of(
-            planning.verify(kind, migration, impact, prepared),
-            impact_graph=impact,
-            candidate_patches=prepared,
-        )
-        services.ledger.artifacts.put(key, planning.VERIFICATION_STAGE, verified)
-        planning.package(services, kind, key, impact, prepared, verified)
+        plan_stages(services, kind, key)
         return key
 
     def approve(self, key: str, approver: str = "buyer", decisions: dict | None = None) -> None:

@@ -102,7 +102,7 @@ def downstream(services: Services, lineage: Lineage, projects: Sequence[Project]
 def _matches(
     services: Services, assets: Sequence[Asset], projects: Sequence[Project]
 ) -> Iterator[tuple[str, Builder]]:
-    """Asset IDs with their dbt nodes: by table, or by unique ID if the catalog has another target."""
+    """Asset IDs with their dbt nodes: by table, then by unique ID, as for another target."""
     by_urn = {urn.lower(): asset.id for asset in assets for urn in asset.urns}
     by_unique_id = {unique_id: asset.id for asset in assets for unique_id in asset.unique_ids}
     by_table, by_name = [], []

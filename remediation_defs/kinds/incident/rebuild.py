@@ -223,7 +223,7 @@ def _notes(group: _Group, waits_for: dict[str, set[str]]) -> Iterator[str]:
     if waiting := [table for table in group.tables if waits_for[table.id]]:
         upstreams = sorted({name for table in waiting for name in waits_for[table.id]})
         names = _listed(table.name for table in waiting)
-        yield f"Still bad after this step, unless you first corrected {_listed(upstreams)}: {names}."
+        yield f"Still bad after this, unless you first corrected {_listed(upstreams)}: {names}."
     if unseen := [table.name for table in group.tables if not table.urns]:
         yield f"In the dbt project, but not in the catalog's lineage: {_listed(unseen)}."
     if group.project is None:

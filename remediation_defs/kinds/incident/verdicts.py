@@ -134,7 +134,7 @@ def _passive(consumer: Consumer) -> Finding:
         consumer=consumer,
         verdict=Verdict.UNAFFECTED,
         reason=Reason.NEEDS_NO_CONTROL,
-        detail="It is downstream of the bad data, and may hold or show it. It has no action to undo.",
+        detail="It may hold or show the bad data. It has no action to undo.",
     )
 
 

@@ -76,7 +76,8 @@ class ClosingPerformer:
 
     def perform(self, effect: Effect, delivery: Delivery) -> Receipt:
         services = self.services
-        DocumentPerformer(services).perform(effect, delivery)
+        if _keeps_documents(services):
+            DocumentPerformer(services).perform(effect, delivery)
         StatusPerformer(services).perform(effect, delivery)
         activation = Activation.of(delivery.migration)
         if not (effect.intent["resolve"] and still_active(services, activation)):
@@ -94,7 +95,13 @@ def _line(services: Services, delivery: Delivery) -> str:
     migration = delivery.migration
     document = incident_document(services.settings.namespace, Activation.of(migration).incident)
     aborted = " was aborted" if migration.state is State.ABORTED else ""
-    return f"{migration.id}{aborted}. {summary(delivery)} The record is {document}."
+    record = f" The record is {document}." if _keeps_documents(services) else ""
+    return f"{migration.id}{aborted}. {summary(delivery)}{record}"
+
+
+def _keeps_documents(services: Services) -> bool:
+    """DataHub has them from v1.4 on."""
+    return bool(services.catalog.aspects("document"))
 
 
 def _receipt(effect: Effect, detail: str, status: Status = Status.SUCCEEDED) -> Receipt:
