@@ -103,7 +103,7 @@ def build(folder, cost):
 def rows(folder):
     with duckdb.connect(folder / "shop.duckdb") as db:
         names = [name for (name,) in db.execute("show tables").fetchall()]
-        kept = "columns(c -> c not like 'dbt_%')"
+        kept = "columns(lambda c: c not like 'dbt_%')"
         return {n: db.execute(f"select {kept} from {n} order by all").fetchall() for n in names}
 
 

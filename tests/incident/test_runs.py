@@ -91,7 +91,7 @@ def test_a_bad_window_raises_no_incident(shop, since, until, cause):
     [("2025-03-01T12:00Z\r", at(12)), ("noon", None), ("2025-02-01", None)],
 )
 def test_an_end_written_in_the_catalog_counts_only_if_it_makes_sense(line, until):
-    info = {"startedAt": {"time": at(10)}, "description": f"Cents.\nbad data until: {line}\nMore."}
+    info = {"startedAt": at(10), "description": f"Cents.\nbad data until: {line}\nMore."}
     window = stored_window(info)
     assert (window.since, window.until, bool(window.fault)) == (at(10), until, until is None)
 

@@ -52,7 +52,7 @@ class Exposure(Value):
 def inputs_of(incident: Incident, targets: Iterable[Target], settings: IncidentSettings) -> str:
     """What a plan depends on that can be compared without walking the lineage."""
     grants = [target.urn for target in targets if settings.grant(target.fingerprint)]
-    window = [written_window(incident.info)] if incident.info.get("startedAt") else []
+    window = [written_window(incident.info)] if "startedAt" in incident.info else []
     return digest_of([incident.entities, grants, settings.resolve, *window])
 
 

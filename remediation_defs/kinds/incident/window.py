@@ -41,7 +41,7 @@ def shown(milliseconds: float) -> str:
 
 def stored_window(info: Json) -> Window:
     """From an incidentInfo aspect. An end that makes no sense leaves the window open."""
-    since = (info.get("startedAt") or {}).get("time")
+    since = info.get("startedAt")
     if since is not None and since > _now():
         return Window(fault="The incident's start in the catalog is in the future.")
     lines = _UNTIL_LINE.findall(info.get("description") or "")
@@ -76,7 +76,7 @@ def with_window(info: Json, window: Window) -> Json:
     if window.until is not None:
         end = (_EPOCH + window.until * _MILLISECOND).isoformat().replace("+00:00", "Z")
         description = f"{description}\n\n{_UNTIL} {end}".strip()
-    return info | {"startedAt": {"time": window.since}, "description": description}
+    return info | {"startedAt": window.since, "description": description}
 
 
 def _ordered(since: int | None, until: int | None) -> Window:
