@@ -5,11 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from remediation_defs.delivery.catalog.older_servers import storable
+from remediation_defs.delivery.planning import _build_plan
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.errors import Failure
+from remediation_defs.model.migration import Request
 from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.stages import Impact, Verification
+from remediation_defs.report.standing import blind_spots
 from resources.catalog.datahub.client import DataHubCatalog
 from resources.catalog.metadata_file import load_metadata_file
 from resources.catalog.port import Proposal
@@ -107,9 +110,14 @@ def test_a_plan_leaves_out_documents_where_there_are_none_and_says_so(version, k
         Effect(kind="catalog_tag", target="urn:li:tag:a", summary="Tag it"),
         Effect(kind="catalog_document", target="urn:li:document:a", summary="Publish the plan"),
     ]
+    kind = SimpleNamespace(effects=lambda *_: effects)
+    request = Request(kind="schema_change", slug="a", title="A change", body={})
+    migration = SimpleNamespace(id="a-1", request=request)
     with StandIn(version=version) as server:
-        listed, notes = storable(SimpleNamespace(catalog=connect(server)), effects)
-    assert list(listed) == effects[:kept]
+        services = SimpleNamespace(catalog=connect(server))
+        plan = _build_plan(services, kind, migration, Impact(), Verification())
+    assert list(plan.effects) == effects[:kept]
+    notes = blind_spots(plan)
     assert ["no documents" in n and "Publish the plan" in n for n in notes] == [True] * (2 - kept)
 
 
