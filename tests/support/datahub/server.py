@@ -47,9 +47,8 @@ class StandIn:
 
     def __init__(
         self,
-        folder: object = None,
-        page_size: int = 7,
         *,
+        page_size: int = 7,
         version: str = "1.6",
         graph_store: str = "elasticsearch",
         authentication: bool = True,
@@ -58,7 +57,6 @@ class StandIn:
     ) -> None:
         assert version in VERSIONS and graph_store in ("elasticsearch", "neo4j")
         self.version, self.graph_store, self.page_size = version, graph_store, page_size
-        self.api = self
         self.store = Storage(Registry((1, int(version[2:]))))
         self.policies = Policies(rest_authorization, everyone_views)
         self.token = TOKEN
