@@ -27,10 +27,13 @@ def plan_request(
         _plan(runtime, migration.id, as_json)
 
 
-def plan_again(services: Services, migration_id: str, as_json: bool) -> None:
+def plan_again(
+    services: Services, migration_id: str, as_json: bool, more: Mapping[str, Any] | None = None
+) -> None:
+    """`more` are further keys for the JSON."""
     services.ledger.migrations.get(migration_id)
     with Runtime(services, open_kind) as runtime:
-        _plan(runtime, migration_id, as_json)
+        _plan(runtime, migration_id, as_json, more)
 
 
 def deliver(
@@ -53,7 +56,9 @@ def deliver(
     return standing
 
 
-def _plan(runtime: Runtime, migration_id: str, as_json: bool) -> None:
+def _plan(
+    runtime: Runtime, migration_id: str, as_json: bool, more: Mapping[str, Any] | None = None
+) -> None:
     from remediation_defs.cli.jobs import run_plan
 
     services = runtime.services
@@ -70,12 +75,18 @@ def _plan(runtime: Runtime, migration_id: str, as_json: bool) -> None:
         failure = Failure("verification_failed", message)
     for line in event.detail["differences"] if event else ():
         services.progress(f"Since the last plan, {line}")
-    _print(standing, as_json, failure, plan=True)
+    _print(standing, as_json, failure, plan=True, more=more)
 
 
-def _print(standing: Standing, as_json: bool, error: RemediationError | None, plan: bool) -> None:
+def _print(
+    standing: Standing,
+    as_json: bool,
+    error: RemediationError | None,
+    plan: bool,
+    more: Mapping[str, Any] | None = None,
+) -> None:
     if as_json:
-        print_json(standing_json(standing) | (error_json(error) if error else {}))
+        print_json(standing_json(standing) | dict(more or {}) | (error_json(error) if error else {}))
     else:
         print_standing(out, standing, plan=plan)
     if error:

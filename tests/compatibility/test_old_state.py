@@ -18,7 +18,7 @@ from remediation_defs.delivery.settle import settle
 from remediation_defs.impact.walk import walk
 from remediation_defs.kinds import open_kind
 from remediation_defs.kinds.erasure.cases import Cases
-from remediation_defs.kinds.erasure.checking import dossier_of
+from remediation_defs.kinds.erasure.checking import erasure_plan_of
 from remediation_defs.kinds.erasure.evidence import script_of
 from remediation_defs.report.diff import released_patches
 from remediation_defs.report.history import load_history
@@ -71,7 +71,7 @@ def test_the_erasure_keeps_its_subject_and_script_until_it_is_aborted(services):
     case = services.ledger.migrations.list()[1]
     plan = services.ledger.plans.current(case)
     assert ["a@example.com"] in Cases(services).identifiers(case.request).values()
-    assert dossier_of(plan).assets and "people" in script_of(plan).text(case.id)
+    assert erasure_plan_of(plan).assets and "people" in script_of(plan).text(case.id)
     with closing(open_kind(case.request.kind, services)) as kind:
         assert abort_migration(services, kind, case.id, "lead", "").state == "ABORTED"
     assert services.ledger.values.list("vault") == {}

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from remediation_defs.kinds.erasure.checking import dossier_of
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.checking import erasure_plan_of
 from remediation_defs.kinds.erasure.evidence import script_of
 from remediation_defs.kinds.erasure.intake import Intake
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.queries import bind
 from remediation_defs.kinds.erasure.search import Searcher
 from remediation_defs.kinds.erasure.secrecy import Censor
@@ -157,13 +157,13 @@ def test_an_anchor_has_to_be_a_stored_column(case):
 
 def test_awkward_subjects_stay_data_in_the_search_and_in_the_bound_script(case):
     plan, sql = case.planned.plan, case.warehouse.sql
-    searcher = Searcher(Estate(case.services).warehouse, Censor())
+    searcher = Searcher(Inventory(case.services).warehouse, Censor())
     for number, typed in AWKWARD.items():
         subject = normalise(typed.upper() if number == 5 else typed)
-        atlas = dossier_of(plan).atlas.model_copy(update={"address": is_address(subject)})
-        values = searcher.resolve(atlas, {atlas.subject: [subject]})
-        script = compile_script(atlas, dossier_of(plan).changed)
-        case.warehouse.operate(script.bound(partial(bind, atlas, values=values)))
+        id_map = erasure_plan_of(plan).id_map.model_copy(update={"address": is_address(subject)})
+        values = searcher.resolve(id_map, {id_map.subject: [subject]})
+        script = compile_script(id_map, erasure_plan_of(plan).changed)
+        case.warehouse.operate(script.bound(partial(bind, id_map, values=values)))
         left = [1, 2, 3, *(n for n in AWKWARD if n > number)]
         assert sql("select id from raw.people order by 1") == [(n,) for n in left]
     assert sql("select * from raw.offers") == [(1, "10 % off", "%")]

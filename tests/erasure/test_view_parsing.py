@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.model.relation import Relation
 from resources.sql_parsing import DEEPEST
 
@@ -18,4 +18,4 @@ def test_a_view_is_parsed_only_within_the_nesting_limit(depth, expected):
         dialect="duckdb",
         named=lambda table, beside: table.name if table.name != "v" else "",
     )
-    assert list(Estate._named_in(estate, view)) == expected
+    assert list(Inventory._named_in(estate, view)) == expected

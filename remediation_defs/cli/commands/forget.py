@@ -12,7 +12,7 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import State
 from remediation_defs.report.escape import printable
 
-_MOST_BYTES = 8192
+_MOST_BYTES = 1_000_000
 
 
 def register(app: typer.Typer) -> None:
@@ -28,7 +28,7 @@ def forget(
     ] = "",
     as_json: JsonFlag = False,
 ) -> None:
-    """Plan the erasure of one person. The subject comes from a hidden prompt or standard input."""
+    """Plan an erasure. Subjects come from standard input, one a line, or from a hidden prompt."""
     if context.args:
         raise BadInput(
             "subject_in_arguments",
@@ -43,19 +43,24 @@ def forget(
 
     services = open_services()
     received = Intake(services, anchor).receive(_read_subject())
+    subjects = [
+        {"line": a.line, "status": a.status, "migration_id": a.migration and a.migration.id}
+        for a in received.answers
+    ]
+    more = {"subjects": subjects, "message": received.message}
     if not (migration := received.migration):
         nothing = dict.fromkeys(["migration_id", "state", "plan_digest"])
         if as_json:
-            print_json(nothing | {"consumers": [], "receipts": [], "message": received.message})
+            print_json(nothing | {"consumers": [], "receipts": []} | more)
         else:
             out.print(printable(received.message), soft_wrap=True)
         return
     if received.message:
         progress(received.message)
     if migration.state in (State.DETECTED, State.PREPARING):
-        plan_again(services, migration.id, as_json)
+        plan_again(services, migration.id, as_json, more)
     elif as_json:
-        print_json(standing_json(load_standing(services, migration.id)))
+        print_json(standing_json(load_standing(services, migration.id)) | more)
     else:
         print_standing(out, load_standing(services, migration.id), plan=not migration.state.ended)
 
@@ -64,7 +69,10 @@ def _read_subject() -> str:
     try:
         if sys.stdin.isatty():
             return getpass.getpass("Subject (hidden): ")
-        data = sys.stdin.buffer.read(_MOST_BYTES)
+        data = sys.stdin.buffer.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:  # cutting it could leave the start of someone else's address
+            hint = "Split it into several requests."
+            raise BadInput("too_many_subjects", "Standard input is longer than 1 MB.", hint)
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return data.decode("utf-16" if wide else "utf-8-sig")
     except EOFError:

@@ -1,18 +1,19 @@
 """Gives each asset its action, evidence, confidence and blocker."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from remediation_defs.impact import lineage
 from remediation_defs.impact.ordering import distances, upstreams_first
-from remediation_defs.kinds.erasure.atlas import Atlas, Confidence, Form, Table
-from remediation_defs.kinds.erasure.blockers import blocker, joined
-from remediation_defs.kinds.erasure.dossier import Action, Asset, Blocker
-from remediation_defs.kinds.erasure.doubts import Doubts
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure import naming
+from remediation_defs.kinds.erasure.blockers import blocker, joined, kept_for_children
+from remediation_defs.kinds.erasure.erasure_plan import Action, Asset, Blocker
+from remediation_defs.kinds.erasure.identifier_map import Confidence, Form, IdentifierMap, Table
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import Labels
-from remediation_defs.kinds.erasure.search import Sweep
+from remediation_defs.kinds.erasure.search import SearchResult
+from remediation_defs.kinds.erasure.unfollowed import Unfollowed
 from remediation_defs.model.consumer import Consumer
 
 _ROWLESS = ("dataJob", "dataFlow", "dataProcessInstance", "semantic_model")
@@ -24,18 +25,18 @@ _OUTSIDE = {
 
 
 @dataclass(frozen=True)
-class Judge:
-    estate: Estate
-    atlas: Atlas
+class ActionChooser:
+    inventory: Inventory
+    id_map: IdentifierMap
     labels: Mapping[str, Labels]
-    sweep: Sweep
-    unfollowed: Mapping[str, str]
+    result: SearchResult
+    unfollowed: Sequence[Unfollowed]
     graph: lineage.Lineage
-    doubts: Doubts
+    weak_matches: Mapping[str, Sequence[Blocker]]  # by table
 
     def assets(self) -> tuple[Asset, ...]:
-        tables = self.atlas.tables
-        order = upstreams_first(sorted(tables, key=self._nearness), self.estate.reads)
+        tables = self.id_map.tables
+        order = upstreams_first(sorted(tables, key=self._nearness), self.inventory.reads)
         found = [asset for key in order if (asset := self._of_table(tables[key]))]
         return (*found, *self._outside())
 
@@ -43,8 +44,8 @@ class Judge:
     def changed(self) -> list[str]:
         return [
             key
-            for key, table in self.atlas.tables.items()
-            if table.stores_rows and (table.holders or table.texts) and key not in self._spared
+            for key, table in self.id_map.tables.items()
+            if table.stores_rows and (table.deletes or table.masked) and key not in self._spared
         ]
 
     @cached_property
@@ -53,26 +54,26 @@ class Judge:
         stateless = (Form.MODEL, Form.VIEW, Form.MATERIALIZED, Form.HISTORY)
         return [
             key
-            for key, table in self.atlas.tables.items()
+            for key, table in self.id_map.tables.items()
             if key in self._reached and table.form in stateless and key not in self._spared
         ]
 
     @cached_property
     def _reached(self) -> dict[str, int]:
         starts = {
-            key: 0 for key, table in self.atlas.tables.items() if table.holders or table.texts
+            key: 0 for key, table in self.id_map.tables.items() if table.holders or table.texts
         }
         shown = (self._table_of(asset) for asset in self.graph.consumers)
-        return distances(dict.fromkeys(filter(None, shown), 1) | starts, self.estate.reads)
+        return distances(dict.fromkeys(filter(None, shown), 1) | starts, self.inventory.reads)
 
     @cached_property
     def _spared(self) -> dict[str, Blocker]:
         """Tables that the script must not touch."""
-        tables, spared = self.atlas.tables, {}
-        manual = {self.estate.find(text).key for text in self.estate.settings.manual}
+        tables, spared = self.id_map.tables, {}
+        manual = {self.inventory.find(text).key for text in self.inventory.settings.manual}
         for key, table in tables.items():
-            if key in self.sweep.unreadable:
-                spared[key] = blocker("unreadable", f"{self.sweep.unreadable[key]}.")
+            if key in self.result.unreadable:
+                spared[key] = blocker("unreadable", f"{self.result.unreadable[key]}.")
             elif self.labels[key].legal_hold:
                 again = " Its next dbt run will change it." * (table.form is Form.MODEL)
                 spared[key] = blocker("legal_hold", f"It is under a legal hold.{again}")
@@ -80,26 +81,30 @@ class Judge:
                 spared[key] = blocker("set_manual", "erasure.manual lists it.")
             elif table.form is Form.FILE:
                 spared[key] = blocker("outside_the_warehouse", "Its rows are stored elsewhere.")
-        # A foreign key would refuse the parent's deletion, or pass it on to the kept rows.
-        for key in (waiting := [key for key in spared if key in self.sweep.hits]):
-            for name in self.sweep.hits.get(key, ()):
-                for parent in tables[key].references.get(name, ()):
-                    if parent not in spared and tables[parent].owners:
-                        cause = f"Rows that stay in {tables[key].name} have a foreign key to it."
-                        spared[parent] = blocker("kept_for_child", cause)
-                        waiting.append(parent)
-        return spared
+        staying = {key: self.result.hits[key] for key in spared if key in self.result.hits}
+        return spared | kept_for_children(tables, staying, spared)
+
+    @cached_property
+    def _unfollowed(self) -> dict[str, list[str]]:
+        """With the stored copies of such tables, from which the same rows will not go either."""
+        tables, found = self.id_map.tables, dict[str, list[str]]()
+        for each in (each for each in self.unfollowed if each.holds):
+            found.setdefault(each.table, []).append(each.text)
+        for key in distances(dict.fromkeys(found, 0), self.inventory.reads).keys() - found.keys():
+            if key in tables and tables[key].form is Form.HISTORY:
+                found[key] = ["It keeps rows from a table whose link is not followed."]
+        return found
 
     def _of_table(self, table: Table) -> Asset | None:
-        key, labels = table.key, self.labels[table.key]
+        key = table.key
         action, stop = self._action(table), self._spared.get(key)
-        may_hold = key in self.sweep.hits or key in self.sweep.unreadable
+        may_hold = key in self.result.hits or key in self.result.unreadable
         kept = bool(stop and (may_hold or (key in self._reached and not table.owners)))
         if stop and kept:
             retains = stop.code in ("legal_hold", "kept_for_child")
             action = Action.RETAIN if retains else Action.MANUAL
         else:
-            stop = joined([self._blocker(table, action), *self.doubts.about(table, labels)])
+            stop = joined([*self._blockers(table, action), *self.weak_matches.get(key, ())])
             action = Action.MANUAL if stop and action is Action.NONE else action
         if not stop and key not in self._reached:
             return None
@@ -111,32 +116,38 @@ class Judge:
             confidence=self._confidence(table, action),
             blocker=stop,
             kept=kept,
+            path=self.id_map.path(key) if table.holders or table.texts else "",
         )
 
     def _action(self, table: Table) -> Action:
         if table.key in self.changed:
-            return Action.DELETE if table.owners else Action.MASK
+            if table.cleared:
+                return Action.ANONYMISE
+            return Action.DELETE if table.deletes else Action.MASK
         is_rebuilt = table.key in self.rebuilt and table.form is not Form.HISTORY
         return Action.REBUILD if is_rebuilt else Action.NONE
 
-    def _blocker(self, table: Table, action: Action) -> Blocker | None:
-        key = table.key
-        if table.form is Form.SEED and key in self.sweep.hits:
-            return blocker("seed_file", "The next `dbt seed` would bring the subject back.")
-        if key in self.unfollowed:
-            cause = f"There is {self.unfollowed[key]}, but on values that people share."
-            return blocker("link_not_followed", cause)
-        if self.labels[key].personal and not table.holders and action is not Action.REBUILD:
+    def _blockers(self, table: Table, action: Action) -> Iterator[Blocker]:
+        key, labels = table.key, self.labels[table.key]
+        if table.form is Form.SEED and key in self.result.hits:
+            yield blocker("seed_file", "The next `dbt seed` would bring the subject back.")
+        if key in self._unfollowed:
+            yield blocker("link_not_followed", " ".join(self._unfollowed[key]))
+        elif labels.personal and not table.holders and action is not Action.REBUILD:
             cause = "It is labelled as personal data, and no link leads from the subject to it."
-            return blocker("unreachable_personal_data", cause)
-        if table.stores_rows and key in self._reached and not (table.holders or table.texts):
+            yield blocker("unreachable_personal_data", cause)
+        elif table.stores_rows and key in self._reached and not (table.holders or table.texts):
             cause = "It keeps what it once read, and no column tells which rows are the subject's."
-            return blocker("no_identifier", cause)
-        return None
+            yield blocker("no_identifier", cause)
+        if table.stores_rows and table.claims and not table.deletes:
+            personal = {*labels.personal_columns, *naming.personal_columns(table.columns)}
+            if names := ", ".join(sorted(personal - set(table.cleared))):
+                cause = f"The subject's rows stay, and nothing clears {names}."
+                yield blocker("kept_personal_data", cause)
 
     def _evidence(self, table: Table) -> Iterator[str]:
         for holder in table.holders:
-            yield f"{holder.column} holds {holder.identity}, by {holder.evidence}"
+            yield f"{holder.label} holds {holder.identity}, by {holder.evidence}"
         for name in table.texts:
             yield f"the search found the subject within {name}"
         if (stop := self._spared.get(table.key)) and table.holders:
@@ -152,8 +163,8 @@ class Judge:
 
     def _consumer(self, table: Table) -> Consumer:
         labels = self.labels[table.key]
-        project, node = self.estate.nodes.get(table.node, (None, None))
-        above = self.estate.reads.get(table.key, set()) & self._reached.keys()
+        project, node = self.inventory.nodes.get(table.node, (None, None))
+        above = self.inventory.reads.get(table.key, set()) & self._reached.keys()
         own = project and node and node.package == project.name
         return Consumer(
             id=_id_of(table),
@@ -176,8 +187,8 @@ class Judge:
         for asset, consumer in zip(self.graph.consumers, self.graph.as_consumers(), strict=True):
             if keys[asset.id]:
                 continue
-            unbuilt = bool(self.estate.key(asset.unique_id))
-            node = self.estate.nodes.get(asset.unique_id, (None, None))[1]
+            unbuilt = bool(self.inventory.key(asset.unique_id))
+            node = self.inventory.nodes.get(asset.unique_id, (None, None))[1]
             is_ml = node and node.details.get("type") == "ml"
             code = "ml_model" if is_ml else _OUTSIDE.get(asset.kind, "export")
             # A job whose output the catalog does not know sends the rows somewhere unknown.
@@ -195,19 +206,19 @@ class Judge:
             )
 
     def _ids(self, keys: Iterable[str]) -> Iterator[str]:
-        return (_id_of(self.atlas.tables[key]) for key in keys if key in self.atlas.tables)
+        return (_id_of(self.id_map.tables[key]) for key in keys if key in self.id_map.tables)
 
     def _table_of(self, asset: lineage.Asset) -> str:
-        keys = (*map(self.estate.key, asset.unique_ids), *map(self._by_urn.get, asset.urns))
-        return next((key for key in keys if key and key in self.atlas.tables), "")
+        keys = (*map(self.inventory.key, asset.unique_ids), *map(self._by_urn.get, asset.urns))
+        return next((key for key in keys if key and key in self.id_map.tables), "")
 
     def _nearness(self, key: str) -> tuple[bool, int, str]:
-        return key != self.atlas.anchor[0], self._hops.get(key, 1), key
+        return key != self.id_map.anchor[0], self._hops.get(key, 1), key
 
     @cached_property
     def _hops(self) -> dict[str, int]:
-        starts = {key: 1 for key in self._reached if not self.estate.reads.get(key)}
-        return distances(starts, self.estate.reads)
+        starts = {key: 1 for key in self._reached if not self.inventory.reads.get(key)}
+        return distances(starts, self.inventory.reads)
 
     @cached_property
     def _by_urn(self) -> dict[str, str]:

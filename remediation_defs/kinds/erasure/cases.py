@@ -1,11 +1,12 @@
 """Cases by subject, and the identifiers that the vault keeps while one is open."""
 
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 
 from remediation_defs.delivery.migrations import open_migration
-from remediation_defs.kinds.erasure.atlas import Identifiers
-from remediation_defs.kinds.erasure.dossier import Case
+from remediation_defs.kinds.erasure.erasure_plan import Case
+from remediation_defs.kinds.erasure.identifier_map import Identifiers
 from remediation_defs.kinds.erasure.secrecy import Censor
 from remediation_defs.kinds.erasure.subject import mask
 from remediation_defs.model.errors import Refused
@@ -23,23 +24,35 @@ class Cases:
         self._services, self._vault = services, Vault(services)
         self.censor = Censor()
 
-    def of(self, anchor: str, subject: str) -> list[Migration]:
-        """Oldest first."""
-        key = self._vault.fingerprint(f"{anchor}\n{subject}")
-        handles = self._services.ledger.values.get(_HANDLES, [key]).get(key, [])
-        return [each for each in self._all() if case_of(each).handle in handles]
+    def of(self, anchor: str, subjects: Sequence[str]) -> dict[str, list[Migration]]:
+        """Each subject's cases, oldest first."""
+        keys = {subject: self._fingerprint(anchor, subject) for subject in subjects}
+        handles, cases = self._services.ledger.values.get(_HANDLES, [*keys.values()]), self._all()
+        return {
+            subject: [each for each in cases if case_of(each).handle in handles.get(key, ())]
+            for subject, key in keys.items()
+        }
 
-    def open(self, anchor: str, identity: str, subject: str, follows: str) -> Migration:
-        ledger, key = self._services.ledger, self._vault.fingerprint(f"{anchor}\n{subject}")
+    def open(self, anchor: str, identity: str, subjects: Sequence[str], follows: str) -> Migration:
+        """One case for them all, but for any whose case another request has just opened."""
+        ledger = self._services.ledger
         with ledger.leases.hold(_LEASE):
-            earlier = self.of(anchor, subject)
-            if earlier and not earlier[-1].state.ended:
-                return earlier[-1]
+            earlier = self.of(anchor, subjects)
+            new = [s for s in subjects if not earlier[s] or earlier[s][-1].state.ended]
+            if not new:
+                return earlier[subjects[0]][-1]
             case = Case(anchor=anchor, handle=secrets.token_hex(16), follows=follows)
-            handles = [*(case_of(each).handle for each in earlier), case.handle]
-            self._vault.put(case.handle, {identity: [subject]})
-            ledger.values.put(_HANDLES, {key: handles})
-            title = f"Forget {mask(subject)} in {identity}" + f", after {follows}" * bool(follows)
+            self._vault.put(case.handle, {identity: new})
+            handles = {
+                self._fingerprint(anchor, s): [
+                    *(case_of(c).handle for c in earlier[s]),
+                    case.handle,
+                ]
+                for s in new
+            }
+            ledger.values.put(_HANDLES, handles)
+            who = mask(new[0]) if len(new) == 1 else f"{len(new)} subjects"
+            title = f"Forget {who} in {identity}" + (f", after {follows}" if follows else "")
             body = case.model_dump()
             request = Request(kind=KindName.ERASURE, slug="erasure", title=title, body=body)
             return open_migration(self._services, request)
@@ -63,6 +76,13 @@ class Cases:
             if merged != known:
                 self._vault.put(str(request.body["handle"]), merged)
 
+    def restart(self, request: Request, identity: str) -> Identifiers:
+        """Forget all but one identity's values."""
+        with self._services.ledger.leases.hold(_LEASE):
+            values = {identity: self.identifiers(request)[identity]}
+            self._vault.put(str(request.body["handle"]), values)
+            return values
+
     def tidy(self) -> None:
         """Destroy the identifiers of ended cases, and whatever a killed run left behind."""
         Scratch(self._services.home, "reaper").close()
@@ -76,6 +96,9 @@ class Cases:
             open_ones = {case_of(each).handle for each in self._all() if not each.state.ended}
             if ended := set(self._vault.handles()) - open_ones:
                 self._vault.destroy(ended)
+
+    def _fingerprint(self, anchor: str, subject: str) -> str:
+        return self._vault.fingerprint(f"{anchor}\n{subject}")
 
     def _all(self) -> tuple[Migration, ...]:
         return self._services.ledger.migrations.list(kind=KindName.ERASURE)

@@ -1,19 +1,26 @@
-"""From a subject and the world as it is to a dossier."""
+"""From a subject and the world as it is to an erasure plan."""
 
 from collections.abc import Collection
 
 from remediation_defs.impact.ordering import distances
-from remediation_defs.kinds.erasure.actions import Judge
-from remediation_defs.kinds.erasure.atlas import Atlas, Form, Holder, Identifiers, Role
-from remediation_defs.kinds.erasure.bench import Bench
-from remediation_defs.kinds.erasure.dossier import Dossier
-from remediation_defs.kinds.erasure.doubts import Doubts
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.actions import ActionChooser
+from remediation_defs.kinds.erasure.erasure_plan import ErasurePlan
 from remediation_defs.kinds.erasure.explore import Explorer
+from remediation_defs.kinds.erasure.identifier_map import (
+    VERSION,
+    Form,
+    IdentifierColumn,
+    IdentifierMap,
+    Identifiers,
+    Role,
+)
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import read_labels
 from remediation_defs.kinds.erasure.outline import read_outline
+from remediation_defs.kinds.erasure.sandbox_copy import SandboxCopy
 from remediation_defs.kinds.erasure.search import Searcher
 from remediation_defs.kinds.erasure.subject import is_loose
+from remediation_defs.kinds.erasure.weak_matches import WeakMatches
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact
@@ -27,10 +34,10 @@ _BLIND_SPOTS = (
 )
 
 
-def bare_atlas(estate: Estate, anchor: str) -> Atlas:
+def bare_map(inventory: Inventory, anchor: str) -> IdentifierMap:
     """Only the anchor's own column is known to hold anything."""
-    key, name = estate.spot(anchor)
-    table = estate.everything[key]
+    key, name = inventory.column_ref(anchor)
+    table = inventory.everything[key]
     if table.form not in (Form.RAW, Form.SEED, Form.FILE):
         raise BadInput(
             "anchor_is_derived",
@@ -38,76 +45,96 @@ def bare_atlas(estate: Estate, anchor: str) -> Atlas:
             "Give the column of the source table or seed that it reads.",
         )
     identity = f"{table.name}.{name}"
-    holder = Holder(column=name, identity=identity, role=Role.OWNS, evidence="the anchor")
-    tables = estate.scope(key) | {key: table.model_copy(update={"holders": (holder,)})}
-    return Atlas(
-        dialect=estate.dialect,
+    holder = IdentifierColumn(column=name, identity=identity, role=Role.OWNS, evidence="the anchor")
+    tables = inventory.scope(key) | {key: table.model_copy(update={"holders": (holder,)})}
+    return IdentifierMap(
+        dialect=inventory.dialect,
         anchor=(key, name),
         subject=identity,
         address=False,
         tables=tables,
         personal=(identity,),
+        unsearched=inventory.unsearched(tables),
+        version=VERSION,
     )
 
 
-def start_atlas(estate: Estate, anchor: str, known: Identifiers) -> Atlas:
-    atlas = bare_atlas(estate, anchor)
-    return atlas.model_copy(update={"address": any(map(is_loose, known[atlas.subject]))})
+def start_map(inventory: Inventory, anchor: str, known: Identifiers) -> IdentifierMap:
+    id_map = bare_map(inventory, anchor)
+    return id_map.model_copy(update={"address": any(map(is_loose, known[id_map.subject]))})
 
 
 def compile_impact(
-    bench: Bench, start: Atlas, known: Identifiers, searcher: Searcher, also: Collection[Relation]
+    copy: SandboxCopy,
+    start: IdentifierMap,
+    known: Identifiers,
+    searcher: Searcher,
+    also: Collection[Relation],
 ) -> tuple[Impact, Identifiers]:
     """`also` are the tables in which an earlier case found the subject."""
-    estate, flows = bench.estate, bench.flows()
-    estate.services.progress("Following the subject's identifiers through the warehouse")
-    labels = read_labels(estate, start.tables)
-    explorer = Explorer(estate, start, known, flows, labels, searcher)
-    atlas, values, sweep = explorer.explore()
-    roots = _roots(estate, atlas, also)
-    outline = read_outline(estate, atlas.tables, labels, roots)
-    doubts = Doubts(searcher, atlas, values)
-    judge = Judge(estate, atlas, labels, sweep, explorer.unfollowed, outline.lineage, doubts)
-    dossier = Dossier(
-        atlas=atlas,
-        assets=judge.assets(),
+    inventory, flows = copy.inventory, copy.flows()
+    inventory.services.progress("Following the subject's identifiers through the warehouse")
+    labels = read_labels(inventory, start.tables)
+    with inventory.warehouse.one_visit():
+        start = start.model_copy(update={"tagged": searcher.owns_tags(start, known)})
+        explorer = Explorer(inventory, start, known, flows, labels, searcher)
+        id_map, values, result = explorer.explore()
+        weak = WeakMatches(searcher, id_map, values, explorer.masked, explorer.linked)
+        readable = (key for key in id_map.tables if key not in result.unreadable)
+        doubts = {key: list(weak.about(id_map.tables[key], labels[key])) for key in readable}
+    roots = _roots(inventory, id_map, also)
+    outline = read_outline(inventory, id_map.tables, labels, roots)
+    chooser = ActionChooser(
+        inventory, id_map, labels, result, explorer.unfollowed, outline.lineage, doubts
+    )
+    planned = ErasurePlan(
+        atlas=id_map,
+        assets=chooser.assets(),
         roots=tuple(roots),
         facts=tuple(sorted(outline.facts)),
-        changed=tuple(judge.changed),
-        rebuilt=tuple(judge.rebuilt),
+        changed=tuple(chooser.changed),
+        rebuilt=tuple(chooser.rebuilt),
     )
-    anchor, count = atlas.tables[atlas.anchor[0]], sweep.hits.get(atlas.anchor[0], {})
-    guess = relation_urn(estate.dialect, anchor.relation, estate.services.settings.catalog)
-    untraced = ", ".join(atlas.tables[key].name for key in judge.rebuilt if key not in flows)
+    anchor, count = id_map.tables[id_map.anchor[0]], result.hits.get(id_map.anchor[0], {})
+    guess = relation_urn(inventory.dialect, anchor.relation, inventory.services.settings.catalog)
+    untraced = ", ".join(id_map.tables[key].name for key in chooser.rebuilt if key not in flows)
     spots = [f"The SQL of {untraced} could not be followed, so columns were matched by name."]
+    spots = spots if untraced else []
+    if id_map.unsearched:
+        spots.append(
+            f"Schemas not searched: {', '.join(id_map.unsearched)}. erasure.schemas adds them."
+        )
+    passed = (f"Not followed: {each.text}" for each in explorer.unfollowed if not each.holds)
     impact = Impact(
         roots=labels[anchor.key].urns or (guess,),
-        consumers=tuple(asset.consumer for asset in dossier.assets),
-        commits={project.repository: project.commit for project in estate.projects},
-        fingerprint=digest_of(dossier.facts),
-        blind_spots=(*_BLIND_SPOTS, *spots * bool(untraced), *outline.lineage.blind_spots),
-        notes=_notes(atlas, count.get(atlas.anchor[1], 0)),
-        data=dossier.model_dump(mode="json"),
+        consumers=tuple(asset.consumer for asset in planned.assets),
+        commits={project.repository: project.commit for project in inventory.projects},
+        fingerprint=digest_of(planned.facts),
+        blind_spots=(*_BLIND_SPOTS, *spots, *outline.lineage.blind_spots),
+        notes=(*_notes(id_map, count.get(id_map.anchor[1], 0)), *passed),
+        data=planned.model_dump(mode="json", by_alias=True),
     )
     return impact, values
 
 
-def _roots(estate: Estate, atlas: Atlas, also: Collection[Relation]) -> list[Relation]:
+def _roots(
+    inventory: Inventory, id_map: IdentifierMap, also: Collection[Relation]
+) -> list[Relation]:
     """Where lineage is walked from: what is reached, and not built from something reached."""
-    tables = atlas.tables
+    tables = id_map.tables
     found = {k: 0 for k, t in tables.items() if t.holders or t.texts or t.relation in also}
-    reached = distances(found, estate.reads).keys()
+    reached = distances(found, inventory.reads).keys()
     return sorted(
         table.relation
         for key, table in tables.items()
         if key in reached
-        and not (table.form in (Form.MODEL, Form.HISTORY) and estate.reads[key] & reached)
+        and not (table.form in (Form.MODEL, Form.HISTORY) and inventory.reads[key] & reached)
     )
 
 
-def _notes(atlas: Atlas, matches: int) -> tuple[str, ...]:
-    schemas = ", ".join(sorted({table.relation.schema for table in atlas.tables.values()}))
-    notes = [f"Schemas searched: {schemas}. erasure.schemas adds more."]
+def _notes(id_map: IdentifierMap, matches: int) -> tuple[str, ...]:
+    schemas = ", ".join(sorted({table.relation.schema for table in id_map.tables.values()}))
+    notes = [f"Schemas searched: {schemas}."]
     if matches != 1:
-        notes.append(f"{matches or 'No'} rows of {atlas.subject} match the subject.")
+        notes.append(f"{matches or 'No'} rows of {id_map.subject} match the subject.")
     return tuple(notes)

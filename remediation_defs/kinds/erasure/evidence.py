@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from remediation_defs.kinds.erasure.checking import dossier_of
+from remediation_defs.kinds.erasure.checking import erasure_plan_of
 from remediation_defs.kinds.erasure.script import Script
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.report.escape import fenced, markdown
@@ -18,7 +18,7 @@ def script_of(plan: Plan) -> Script:
 
 def plan_json(plan: Plan) -> str:
     """Without the request's body, whose handle leads to the vault, and without row counts."""
-    dossier = dossier_of(plan)
+    planned = erasure_plan_of(plan)
     assets = [
         {
             "name": asset.consumer.name,
@@ -30,8 +30,9 @@ def plan_json(plan: Plan) -> str:
             "confidence": asset.confidence,
             "blocker": asset.blocker.code if asset.blocker else None,
             "proofs": finding.proofs,
+            **({"path": asset.path} if asset.path else {}),
         }
-        for asset, finding in zip(dossier.assets, plan.verification.findings, strict=True)
+        for asset, finding in zip(planned.assets, plan.verification.findings, strict=True)
     ]
     return _dumped(
         {
@@ -40,7 +41,7 @@ def plan_json(plan: Plan) -> str:
             "request": plan.request.title,
             "assets": assets,
             "script": script_of(plan).model_dump(mode="json"),
-            "searched": sorted(str(table.relation) for table in dossier.atlas.tables.values()),
+            "searched": sorted(str(table.relation) for table in planned.id_map.tables.values()),
             "not_covered": blind_spots(plan),
             "limit": _LIMIT,
         }

@@ -1,31 +1,46 @@
 """Follows the identity from the anchor: to child tables, and down through renamed columns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
 
 from remediation_defs.impact.ordering import upstreams_first
-from remediation_defs.kinds.erasure.atlas import (
-    Atlas,
+from remediation_defs.kinds.erasure import naming
+from remediation_defs.kinds.erasure.addresses import address_lookups
+from remediation_defs.kinds.erasure.column_facts import ColumnFacts
+from remediation_defs.kinds.erasure.flows import Flow, Origin
+from remediation_defs.kinds.erasure.identifier_map import (
+    OWN_ADDRESSES,
+    SPELLINGS,
+    ColumnRef,
     Confidence,
     Form,
-    Holder,
+    IdentifierColumn,
+    IdentifierMap,
     Identifiers,
+    Link,
     Lookup,
     Role,
-    Spot,
     Table,
     can_identify,
 )
-from remediation_defs.kinds.erasure.estate import Estate
-from remediation_defs.kinds.erasure.flows import Flow, Origin
+from remediation_defs.kinds.erasure.inheritance import ModelColumns, weakest
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import Labels
-from remediation_defs.kinds.erasure.links import Link, Links
-from remediation_defs.kinds.erasure.queries import Builder, as_text, column, unless
-from remediation_defs.kinds.erasure.search import Searcher, Sweep
+from remediation_defs.kinds.erasure.link_choice import LinkChooser
+from remediation_defs.kinds.erasure.links import Links
+from remediation_defs.kinds.erasure.policy import Policy
+from remediation_defs.kinds.erasure.queries import (
+    Builder,
+    column,
+    columns_in,
+    unless,
+)
+from remediation_defs.kinds.erasure.roles import settle_roles
+from remediation_defs.kinds.erasure.search import Searcher, SearchResult
+from remediation_defs.kinds.erasure.unfollowed import LinkCheck, Unfollowed
 from remediation_defs.model.errors import Failure
-from resources.sandbox.interface import SqlError, TimeLimit
 
 _ROUNDS = 100
 _RANK = list(Role)
@@ -36,69 +51,156 @@ class Explorer:
 
     def __init__(
         self,
-        estate: Estate,
-        start: Atlas,
+        inventory: Inventory,
+        start: IdentifierMap,
         known: Identifiers,
         flows: Mapping[str, Flow],
         labels: Mapping[str, Labels],
         searcher: Searcher,
     ) -> None:
-        self._estate, self._start, self._known = estate, start, known
+        self._inventory, self._start, self._known = inventory, start, known
         self._flows, self._labels, self._searcher = flows, labels, searcher
         self._tables = dict(start.tables)
-        self._links = Links(estate, start.tables, flows)
-        self._masked = {estate.spot(text) for text in estate.settings.mask}
+        self._links = Links(inventory, start.tables, flows)
+        self._policy = Policy(inventory, labels)
+        self._facts = ColumnFacts(searcher.data, start)
+        self._chooser = LinkChooser(start.tables, start.dialect, self._facts.is_unique)
+        self._chosen: dict[tuple[str, str], list[Link]] = {}  # by child and parent
+        self._followed: set[Link] = set()
         self._lookups: dict[str, Lookup] = {}
         self._personal = {start.subject}
-        self._found: dict[Spot, str] = {}  # columns whose whole value is an identifier
-        self._distinct: dict[tuple[str, str, str], bool] = {}
-        self._copies: dict[tuple[str, str, str], bool] = {}
+        self._found: dict[ColumnRef, str] = {}  # columns whose whole value is an identifier
         self._unreadable = searcher.unreadable(start)
-        self.unfollowed: dict[str, str] = {}  # child table -> the link that leads there
+        self._unmatched: dict[str, str] = {}  # models that lose part of a key -> which
+        self._targets = {  # of declared links, which say that the column is a key
+            (link.parent, link.parent_key)
+            for links in self._links.into.values()
+            for link in links
+            if link.declared and not naming.is_tenant(link.parent_key)
+        }
+        self.unfollowed: list[Unfollowed] = []
 
-    def explore(self) -> tuple[Atlas, Identifiers, Sweep]:
+    def explore(self) -> tuple[IdentifierMap, Identifiers, SearchResult]:
         while True:
-            atlas = self._converge()
-            values = self._searcher.resolve(atlas, self._known)
-            sweep = self._searcher.sweep(atlas, values)
-            if not self._adopt(atlas, values, sweep):
+            id_map = self._converge()
+            values = self._searcher.resolve(id_map, self._known)
+            check = LinkCheck(self._searcher.data, id_map, values, self._labels, self._links.keys)
+            if self._distrust(check):
+                self._tables, self._found = dict(self._start.tables), {}
+                continue
+            result = self._searcher.search(id_map, values)
+            if not self._adopt(id_map, values, result):
                 break
-        for key, columns in sweep.hits.items():
+        self.unfollowed = list(dict.fromkeys(self._report(check)))
+        for key, columns in result.hits.items():
             table = self._tables[key]
-            texts = tuple(name for name in columns if self._in_text(atlas, table, name, values))
+            texts = tuple(name for name in columns if self._in_text(id_map, table, name, values))
             self._tables[key] = table.model_copy(update={"texts": texts})
-        return self._atlas(), values, replace(sweep, unreadable=sweep.unreadable | self._unreadable)
+        for key in self._flows.keys() & self._tables.keys():
+            self._tables[key] = self._tables[key].model_copy(update={"sums": self._sums(key)})
+        unreadable = result.unreadable | self._unreadable
+        return self._id_map(), values, replace(result, unreadable=unreadable)
 
-    def _converge(self) -> Atlas:
-        order = upstreams_first(self._tables, self._estate.reads)
+    @property
+    def masked(self) -> set[ColumnRef]:
+        return self._policy.masked
+
+    @property
+    def linked(self) -> set[ColumnRef]:
+        """Columns whose meaning a link to some table's own key has settled."""
+        return {
+            (link.child, link.child_key)
+            for links in self._links.into.values()
+            for link in links
+            if (link.parent, link.parent_key) in self._links.keys and link.parent != link.child
+        }
+
+    def _converge(self) -> IdentifierMap:
+        order = upstreams_first(self._tables, self._inventory.reads)
         for _ in range(_ROUNDS):
             before = dict(self._tables)
-            self.unfollowed = {}
-            for key in order:
-                holders = () if key in self._unreadable else self._holders(self._tables[key])
-                self._tables[key] = self._tables[key].model_copy(update={"holders": holders})
+            self._followed, self._unmatched = set(), {}
+            for key in (key for key in order if key not in self._unreadable):
+                table = self._policy.applied(self._tables[key], self._flows.get(key), self._tables)
+                self._tables[key] = table.with_holders(self._holders(table))
             if before == self._tables:
-                return self._atlas()
+                return self._id_map()
         raise Failure("links_unsettled", "The links form a loop.", "Check erasure.links.")
 
-    def _atlas(self) -> Atlas:
+    def _distrust(self, check: LinkCheck) -> bool:
+        """Stop following the links that the subject's values make doubtful."""
+        doubts = {link: doubt for link in self._followed if (doubt := check.doubt(link))}
+        for link, doubt in doubts.items():
+            chosen = self._chosen[link.child, link.parent]
+            chosen[chosen.index(link)] = link.model_copy(update={"doubt": doubt})
+        return bool(doubts)
+
+    def _report(self, check: LinkCheck) -> Iterator[Unfollowed]:
+        yield from check.shared_keys()
+        for key, table in self._tables.items():
+            if key in self._unreadable:
+                continue
+            for link in self._links_into(table):
+                followed = link in self._followed
+                yield from check.report(link, self._links.into[key], followed=followed)
+            if table.form is Form.HISTORY and key in self._unmatched:
+                text = f"It copies {self._unmatched[key]} without all that says whose a value is."
+                yield Unfollowed(key, text, True)
+
+    def _sums(self, key: str) -> dict[str, tuple[str, ...]]:
+        table, found = self._tables[key], {}
+        for name in table.columns:
+            roots = self._links.joins.stored(Origin(key, column(name)))
+            if added := {root.table for root in roots if root.summed}:
+                found[name] = tuple(sorted(added))
+        return found
+
+    def _id_map(self) -> IdentifierMap:
         used = {holder.identity for table in self._tables.values() for holder in table.holders}
         lookups = [each for name, each in self._lookups.items() if name in used]
+        lookups += [
+            *self._histories(),
+            *address_lookups(self._tables, self._start.anchor, self._sql),
+        ]
+        links = (link for table in self._tables.values() for link in self._links_into(table))
         return self._start.model_copy(
             update={
                 "tables": dict(self._tables),
-                "lookups": (*lookups, *self._histories()),
-                "personal": tuple(sorted(self._personal & used)),
+                "lookups": tuple(lookups),
+                "personal": (*sorted(self._personal & used), OWN_ADDRESSES, SPELLINGS),
+                "links": (*links, *self._copied_keys()),
             }
         )
+
+    def _copied_keys(self) -> Iterator[Link]:
+        """From snapshots and incremental models to the stored rows that theirs came from."""
+        for table in (each for each in self._tables.values() if each.form is Form.HISTORY):
+            for holder in table.leading:
+                stored = [
+                    self._links.joins.stored(Origin(table.key, column(n))) for n in holder.columns
+                ]
+                for root in stored[0]:
+                    rest = [o.copy_of for each in stored[1:] for o in each if o.path == root.path]
+                    names = [*root.inputs[:1], *filter(None, rest)]
+                    if root.table and root.table != table.key and len(names) == len(stored):
+                        yield Link(
+                            child=table.key,
+                            parent=root.table,
+                            pairs=tuple(zip(holder.columns, names, strict=True)),
+                            evidence="its SQL",
+                            parent_sql="" if root.copy_of else self._sql(root.expression),
+                            child_filter=holder.where,
+                        )
 
     def _histories(self) -> Iterator[Lookup]:
         """A snapshot of the anchor knows former addresses, and the keys of a deleted row."""
         anchor = self._tables[self._start.anchor[0]]
-        own = {holder.identity: holder.column for holder in anchor.owners}
+        own = {holder.identity: holder.column for holder in anchor.owners if not holder.also}
         for table in self._tables.values():
             if table.snapshot and table.relation.database == anchor.relation.database:
-                for holder in (each for each in table.owners if each.identity in own):
+                for holder in (
+                    each for each in table.owners if each.identity in own and not each.where
+                ):
                     yield Lookup(
                         identity=holder.identity,
                         table=table.key,
@@ -106,35 +208,56 @@ class Explorer:
                         anchored=own[holder.identity],
                     )
 
-    def _holders(self, table: Table) -> tuple[Holder, ...]:
-        found: dict[str, Holder] = {}
+    def _holders(self, table: Table) -> tuple[IdentifierColumn, ...]:
+        found: dict[object, IdentifierColumn] = {}
         for holder in (*self._anchored(table), *self._linked(table), *self._inherited(table)):
-            found.setdefault(holder.column, holder)
-        for holder in self._discovered(table, list(found.values())):
-            found.setdefault(holder.column, holder)
-        holders = _settle_roles(table, list(found.values()), self._masked, self._are_copies)
-        return (*holders, *self._own_keys(table.model_copy(update={"holders": tuple(holders)})))
+            found.setdefault((holder.columns, holder.where, holder.identity), holder)
+        taken = {holder.column for holder in found.values()}
+        discovered = [each for each in self._discovered(table) if each.column not in taken]
+        holders = settle_roles(
+            table, list(found.values()), self._policy.masked, self._facts, self._tables
+        )
+        keys = list(self._own_keys(table.with_holders(holders)))
+        keyed = {key.column for key in keys}
+        return (*holders, *keys, *(each for each in discovered if each.column not in keyed))
 
-    def _anchored(self, table: Table) -> Iterator[Holder]:
+    def _anchored(self, table: Table) -> Iterator[IdentifierColumn]:
         if table.key == self._start.anchor[0]:
             name, identity = self._start.anchor[1], self._start.subject
-            yield Holder(column=name, identity=identity, role=Role.OWNS, evidence="the anchor")
+            yield IdentifierColumn(
+                column=name, identity=identity, role=Role.OWNS, evidence="the anchor"
+            )
 
-    def _linked(self, table: Table) -> Iterator[Holder]:
-        for link in self._links.into.get(table.key, ()):
+    def _links_into(self, table: Table) -> Iterator[Link]:
+        """From the tables that have rows of the subject's."""
+        links = self._links.into.get(table.key, [])
+        for parent in dict.fromkeys(link.parent for link in links):
+            if self._tables[parent].claims and parent not in self._unreadable:
+                if (table.key, parent) not in self._chosen:
+                    self._chosen[table.key, parent] = self._chooser.choose(links, parent)
+                yield from self._chosen[table.key, parent]
+
+    def _linked(self, table: Table) -> Iterator[IdentifierColumn]:
+        for link in self._links_into(table):
             parent = self._tables[link.parent]
-            for name, target in link.pairs:
-                above = parent.holder(target)
-                if above and above.role is Role.OWNS:
-                    if not self._starts_here(table, name, above):
-                        yield self._child(table, name, link, above)
-                    break
-            else:
-                if link.declared and parent.owners and link.child != link.parent:
-                    self.unfollowed[table.key] = f"{link.evidence} to {parent.name}"
+            claims = [holder for holder in parent.claims if holder.column == link.parent_key]
+            # A link can lead back to where an identity came from.
+            claims = [
+                h for h in claims if h.resolved or h.via != table.key or table.key == parent.key
+            ]
+            if link.doubt or not claims or self._starts_here(table, link.child_key, claims[0]):
+                continue
+            is_upward = naming.is_own_key(link.child_key, table) and not claims[0].resolved
+            if (
+                is_upward
+                and not link.declared
+                and (link.parent, link.parent_key) != self._start.anchor
+            ):
+                continue  # from a reference to what it refers to, which is seldom the subject's
+            self._followed.add(link)
+            yield self._child(table, link, claims)
 
-    def _starts_here(self, table: Table, name: str, above: Holder) -> bool:
-        """A link can lead back to the column that an identity came from."""
+    def _starts_here(self, table: Table, name: str, above: IdentifierColumn) -> bool:
         is_anchors_key = (
             table.key == self._start.anchor[0] and (table.key, name) in self._links.keys
         )
@@ -142,120 +265,178 @@ class Explorer:
             is_anchors_key and not above.identity.startswith(self._identity(table, ""))
         )
 
-    def _child(self, table: Table, name: str, link: Link, above: Holder) -> Holder:
+    def _child(self, table: Table, link: Link, claims: list[IdentifierColumn]) -> IdentifierColumn:
+        parent, anchor = self._tables[link.parent], self._start.anchor[0]
+        exact = [h for h in claims if h.columns == link.parent_columns and not h.where]
+        above = (exact or claims)[0]
+        identity = above.identity
+        if not exact or link.parent_filter or link.parent_sql:
+            identity = self._register_key(link)
         # In the anchor, and in a table that refers to itself, the row is someone else's.
-        refers = link.clears or table.key in (link.parent, self._start.anchor[0])
+        refers = link.clears or table.key in (link.parent, anchor)
+        if (
+            link.evidence != "erasure.links"
+            and above.identity in self._personal | self._anchor_keys
+        ):
+            refers |= naming.is_role(link.child_key, self._tables[anchor])
+        role = Role.MENTIONS if refers else Role.OWNS
+        if above.role is Role.KEPT and link.parent != anchor:
+            role = Role.KEPT
         sure = link.declared and above.confidence is Confidence.HIGH
-        return Holder(
-            column=name,
-            identity=above.identity,
-            role=Role.MENTIONS if refers else Role.OWNS,
-            evidence=f"{link.evidence} to {self._tables[link.parent].name}.{above.column}",
+        return IdentifierColumn(
+            column=link.child_key,
+            also=link.child_columns[1:],
+            where=link.child_filter,
+            identity=identity,
+            role=role,
+            evidence=f"{link.evidence} to {parent.name}.{above.column}",
             confidence=Confidence.HIGH if sure else Confidence.MEDIUM,
+            via=link.parent,
         )
 
-    def _inherited(self, table: Table) -> Iterator[Holder]:
+    @property
+    def _anchor_keys(self) -> set[str]:
+        return {holder.identity for holder in self._tables[self._start.anchor[0]].claims}
+
+    def _register_key(self, link: Link) -> str:
+        """The identity of a link's key in its parent, under the link's conditions."""
+        parent, names = self._tables[link.parent], link.parent_columns
+        parts = (link.parent_sql or names[0], *names[1:])
+        name = f"({', '.join(parts)})" if len(parts) > 1 else parts[0]
+        name += f" where {' and '.join(link.parent_filter)}" if link.parent_filter else ""
+        identity = f"{self._identity(parent, name)} as a key"
+        self._lookups[identity] = Lookup(
+            identity=identity,
+            table=parent.key,
+            expression=link.parent_sql or self._sql(column(names[0])),
+            also=names[1:],
+            where=link.parent_filter,
+        )
+        return identity
+
+    def _inherited(self, table: Table) -> Iterator[IdentifierColumn]:
         if flow := self._flows.get(table.key):
-            for name in table.columns:
-                origins = flow.outputs.get(name.lower(), ())
-                traced = [h for origin in origins if (h := self._traced(table, name, origin))]
-                yield from sorted(traced, key=lambda holder: _RANK.index(holder.role))[-1:]
+            yield from self._selected(ModelColumns(table, flow, self._start.dialect))
             return
         guesses = [
-            (spot, n, "the catalog's column edge") for spot, n in self._labels[table.key].edges
+            (column_ref, n, "the catalog's column edge")
+            for column_ref, n in self._labels[table.key].edges
         ]
-        for key in sorted(self._estate.reads.get(table.key, set()) & self._tables.keys()):
+        for key in sorted(self._inventory.reads.get(table.key, set()) & self._tables.keys()):
             names = (h.column for h in self._tables[key].holders if h.column.lower() != "id")
             guesses += [((key, name), table.spelled(name), "its name") for name in names]
         for (key, source), name, evidence in guesses:
             parent = self._tables[key]
-            if name and (above := parent.holder(parent.spelled(source))):
-                evidence = f"{evidence}, from {parent.name}.{above.column}"
-                yield _passed(above, name, evidence, confidence=Confidence.MEDIUM)
+            for above in (h for h in parent.holders if name and h.column == parent.spelled(source)):
+                needed = {*above.also, *columns_in(above.where, self._start.dialect)}
+                if needed <= table.columns.keys():
+                    said = f"{evidence}, from {parent.name}.{above.column}"
+                    yield _passed(above, name, said, key, confidence=Confidence.MEDIUM)
+                else:
+                    self._unmatched[table.key] = f"{parent.name}.{above.column}"
 
-    def _traced(self, table: Table, name: str, origin: Origin) -> Holder | None:
+    def _selected(self, model: ModelColumns) -> list[IdentifierColumn]:
+        table, found, lost = model.table, [], []
+        for name in table.columns:
+            traced = []
+            for origin in model.flow.copies(name):
+                for holder in self._traced(table, name, origin):
+                    if restated := model.restated(origin, holder):
+                        traced.append((origin, restated))
+                    else:
+                        lost.append((origin, holder))
+            for origin, holder in traced:
+                is_global = holder.identity == self._start.subject and self._start.address
+                if limited := holder if is_global else model.in_branch(origin, holder, traced):
+                    found.append((origin, limited))
+                else:
+                    lost.append((origin, holder))
+        for origin, holder in lost:
+            # Another column of the same row, such as its own key, may find the rows all the same.
+            if not any(o.path == origin.path and h.column != holder.column for o, h in found):
+                self._unmatched[table.key] = f"{self._tables[origin.table].name}.{origin.inputs[0]}"
+        return weakest(holder for _, holder in found)
+
+    def _traced(self, table: Table, name: str, origin: Origin) -> Iterator[IdentifierColumn]:
         parent = self._tables[origin.table]
-        inputs = [holder for each in origin.inputs if (holder := parent.holder(each))]
-        if not inputs or parent.key == table.key:
-            return None
-        above = min(inputs, key=lambda holder: _RANK.index(holder.role))
-        role = Role.JOINED if origin.joined and above.role is Role.OWNS else above.role
-        source = f"{parent.name}.{above.column}"
-        loose = self._start.address and above.identity == self._start.subject
-        if origin.copy_of or (origin.only_folds and loose):
-            return _passed(above, name, f"SQL, from {source}", role=role)
-        if not (
-            above.role is Role.OWNS
-            and can_identify(table.columns[name])
-            and self._tells_apart(parent, origin.expression, above.column)
-        ):
-            return None
-        identity = self._register(table, name, parent, origin.expression)
-        if above.identity in self._personal:
-            self._personal.add(identity)
-        return _passed(above, name, f"SQL, derived from {source}", role=role, identity=identity)
+        inputs = [holder for holder in parent.holders if holder.column in origin.inputs]
+        for above in sorted(inputs, key=lambda holder: _RANK.index(holder.role)):
+            if parent.key == table.key:
+                return
+            role = Role.JOINED if origin.joined and above.role is Role.OWNS else above.role
+            source = f"{parent.name}.{above.column}"
+            loose = self._start.address and above.identity == self._start.subject
+            if origin.copy_of or (origin.only_folds and loose):
+                yield _passed(above, name, f"SQL, from {source}", parent.key, role=role)
+            elif (
+                above in parent.claims
+                and can_identify(table.columns[name])
+                and self._facts.tells_apart(parent, origin.expression, above.column)
+            ):
+                identity = self._register(table, name, parent, origin.expression)
+                if above.identity in self._personal:
+                    self._personal.add(identity)
+                changes = {"role": role, "identity": identity, "also": (), "where": ()}
+                yield _passed(above, name, f"SQL, derived from {source}", parent.key, **changes)
+                return
 
-    def _discovered(self, table: Table, linked: list[Holder]) -> Iterator[Holder]:
-        own = {name: identity for (key, name), identity in self._found.items() if key == table.key}
-        for name, identity in own.items():
-            yield Holder(
+    def _discovered(self, table: Table) -> Iterator[IdentifierColumn]:
+        """A search hit says that a row names the subject, and never that the row is theirs."""
+        for name in (name for name in table.columns if (table.key, name) in self._found):
+            yield IdentifierColumn(
                 column=name,
-                identity=identity,
-                role=Role.MENTIONS if linked else Role.OWNS,
+                identity=self._found[table.key, name],
+                role=Role.MENTIONS,
                 evidence="the search, as the whole value",
                 confidence=Confidence.MEDIUM,
             )
 
-    def _own_keys(self, table: Table) -> Iterator[Holder]:
-        """Keys of the subject's rows. They lead on to child tables, and to copies without more."""
-        if not table.owners or table.form not in (Form.RAW, Form.SEED, Form.FILE):
+    def _own_keys(self, table: Table) -> Iterator[IdentifierColumn]:
+        """Keys of the subject's rows. They lead on to child tables, and to copies without more.
+
+        A lookup leaves out each value that another row has too, so a shared key leads nowhere.
+        """
+        if not table.leading or table.form not in (Form.RAW, Form.SEED, Form.FILE):
             return
         is_anchor = table.key == self._start.anchor[0]
-        named = self._estate.settings.identifiers if is_anchor else ()
-        given = {self._estate.column(table, name) for name in named}
-        links = (link for each in self._links.into.values() for link in each if link.declared)
-        targets = {target for link in links if link.parent == table.key for _, target in link.pairs}
+        named = self._inventory.settings.identifiers if is_anchor else ()
+        given = {self._inventory.column(table, name) for name in named}
         for name, kind in table.columns.items():
-            is_key = (table.key, name) in self._links.keys or name in targets
+            is_key = (table.key, name) in self._links.keys or (table.key, name) in self._targets
             if table.holder(name) or not (name in given or (is_key and can_identify(kind))):
                 continue
-            if name in given or self._tells_apart(table, column(name), table.owners[0].column):
-                identity = self._register(table, name, table, column(name))
-                self._personal.update([identity] if is_anchor else [])
-                yield Holder(
-                    column=name,
-                    identity=identity,
-                    role=Role.OWNS,
-                    evidence="a key of the subject's rows",
-                    confidence=table.owners[0].confidence,
-                    resolved=True,
-                )
+            stays = not table.deletes and name not in {*given, *(table.anonymise or ())}
+            if is_anchor and not naming.is_own_key(name, table):
+                stays &= (table.key, name) in self._targets
+            key = IdentifierColumn(
+                column=name,
+                identity=self._register(table, name, table, column(name)),
+                role=Role.KEPT if stays else Role.OWNS,
+                evidence="a key of the subject's rows",
+                confidence=table.leading[0].confidence,
+                resolved=True,
+            )
+            self._personal.update([key.identity] if is_anchor and not stays else [])
+            yield key
+            yield from self._compound_keys(table, key)
 
-    def _tells_apart(self, table: Table, tree: exp.Expr, source: str) -> bool:
-        """Whether no value of the expression goes with two values of the source column."""
-        key = (table.key, self._sql(tree), source)
-        if key not in self._distinct:
-            build, value = Builder(self._start, table), as_text(tree.copy())
-            other = exp.Count(this=exp.Distinct(expressions=[build.text(source)]))
-            shared = build.select(exp.Literal.number(1)).where(value.is_(exp.null()).not_())
-            shared = shared.group_by(value).having(other > 1).limit(1)
-            try:
-                self._distinct[key] = not build.run(self._searcher.data, shared, {})
-            except TimeLimit:
-                raise
-            except SqlError:
-                self._distinct[key] = False
-        return self._distinct[key]
-
-    def _are_copies(self, table: Table, one: str, other: str) -> bool:
-        """Whether two columns agree in every row, as they do halfway through a rename."""
-        if (key := (table.key, one, other)) not in self._copies:
-            build = Builder(self._start, table)
-            sides = [{"this": build.text(one), "expression": build.text(other)} for _ in range(2)]
-            tests: list[exp.Expr] = [exp.EQ(**sides[0]), exp.NullSafeNEQ(**sides[1])]
-            equal, different = build.counts(self._searcher.data, tests, {})
-            self._copies[key] = bool(equal and not different)
-        return self._copies[key]
+    def _compound_keys(self, table: Table, key: IdentifierColumn) -> Iterator[IdentifierColumn]:
+        """The key together with its tenant, as the links to this table have it."""
+        links = (
+            link
+            for (_, parent), chosen in self._chosen.items()
+            for link in chosen
+            if (parent, link.parent_key) == (table.key, key.column)
+            and (len(link.pairs) > 1 or link.parent_filter)
+            and not (link.doubt or link.parent_sql)
+        )
+        for identity, link in sorted({self._register_key(link): link for link in links}.items()):
+            changes = {
+                "identity": identity,
+                "also": link.parent_columns[1:],
+                "where": link.parent_filter,
+            }
+            yield key.model_copy(update=changes)
 
     def _register(self, table: Table, name: str, home: Table, tree: exp.Expr) -> str:
         identity = self._identity(table, name)
@@ -271,15 +452,15 @@ class Explorer:
         home = self._tables[self._start.anchor[0]].relation.database
         return f"{table.name if table.relation.database == home else table.relation}.{name}"
 
-    def _adopt(self, atlas: Atlas, values: Identifiers, sweep: Sweep) -> bool:
+    def _adopt(self, id_map: IdentifierMap, values: Identifiers, searched: SearchResult) -> bool:
         """Make holders of the stored columns in which the search found a whole identifier."""
         before = len(self._found)
-        for key, columns in sweep.hits.items():
-            table = atlas.tables[key]
+        for key, columns in searched.hits.items():
+            table = id_map.tables[key]
             names = [name for name in columns if not table.holder(name)]
-            pairs = [(name, identity) for name in names for identity in atlas.personal]
+            pairs = [(name, identity) for name in names for identity in id_map.personal]
             if table.stores_rows or table.form is Form.FILE:
-                build = Builder(atlas, table)
+                build = Builder(id_map, table)
                 tests = [exp.and_(build.holds(*pair), build.contains(pair[0])) for pair in pairs]
                 counts = build.counts(self._searcher.data, tests, values)
                 for (name, identity), count in zip(pairs, counts, strict=True):
@@ -287,44 +468,20 @@ class Explorer:
                         self._found.setdefault((key, name), identity)
         return len(self._found) > before
 
-    def _in_text(self, atlas: Atlas, table: Table, name: str, values: Identifiers) -> bool:
-        if not (holder := table.holder(name)):
+    def _in_text(self, id_map: IdentifierMap, table: Table, name: str, values: Identifiers) -> bool:
+        if not (holders := [holder for holder in table.holders if holder.column == name]):
             return True
-        build = Builder(atlas, table)
-        test = exp.and_(build.contains(name), unless(build.any_of([holder])))
+        build = Builder(id_map, table)
+        test = exp.and_(build.contains(name), unless(build.any_of(holders)))
         return build.counts(self._searcher.data, [test], values) != [0]
 
     def _sql(self, tree: exp.Expr) -> str:
         return tree.sql(self._start.dialect, comments=False)
 
 
-def _passed(above: Holder, name: str, evidence: str, **changes: object) -> Holder:
+def _passed(
+    above: IdentifierColumn, name: str, evidence: str, via: str, **changes: object
+) -> IdentifierColumn:
     return above.model_copy(
-        update={"column": name, "evidence": evidence, "resolved": False, **changes}
+        update={"column": name, "evidence": evidence, "resolved": False, "via": via, **changes}
     )
-
-
-def _settle_roles(
-    table: Table,
-    holders: list[Holder],
-    masked: set[Spot],
-    are_copies: Callable[[Table, str, str], bool],
-) -> list[Holder]:
-    """Whose row it is, where several columns could say."""
-    roles = {
-        h.column: Role.MENTIONS if (table.key, h.column) in masked else h.role for h in holders
-    }
-    if table.form in (Form.RAW, Form.SEED, Form.FILE):
-        # With a buyer and a recipient, the row goes with the one that it cannot be without.
-        claims = [h for h in holders if roles[h.column] is Role.OWNS]
-        for holder in claims:
-            name = holder.column
-            others = [h.column for h in claims if h.identity == holder.identity and h != holder]
-            rivals = [other for other in others if not are_copies(table, name, other)]
-            if rivals and [each for each in (name, *rivals) if each in table.required] != [name]:
-                roles[name] = Role.MENTIONS
-    alone = len({holder.identity for holder in holders}) == len(holders)
-    if table.form is Form.HISTORY and alone and set(roles.values()) == {Role.JOINED}:
-        likely = {"role": Role.OWNS, "confidence": Confidence.MEDIUM}
-        return [holder.model_copy(update=likely) for holder in holders]
-    return [holder.model_copy(update={"role": roles[holder.column]}) for holder in holders]

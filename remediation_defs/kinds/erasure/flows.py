@@ -1,30 +1,35 @@
-"""Column lineage from rendered SQL: where each output comes from, and what is joined to what."""
+"""Column lineage as values: origins, conditions and joins."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.qualify import qualify
-from sqlglot.optimizer.scope import Scope, traverse_scope
-from sqlglot.schema import MappingSchema
 
-from remediation_defs.kinds.erasure.atlas import Spot, Table
-from remediation_defs.kinds.erasure.queries import column
-from resources.sql_parsing import parse_sql
-
-_PASSING = (exp.Alias, exp.Paren, exp.Cast, exp.Nullif)
-_PICKING = (exp.Min, exp.Max, exp.AnyValue, exp.First, exp.Last, exp.ArgMax, exp.ArgMin)
-_FRAMED = (exp.Window, exp.Filter, exp.Order, exp.IgnoreNulls)
-_SHIFTING = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
 _FOLDING = (exp.Lower, exp.Upper, exp.Trim, exp.Cast, exp.Paren, exp.Column, exp.Identifier)
+_ENCODING = (
+    *(exp.MD5, exp.SHA, exp.SHA2, exp.Concat, exp.ConcatWs, exp.DPipe, exp.Coalesce),
+    *(exp.Literal, exp.DataType, exp.DataTypeParam),
+)
+
+
+# The way from a query to one use of a table: aliases, and the number of each branch of a union.
+Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
 class Origin:
-    table: str
+    """Where a value comes from. Two origins with the same path are in the same row."""
+
+    table: str  # empty for a constant
     expression: exp.Expr  # over that table's columns
     joined: bool = False  # it comes from another row than the one that this row stands for
+    path: Path = ()
+    guards: tuple["Condition", ...] = ()  # what has to be true for the value to come through
+    summed: bool = False  # it is added up, and not copied
+
+    def under(self, prefix: Path) -> "Origin":
+        guards = tuple(each.under(prefix) for each in self.guards)
+        return replace(self, path=prefix + self.path, guards=guards)
 
     @property
     def copy_of(self) -> str:
@@ -35,164 +40,117 @@ class Origin:
         return sorted({each.name for each in self.expression.find_all(exp.Column)})
 
     @property
+    def is_one_to_one(self) -> bool:
+        """Whether it is a hash or a concatenation, so that different inputs stay different."""
+        return all(isinstance(part, _FOLDING + _ENCODING) for part in self.expression.walk())
+
+    @property
     def only_folds(self) -> bool:
         """Whether it changes nothing but letter case and spaces."""
-        return all(isinstance(part, _FOLDING) for part in self.expression.walk())
+        parts = self.expression.walk(prune=lambda part: isinstance(part, exp.DataType))
+        return bool(self.table) and all(isinstance(p, (*_FOLDING, exp.DataType)) for p in parts)
+
+
+@dataclass(frozen=True)
+class Use:
+    """One column of a condition."""
+
+    source: Path
+    origins: tuple[Origin, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    tree: exp.Expr
+    uses: Mapping[exp.Column, Use]
+    path: Path = ()  # it holds for the rows that come this way
+    base: Path = ()  # what the paths of `uses` start from
+
+    def under(self, prefix: Path) -> "Condition":
+        return replace(self, path=prefix + self.path, base=prefix + self.base)
+
+
+@dataclass(frozen=True)
+class Join:
+    """One equality between two tables."""
+
+    left: list[Origin]
+    right: list[Origin]
+    beside: tuple[Condition, ...] = ()  # joined to it by AND
+    within: exp.Expr | None = None  # the part of the ON or WHERE clause that it is in
+    path: Path = ()
 
 
 @dataclass(frozen=True)
 class Flow:
     outputs: dict[str, list[Origin]] = field(default_factory=dict)  # by lower-case name
-    joins: list[tuple[Spot, Spot]] = field(default_factory=list)
+    joins: list[Join] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
+
+    def copies(self, name: str) -> list[Origin]:
+        """Without constants and sums."""
+        return [o for o in self.outputs.get(name.lower(), ()) if o.table and not o.summed]
+
+    def along(self, *paths: Path) -> list[Condition]:
+        return [c for c in self.conditions if any(starts(path, c.path) for path in paths)]
 
 
-# A table that the SQL names: a stored one, an ephemeral model's flow, or an unknown one.
-Resolver = Callable[[exp.Table], Table | Flow | None]
+def starts(path: Path, prefix: Path) -> bool:
+    return path[: len(prefix)] == prefix
 
 
-def trace(sql: str, dialect: str, resolver: Resolver) -> Flow | None:
-    """None if the SQL cannot be followed."""
-    try:
-        tree = parse_sql(sql, dialect)[0]
-        names = _view_columns(tree)
-        query = (tree.expression if isinstance(tree, exp.Create) else tree).unnest().copy()
-        inputs = _number_tables(query, resolver)
-        schema: dict[str, object] = {
-            name: dict.fromkeys(map(str.lower, _columns_of(each)), "UNKNOWN")
-            for name, each in inputs.items()
+def exclusive(one: Path, other: Path) -> bool:
+    """Whether they go through different branches of one union, and so never meet in a row."""
+    steps = next(((a, b) for a, b in zip(one, other, strict=False) if a != b), ("", ""))
+    return all(isinstance(step, int) for step in steps)
+
+
+def conjuncts(tree: exp.Expr | None) -> list[exp.Expr]:
+    """The parts between ANDs. A comparison of two tuples gives one for each column."""
+    if tree is None:
+        return []
+    while isinstance(tree, exp.Paren | exp.Where | exp.Having | exp.Qualify):
+        tree = tree.this
+    assert tree is not None
+    if isinstance(tree, exp.And):
+        return [*conjuncts(tree.left), *conjuncts(tree.right)]
+    if isinstance(tree, exp.EQ) and {type(tree.left), type(tree.right)} == {exp.Tuple}:
+        sides = zip(tree.left.expressions, tree.right.expressions, strict=False)
+        return [exp.EQ(this=one.copy(), expression=other.copy()) for one, other in sides]
+    return [tree]
+
+
+def compose(tree: exp.Expr, parts: Mapping[exp.Column, list[Origin]]) -> list[Origin]:
+    """An expression of several columns, for each row that supplies them all."""
+    every = [origin for origins in parts.values() for origin in origins]
+    if sums := [origin for origin in every if origin.summed]:
+        return sums
+    if not parts:
+        return [Origin("", tree.copy())]
+    if len(parts) == 1:
+        ((part, origins),) = parts.items()
+        return [replace(o, expression=inline(tree, {part: o.expression})) for o in origins]
+    found = []
+    for first in {origin.path: origin for origin in every if origin.table}.values():
+        fitting = {
+            part: [o for o in origins if not exclusive(o.path, first.path)]
+            for part, origins in parts.items()
         }
-        query = qualify(
-            query,
-            dialect=dialect,
-            schema=MappingSchema(schema, dialect=dialect, normalize=False),
-            validate_qualify_columns=False,
-            allow_partial_qualification=True,
-        )
-        scopes, tracer = traverse_scope(query), _Tracer(inputs)
-        own = query.named_selects if isinstance(query, exp.Query) else []
-        if query.is_star or not scopes:
-            return None
-        outputs = {
-            (names[place] if place < len(names) else name): tracer.output(scopes[-1], place)
-            for place, name in enumerate(own)
-        }
-        return Flow(outputs, [pair for scope in scopes for pair in tracer.joins(scope)])
-    except (sqlglot.errors.SqlglotError, RecursionError, AttributeError, IndexError):
-        return None
+        chosen = {part: origins[0] for part, origins in fitting.items() if len(origins) == 1}
+        same_row = all(o.path == first.path or not o.table for o in chosen.values())
+        if len(chosen) == len(parts) and same_row:
+            inlined = inline(tree, {part: o.expression for part, o in chosen.items()})
+            joined = any(o.joined for o in chosen.values() if o.table)
+            found.append(replace(first, expression=inlined, joined=joined))
+    return found
 
 
-def _view_columns(tree: exp.Expr) -> list[str]:
-    listed = isinstance(tree, exp.Create) and isinstance(tree.this, exp.Schema)
-    return [each.name.lower() for each in tree.this.expressions] if listed else []
-
-
-def _columns_of(source: Table | Flow) -> list[str]:
-    return list(source.columns if isinstance(source, Table) else source.outputs)
-
-
-def _number_tables(query: exp.Expr, resolver: Resolver) -> dict[str, Table | Flow]:
-    """Give each known table a plain name, and fold the rest, so that one flat schema serves."""
-    inputs: dict[str, Table | Flow] = {}
-    local = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
-    for table in list(query.find_all(exp.Table)):
-        if (table.db or table.name.lower() not in local) and (found := resolver(table)):
-            inputs[name := f"__input_{len(inputs)}"] = found
-            if not table.alias:
-                table.set("alias", exp.TableAlias(this=exp.to_identifier(table.name)))
-            table.set("this", exp.to_identifier(name))
-    for part in query.find_all(exp.Table, exp.Column):
-        part.set("db", None)
-        part.set("catalog", None)
-    for identifier in query.find_all(exp.Identifier):
-        identifier.set("this", identifier.name.lower())
-    return inputs
-
-
-class _Tracer:
-    def __init__(self, inputs: Mapping[str, Table | Flow]) -> None:
-        self._inputs = inputs
-        self._known: dict[tuple[int, int], list[Origin]] = {}
-
-    def output(self, scope: Scope, place: int) -> list[Origin]:
-        if (key := (id(scope.expression), place)) not in self._known:
-            self._known[key] = []  # a recursive CTE comes back to itself
-            query = scope.expression
-            if isinstance(query, exp.SetOperation):
-                found = [o for s in scope.set_operation_scopes for o in self.output(s, place)]
-            else:
-                selects = query.selects if isinstance(query, exp.Query) else []
-                found = self._origins(selects[place], scope) if place < len(selects) else []
-            self._known[key] = list(dict.fromkeys(found))
-        return self._known[key]
-
-    def joins(self, scope: Scope) -> Iterator[tuple[Spot, Spot]]:
-        for equal in scope.find_all(exp.EQ):
-            if equal.find_ancestor(exp.Join, exp.Where):
-                left, right = (self._origins(side, scope) for side in (equal.left, equal.right))
-                yield from (
-                    ((one.table, one.inputs[0]), (other.table, other.inputs[0]))
-                    for one in left
-                    for other in right
-                    if one.only_folds and other.only_folds
-                )
-
-    def _origins(self, tree: exp.Expr, scope: Scope) -> list[Origin]:
-        if isinstance(tree, exp.Column):
-            return self._of_column(tree, scope)
-        if isinstance(tree, _PASSING):
-            return self._origins(tree.this, scope)
-        if isinstance(tree, _PICKING + _FRAMED + _SHIFTING):
-            return _joined(self._origins(tree.this, scope))
-        if isinstance(tree, exp.Subquery):
-            inner = [s for s in scope.subquery_scopes if s.expression is tree.unnest()]
-            return _joined([origin for each in inner for origin in self.output(each, 0)])
-        if isinstance(tree, exp.Coalesce):
-            choices = [tree.this, *tree.expressions]
-        elif isinstance(tree, exp.Case):
-            choices = [*(each.args["true"] for each in tree.args["ifs"]), tree.args.get("default")]
-        else:
-            return self._computed(tree, scope)
-        return [origin for choice in choices if choice for origin in self._origins(choice, scope)]
-
-    def _computed(self, tree: exp.Expr, scope: Scope) -> list[Origin]:
-        """The expression over one input table's columns, if it can be written so."""
-        if tree.find(exp.AggFunc, exp.Window, exp.Query):
-            return []
-        parts = {each: self._of_column(each, scope) for each in tree.find_all(exp.Column)}
-        if len(parts) == 1:
-            ((part, origins),) = parts.items()
-            return [replace(o, expression=_with(tree, {part: o})) for o in origins]
-        single = {part: origins[0] for part, origins in parts.items() if len(origins) == 1}
-        if len(single) < len(parts) or len({o.table for o in single.values()}) != 1:
-            return []
-        first = next(iter(single.values()))
-        return [Origin(first.table, _with(tree, single), any(o.joined for o in single.values()))]
-
-    def _of_column(self, part: exp.Column, scope: Scope) -> list[Origin]:
-        source = scope.sources.get(part.table)
-        if source is None:
-            return self._of_column(part, scope.parent) if scope.parent and part.table else []
-        if isinstance(source, Scope):
-            names = source.outer_columns or getattr(source.expression, "named_selects", [])
-            found = self.output(source, names.index(part.name)) if part.name in names else []
-        elif isinstance(known := self._inputs.get(source.name), Table):
-            name = known.spelled(part.name)
-            found = [Origin(known.key, column(name))] if name else []
-        else:
-            found = known.outputs.get(part.name, []) if known else []
-        driving = scope.expression.args.get("from_")
-        return found if driving and driving.this.alias_or_name == part.table else _joined(found)
-
-
-def _joined(origins: list[Origin]) -> list[Origin]:
-    return [replace(origin, joined=True) for origin in origins]
-
-
-def _with(tree: exp.Expr, origins: Mapping[exp.Column, Origin]) -> exp.Expr:
+def inline(tree: exp.Expr, values: Mapping[exp.Column, exp.Expr]) -> exp.Expr:
     def inlined(part: exp.Expr) -> exp.Expr:
         if not isinstance(part, exp.Column):
             return part
-        inner = origins[part].expression.copy()
-        return inner if isinstance(inner, exp.Column | exp.Func) else exp.paren(inner)
+        inner = values[part].copy()
+        is_whole = part.parent is None or isinstance(inner, exp.Column | exp.Func | exp.Literal)
+        return inner if is_whole else exp.paren(inner)
 
     return tree.transform(inlined)

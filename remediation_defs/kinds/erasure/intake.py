@@ -1,14 +1,16 @@
-"""Receives a subject, and finds or opens its case."""
+"""Receives the subjects of a request, and finds or opens their case."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
 
-from remediation_defs.kinds.erasure.atlas import Atlas
 from remediation_defs.kinds.erasure.cases import Cases
-from remediation_defs.kinds.erasure.checking import Check, dossier_of
-from remediation_defs.kinds.erasure.compiling import bare_atlas
-from remediation_defs.kinds.erasure.estate import Estate
-from remediation_defs.kinds.erasure.search import Searcher
-from remediation_defs.kinds.erasure.subject import is_loose, mask, normalise
+from remediation_defs.kinds.erasure.checking import Check, erasure_plan_of
+from remediation_defs.kinds.erasure.compiling import bare_map
+from remediation_defs.kinds.erasure.identifier_map import IdentifierMap, Identifiers, Table
+from remediation_defs.kinds.erasure.inventory import Inventory
+from remediation_defs.kinds.erasure.search import Searcher, SearchResult
+from remediation_defs.kinds.erasure.subject import is_loose, mask, read_subjects
 from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.relation import quote
@@ -16,10 +18,28 @@ from resources.deployment import ensure_erasure_deployable
 from resources.services import Services
 
 
+class Status(StrEnum):
+    PLANNED = "planned"
+    ALREADY_OPEN = "already_open"
+    ALREADY_ERASED = "already_erased"
+    NO_MATCH = "no_match"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What became of one subject, who is known by a line number."""
+
+    line: int
+    status: Status
+    migration: Migration | None
+    message: str
+
+
 @dataclass(frozen=True)
 class Received:
-    migration: Migration | None  # None if the subject matches nobody
+    migration: Migration | None  # None if no subject matches anybody
     message: str
+    answers: tuple[Answer, ...] = ()
 
 
 class Intake:
@@ -37,59 +57,103 @@ class Intake:
         if "@" in anchor:  # the error for an unknown table would repeat it
             hint = "The subject comes from the prompt or standard input."
             raise BadInput("bad_column", "The anchor is a column, not an address.", hint)
-        self._estate = Estate(services)
-        self._atlas = bare_atlas(self._estate, anchor)
-        key, name = self._atlas.anchor
+        self._inventory = Inventory(services)
+        self._id_map = bare_map(self._inventory, anchor)
+        key, name = self._id_map.anchor
         self._anchor = f"{key}.{quote(name)}"
-        self._searcher = Searcher(self._estate.warehouse, self._cases.censor)
-        self._cases.censor.allow(self._estate.names())
+        self._searcher = Searcher(self._inventory.warehouse, self._cases.censor)
+        self._cases.censor.allow(self._inventory.names())
 
     def receive(self, typed: str) -> Received:
-        subject = normalise(typed)
-        self._cases.censor.hide([typed, subject])
-        return self._cases.censor.guard(lambda: self._receive(subject))
+        """`typed` has one subject on each line."""
+        lines = read_subjects(typed)
+        self._cases.censor.hide([*typed.splitlines(), *lines])
+        return self._cases.censor.guard(lambda: self._receive(lines))
 
-    def _receive(self, subject: str) -> Received:
+    def _receive(self, lines: dict[str, int]) -> Received:
         self._cases.tidy()
-        cases = [c for c in self._cases.of(self._anchor, subject) if c.state is not State.ABORTED]
-        atlas = self._atlas.model_copy(update={"address": is_loose(subject)})
+        earlier = {
+            subject: [case for case in cases if case.state is not State.ABORTED]
+            for subject, cases in self._cases.of(self._anchor, list(lines)).items()
+        }
+        with self._inventory.warehouse.one_visit():
+            absent = self._absent([subject for subject in lines if not earlier[subject]])
+        answers = {
+            subject: self._answer(subject, line, earlier[subject], absent.get(subject, ""))
+            for subject, line in lines.items()
+        }
+        if new := [s for s, answer in answers.items() if answer.status is Status.PLANNED]:
+            follows = next((earlier[s][-1].id for s in new if earlier[s]), "")
+            case = self._cases.open(self._anchor, self._id_map.subject, new, follows)
+            answers |= {subject: replace(answers[subject], migration=case) for subject in new}
+        ranked = sorted(answers.values(), key=lambda answer: list(Status).index(answer.status))
+        said = [
+            each.message if len(lines) == 1 else f"Line {each.line}: {each.message}"
+            for each in answers.values()
+            if each.message
+        ]
+        return Received(ranked[0].migration, "\n".join(said), tuple(answers.values()))
+
+    def _answer(self, subject: str, line: int, cases: list[Migration], absence: str) -> Answer:
         if not cases:
-            if absent := self._absence(atlas, subject):
-                return Received(None, absent)
-            return Received(self._cases.open(self._anchor, atlas.subject, subject, ""), "")
+            return Answer(line, Status.NO_MATCH if absence else Status.PLANNED, None, absence)
         last = cases[-1]
         if not last.state.ended:
-            return Received(last, f"This subject already has the open case {last.id}.")
+            message = f"This subject already has the open case {last.id}."
+            return Answer(line, Status.ALREADY_OPEN, last, message)
         if reasons := self._since(last, subject):
-            follow_up = self._cases.open(self._anchor, atlas.subject, subject, last.id)
-            return Received(follow_up, f"This follows up {last.id}. {reasons[0]}")
-        return Received(
-            last, f"{last.id} erased this subject, and a new search finds nothing more."
-        )
+            return Answer(line, Status.PLANNED, None, f"This follows up {last.id}. {reasons[0]}")
+        message = f"{last.id} erased this subject, and a new search finds nothing more."
+        return Answer(line, Status.ALREADY_ERASED, last, message)
 
-    def _absence(self, atlas: Atlas, subject: str) -> str:
-        values, anchor = {atlas.subject: [subject]}, atlas.anchor[0]
-        sweep = self._searcher.sweep(atlas, values, [anchor])
-        if sweep.unreadable:
-            cause = f"Cannot read {atlas.subject}: {sweep.unreadable[anchor]}."
-            raise Failure("anchor_unreadable", cause, "Check the profile's permissions.")
-        if sweep.hits or (sweep := self._searcher.sweep(atlas, values)).hits:
-            return ""
-        unread = ", ".join(atlas.tables[key].name for key in sweep.unreadable)
+    def _absent(self, subjects: list[str]) -> dict[str, str]:
+        """What to say of each that is nowhere. Every table is read once for them all."""
+        anchor, missing = self._id_map.anchor[0], []
+        for subject in subjects:
+            result = self._search([subject], [anchor])
+            if result.unreadable:
+                cause = f"Cannot read {self._id_map.subject}: {result.unreadable[anchor]}."
+                raise Failure("anchor_unreadable", cause, "Check the profile's permissions.")
+            missing += [] if result.hits else [subject]
+        if not missing:
+            return {}
+        result = self._search(missing, None)
+        id_map, values = self._asking(missing)
+        readable = (table for key, table in id_map.tables.items() if key not in result.unreadable)
+        alike = [table for table in readable if self._searcher.lookalikes(id_map, table, values)]
+        return {
+            subject: self._absence(subject, result, alike)
+            for subject in missing
+            if not self._search([subject], result.hits).hits
+        }
+
+    def _asking(self, subjects: list[str]) -> tuple[IdentifierMap, Identifiers]:
+        id_map = self._id_map.model_copy(update={"address": any(map(is_loose, subjects))})
+        return id_map, {id_map.subject: subjects}
+
+    def _search(self, subjects: list[str], keys: Iterable[str] | None) -> SearchResult:
+        return self._searcher.search(*self._asking(subjects), keys)
+
+    def _absence(self, subject: str, result: SearchResult, alike: list[Table]) -> str:
+        id_map, values = self._asking([subject])
+        unread = ", ".join(id_map.tables[key].name for key in result.unreadable)
         similar = ", ".join(
             f"{table.name}.{name}"
-            for key, table in atlas.tables.items()
-            if key not in sweep.unreadable
-            for name in self._searcher.lookalikes(atlas, table, values)
+            for table in alike
+            for name in self._searcher.lookalikes(id_map, table, values)
         )
-        return (
-            f"{mask(subject)} matches nobody in {atlas.subject}, so no case was opened."
-            + f" It is part of longer text in {similar}, so look there." * bool(similar)
-            + f" These could not be searched: {unread}." * bool(unread)
-        )
+        said = [f"{mask(subject)} matches nobody in {id_map.subject}, so no case was opened."]
+        said += [f"Something like it is in {similar}, so look there."] if similar else []
+        said += [f"These could not be searched: {unread}."] if unread else []
+        if id_map.unsearched:
+            said.append(f"Schemas not searched: {', '.join(id_map.unsearched)}.")
+        return " ".join(said)
 
     def _since(self, earlier: Migration, subject: str) -> tuple[str, ...]:
         plan = self._services.ledger.plans.current(earlier)
         assert plan, "a committed migration has a plan"
-        check = Check(self._estate, dossier_of(plan), self._searcher)
-        return check.growth() or check.gate(check.refresh({check.atlas.subject: [subject]})).waiting
+        check = Check(self._inventory, erasure_plan_of(plan), self._searcher)
+        if growth := check.growth():
+            return growth
+        with self._inventory.warehouse.one_visit():
+            return check.gate(check.refresh({check.id_map.subject: [subject]})).waiting

@@ -6,15 +6,17 @@ from pydantic import JsonValue
 
 from remediation_defs.delivery.freshness import stale_files
 from remediation_defs.kinds.erasure import effects
-from remediation_defs.kinds.erasure.bench import Bench
+from remediation_defs.kinds.erasure.audit import Audit
 from remediation_defs.kinds.erasure.cases import Cases, case_of
-from remediation_defs.kinds.erasure.checking import Check, dossier_of
-from remediation_defs.kinds.erasure.compiling import compile_impact, start_atlas
-from remediation_defs.kinds.erasure.dossier import Dossier
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.checking import Check, erasure_plan_of
+from remediation_defs.kinds.erasure.compiling import compile_impact, start_map
+from remediation_defs.kinds.erasure.erasure_plan import ErasurePlan
 from remediation_defs.kinds.erasure.evidence import script_of
+from remediation_defs.kinds.erasure.identifier_map import VERSION, Identifiers
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.queries import bind
 from remediation_defs.kinds.erasure.rehearsal import Rehearsal
+from remediation_defs.kinds.erasure.sandbox_copy import SandboxCopy
 from remediation_defs.kinds.erasure.script import Script
 from remediation_defs.kinds.erasure.search import Searcher
 from remediation_defs.kinds.erasure.statements import compile_script
@@ -36,7 +38,9 @@ class Erasure:
     def __init__(self, services: Services) -> None:
         self._services, self._cases = services, Cases(services)
         self._censor = self._cases.censor
-        self._bench: Bench | None = None  # left by `impact` for `verify`, if one process runs both
+        self._copy: SandboxCopy | None = (
+            None  # left by `impact` for `verify`, if one process runs both
+        )
 
     def resolve(self, body: Mapping[str, JsonValue]) -> Request:
         """A body could only come through run config, which Dagster stores and shows."""
@@ -47,9 +51,9 @@ class Erasure:
         return self._censor.guard(lambda: self._impact(migration))
 
     def prepare(self, migration: Migration, impact: Impact) -> Preparation:
-        dossier = Dossier.model_validate(impact.data)
-        script = compile_script(dossier.atlas, dossier.changed)
-        findings = tuple(asset.finding() for asset in dossier.assets)
+        planned = ErasurePlan.model_validate(impact.data)
+        script = compile_script(planned.id_map, planned.changed)
+        findings = tuple(asset.finding() for asset in planned.assets)
         return Preparation(findings=findings, data=script.model_dump(mode="json"))
 
     def verify(
@@ -85,56 +89,63 @@ class Erasure:
 
     def close(self) -> None:
         try:
-            self._drop_bench()
+            self._drop_copy()
         finally:
             self._cases.tidy()
 
     def _impact(self, migration: Migration) -> Impact:
         known, case = self._cases.identifiers(migration.request), case_of(migration)
-        estate, ledger = self._estate(), self._services.ledger
-        start = start_atlas(estate, case.anchor, known)
+        inventory, ledger = self._inventory(), self._services.ledger
+        start = start_map(inventory, case.anchor, known)
         earlier = ledger.plans.current(migration)
         if case.follows and not earlier:
             earlier = ledger.plans.current(ledger.migrations.get(case.follows))
-        self._drop_bench()
-        self._bench = Bench(estate, start.tables)
-        searcher = Searcher(estate.warehouse, self._censor)
-        also = dossier_of(earlier).roots if earlier else ()
-        impact, values = compile_impact(self._bench, start, known, searcher, also)
+        self._drop_copy()
+        self._copy = SandboxCopy(inventory, start.tables)
+        searcher = Searcher(inventory.warehouse, self._censor)
+        also = erasure_plan_of(earlier).roots if earlier else ()
+        is_outdated = earlier and erasure_plan_of(earlier).id_map.version < VERSION
+        if is_outdated and searcher.search(start, known, [start.anchor[0]]).hits:
+            # Its keys may be other people's, and while the anchor has the subject, none is lost.
+            known = self._cases.restart(migration.request, start.subject)
+        impact, values = compile_impact(self._copy, start, known, searcher, also)
         self._cases.remember(migration.request, values)
         return impact
 
     def _verify(self, migration: Migration, impact: Impact, script: Script) -> Verification:
-        dossier = Dossier.model_validate(impact.data)
-        bench, self._bench = self._bench, None
-        with bench or Bench(self._estate(impact.commits), dossier.atlas.tables) as bench:
-            result = self._rehearsal(bench, migration.request, dossier, script).prove()
-            result.notes += map(self._sandbox_note, bench.sandbox.notes)
-            return verification_of(migration.id, bench.estate, dossier, script, result)
+        planned = ErasurePlan.model_validate(impact.data)
+        copy, self._copy = self._copy, None
+        with copy or SandboxCopy(self._inventory(impact.commits), planned.id_map.tables) as copy:
+            result = self._rehearsal(copy, migration.request, planned, script).prove()
+            result.notes += map(self._sandbox_note, copy.sandbox.notes)
+            return verification_of(migration.id, copy.inventory, result)
 
     def _count(self, plan: Plan) -> list[int]:
-        dossier = dossier_of(plan)
-        with Bench(self._estate(plan.impact.commits), dossier.atlas.tables) as bench:
-            rehearsal = self._rehearsal(bench, plan.request, dossier, script_of(plan))
+        planned = erasure_plan_of(plan)
+        with SandboxCopy(self._inventory(plan.impact.commits), planned.id_map.tables) as copy:
+            rehearsal = self._rehearsal(copy, plan.request, planned, script_of(plan))
             rehearsal.constrain()
             return rehearsal.run()
 
     def _rehearsal(
-        self, bench: Bench, request: Request, dossier: Dossier, script: Script
+        self, copy: SandboxCopy, request: Request, planned: ErasurePlan, script: Script
     ) -> Rehearsal:
-        searcher = Searcher(bench.estate.warehouse, self._censor)
-        values = searcher.resolve(dossier.atlas, self._cases.identifiers(request))
+        searcher = Searcher(copy.inventory.warehouse, self._censor)
+        with copy.inventory.warehouse.one_visit():
+            values = searcher.resolve(planned.id_map, self._cases.identifiers(request))
         self._cases.remember(request, values)
-        return Rehearsal(bench, dossier, script, values, self._censor)
+        return Rehearsal(copy, planned, script, values, self._censor)
 
     def _settle(self, plan: Plan) -> Gate:
         check = self._check(plan)
         if growth := check.growth():
             summary = f"The plan is out of date. Run `remediate plan again {plan.migration_id}`."
             return Gate(open=False, summary=summary, waiting=growth)
-        values = check.refresh(self._cases.identifiers(plan.request))
+        with check.inventory.warehouse.one_visit():
+            values = check.refresh(self._cases.identifiers(plan.request))
+            gate = check.gate(values)
         self._cases.remember(plan.request, values)
-        return check.gate(values)
+        return gate
 
     def _bound(self, delivery: Delivery, database: str) -> str:
         plan, script = delivery.plan, script_of(delivery.plan)
@@ -146,34 +157,60 @@ class Erasure:
         if stale := (*stale_files(self._services, plan), *check.growth()):
             hint = f"Run `remediate plan again {plan.migration_id}`, and review the new plan."
             raise Refused("stale_plan", f"The plan is out of date. {stale[0]}", hint)
-        values = check.refresh(known)
-        if taken := check.searcher.reassigned(check.atlas, values):
+        with check.inventory.warehouse.one_visit():
+            values = check.refresh(known)
+            taken = check.searcher.reassigned(check.id_map, values)
+        if taken:
             raise Refused(
                 "key_reassigned",
                 f"A key of the subject's in {', '.join(taken)} is now on someone else's row.",
                 "Abort this case, and make the request again.",
             )
+        if check.id_map.version < VERSION:
+            self._audit_earlier_version(plan, check, values)
         self._cases.remember(plan.request, values)
-        return script.bound(lambda names: bind(check.atlas, names, values), database)
+        return script.bound(lambda names: bind(check.id_map, names, values), database)
+
+    def _audit_earlier_version(self, plan: Plan, check: Check, values: Identifiers) -> None:
+        """Its script was approved without an audit, so it gets one now, on today's links."""
+        inventory, planned = check.inventory, check.planned
+        start = start_map(inventory, str(plan.request.body["anchor"]), values)
+        # Keys of child rows may be other people's. The person's own outlive the anchor's row.
+        known = {n: v for n, v in values.items() if n in planned.id_map.personal}
+        with SandboxCopy(inventory, start.tables | check.id_map.tables) as copy:
+            impact, traced = compile_impact(copy, start, known, check.searcher, ())
+            audit = Audit(copy, ErasurePlan.model_validate(impact.data).id_map, traced)
+            audit.accept_named_rows()
+            objections = Rehearsal(copy, planned, script_of(plan), values, self._censor).objections(
+                audit
+            )
+        if objections:
+            key, cause = min(objections.items())
+            raise Refused(
+                "unsafe_script",
+                "An earlier version made this plan, and it fails today's audit in "
+                f"{planned.id_map.tables[key].name}. {cause}",
+                f"Run `remediate plan again {plan.migration_id}`, and review the new plan.",
+            )
 
     def _check(self, plan: Plan) -> Check:
-        estate = self._estate()
-        return Check(estate, dossier_of(plan), Searcher(estate.warehouse, self._censor))
+        inventory = self._inventory()
+        return Check(inventory, erasure_plan_of(plan), Searcher(inventory.warehouse, self._censor))
 
-    def _estate(self, commits: Mapping[str, str] | None = None) -> Estate:
-        estate = Estate(self._services, commits)
-        self._censor.allow(estate.names())
-        return estate
+    def _inventory(self, commits: Mapping[str, str] | None = None) -> Inventory:
+        inventory = Inventory(self._services, commits)
+        self._censor.allow(inventory.names())
+        return inventory
 
     def _sandbox_note(self, note: str) -> str:
         """What follows the colon is the engine's own message."""
         ours, colon, theirs = note.partition(": ")
         return ours + colon + self._censor.theirs(theirs)
 
-    def _drop_bench(self) -> None:
-        bench, self._bench = self._bench, None
-        if bench:
-            bench.close()
+    def _drop_copy(self) -> None:
+        copy, self._copy = self._copy, None
+        if copy:
+            copy.close()
 
 
 def _ensure_one_database(script: Script, database: str) -> None:

@@ -9,8 +9,8 @@ from remediation_defs.impact.code_graph import CodeNode
 from remediation_defs.impact.dbt_aspects import declared_owners
 from remediation_defs.impact.facts import ASPECTS, Facts
 from remediation_defs.impact.locate import Locator
-from remediation_defs.kinds.erasure.atlas import Spot, Table
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.identifier_map import ColumnRef, Table
+from remediation_defs.kinds.erasure.inventory import Inventory
 from resources.dbt.project import Node
 
 
@@ -22,24 +22,24 @@ class Labels:
     personal: bool
     personal_columns: tuple[str, ...]
     legal_hold: bool
-    edges: tuple[tuple[Spot, str], ...]  # an upstream column, and the own column that it feeds
+    edges: tuple[tuple[ColumnRef, str], ...]  # an upstream column, and the own column that it feeds
 
 
-def read_labels(estate: Estate, tables: Mapping[str, Table]) -> dict[str, Labels]:
-    catalog, settings = estate.services.catalog, estate.services.settings
-    urns = _locate(estate, tables)
+def read_labels(inventory: Inventory, tables: Mapping[str, Table]) -> dict[str, Labels]:
+    catalog, settings = inventory.services.catalog, inventory.services.settings
+    urns = _locate(inventory, tables)
     table_of = {urn: key for key, found in urns.items() for urn in found}
     entities = catalog.get(table_of, ASPECTS) if table_of else {}
     nodes: dict[str, list[Node]] = {}
-    for unique_id, (_, node) in estate.nodes.items():
-        nodes.setdefault(estate.key(unique_id), []).append(node)
+    for unique_id, (_, node) in inventory.nodes.items():
+        nodes.setdefault(inventory.key(unique_id), []).append(node)
     described = {}
     for key, table in tables.items():
         facts = [Facts(urn, entities.get(urn, {}), settings.namespace) for urn in sorted(urns[key])]
         own = nodes.get(key, [])
         marks = list(_marks(table, facts, own))
         personal = [
-            name for name, mark in marks if is_one_of(mark, estate.settings.personal_labels)
+            name for name, mark in marks if is_one_of(mark, inventory.settings.personal_labels)
         ]
         owners = {owner for each in facts for owner in each.owners}
         described[key] = Labels(
@@ -48,7 +48,7 @@ def read_labels(estate: Estate, tables: Mapping[str, Table]) -> dict[str, Labels
             labels=tuple(sorted({label for each in facts for label in each.labels})),
             personal=bool(personal),
             personal_columns=tuple(sorted(set(filter(None, personal)))),
-            legal_hold=any(is_one_of(mark, estate.settings.hold_labels) for _, mark in marks),
+            legal_hold=any(is_one_of(mark, inventory.settings.hold_labels) for _, mark in marks),
             edges=tuple(
                 ((table_of[use.source], use.source_column), table.spelled(use.column))
                 for each in facts
@@ -69,14 +69,14 @@ def _plain(name: str) -> str:
     return re.sub(r"%20|[\W_]", "", name.lower())
 
 
-def _locate(estate: Estate, tables: Mapping[str, Table]) -> dict[str, set[str]]:
-    locator = Locator(estate.services.catalog, estate.services.settings)
+def _locate(inventory: Inventory, tables: Mapping[str, Table]) -> dict[str, set[str]]:
+    locator = Locator(inventory.services.catalog, inventory.services.settings)
     found = locator.tables(
         CodeNode(
             unique_id=key,
             name=table.name,
             kind=table.form,
-            adapter=estate.dialect,
+            adapter=inventory.dialect,
             relation=table.relation,
             parents=(),
             hops=0,

@@ -1,86 +1,166 @@
 """Which columns refer to which: from foreign keys, dbt tests, joins and the configuration."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure import structure as declared
-from remediation_defs.kinds.erasure.atlas import Spot, Table, key_of
-from remediation_defs.kinds.erasure.estate import Estate
-from remediation_defs.kinds.erasure.flows import Flow
+from remediation_defs.kinds.erasure.flows import (
+    Condition,
+    Flow,
+    Join,
+    Origin,
+    Use,
+    compose,
+    conjuncts,
+)
+from remediation_defs.kinds.erasure.identifier_map import ColumnRef, Link, Table, key_of
+from remediation_defs.kinds.erasure.inventory import Inventory
+from remediation_defs.kinds.erasure.joins import JoinReader
+from remediation_defs.kinds.erasure.queries import column, parse_condition
 from resources.dbt.project import Node
-
-
-@dataclass(frozen=True)
-class Link:
-    child: str
-    parent: str
-    pairs: tuple[tuple[str, str], ...]  # the child's column and the parent's
-    evidence: str
-    declared: bool = True
-    clears: bool = False  # the child outlives its parent
+from resources.sql_parsing import parse_sql
 
 
 class Links:
-    """What is declared on models is carried up to the tables that store the columns."""
+    """What is declared or joined on models is carried up to the tables that store the columns."""
 
-    def __init__(self, estate: Estate, tables: Mapping[str, Table], flows: Mapping[str, Flow]):
-        self._estate, self._tables, self._flows = estate, tables, flows
-        self._roots: dict[Spot, list[Spot]] = {}
+    def __init__(
+        self, inventory: Inventory, tables: Mapping[str, Table], flows: Mapping[str, Flow]
+    ) -> None:
+        self._inventory, self._tables, self._flows = inventory, tables, flows
+        self.joins = JoinReader(tables, flows, inventory.dialect)
         self.into: dict[str, list[Link]] = {}
-        for link in dict.fromkeys((*self._declared(), *self._tested(), *self._joined())):
-            self.into.setdefault(link.child, []).append(link)
         self.keys = set(self._keys())
+        found = (*self._configured(), *self._enforced(), *self._tested(), *self._joined())
+        for link in dict.fromkeys(map(self._completed, found)):
+            self.into.setdefault(link.child, []).append(link)
 
-    def _declared(self) -> Iterator[Link]:
-        for child, parent in self._estate.settings.links.items():
-            spots = self._estate.spot(child), self._estate.spot(parent)
-            yield from self._lifted(*spots, "erasure.links")
+    def _completed(self, link: Link) -> Link:
+        """Says which pair is the key, and whether the filter is on a type column."""
+        child, parent = self._tables[link.child], self._tables[link.parent]
+
+        def rank(place: int) -> tuple[bool, ...]:
+            name, target = link.pairs[place]
+            is_key = (link.parent, target) in self.keys
+            own = naming.is_own_key(target, parent) or naming.is_own_key(name, child)
+            likely = naming.is_key_like(target) or naming.is_personal(target)
+            return own, is_key, not (naming.is_tenant(target) or naming.is_type(target)), likely
+
+        is_computed = link.child_sql or link.parent_sql
+        key = link.key if is_computed else max(reversed(range(len(link.pairs))), key=rank)
+        name, typed = link.pairs[key][0], ""
+        for sql in link.child_filter:
+            tree = parse_condition(sql, self._inventory.dialect)
+            literals = (each.name for each in tree.find_all(exp.Literal))
+            names_parent = any(naming.names_table(text, parent) for text in literals)
+            for each in tree.find_all(exp.Column):
+                paired = each.name in naming.type_columns(name, child, parent)
+                if paired or (names_parent and not naming.names_table(name, parent)):
+                    typed = each.name
+        return link.model_copy(update={"key": key, "type_column": typed})
+
+    def _configured(self) -> Iterator[Link]:
+        """An entry for a tenant column is part of the other entries between the same tables."""
+        links = [
+            link
+            for pair in self._inventory.settings.links.items()
+            for link in self._between(*map(self._inventory.column_ref, pair), "erasure.links")
+        ]
+        tenants = [link for link in links if naming.is_tenant(link.parent_key)]
+        for link in links:
+            beside = [t for t in tenants if (t.child, t.parent) == (link.child, link.parent)]
+            pairs = dict.fromkeys(pair for each in (link, *beside) for pair in each.pairs)
+            yield link if link in tenants else link.model_copy(update={"pairs": tuple(pairs)})
+
+    def _enforced(self) -> Iterator[Link]:
         for table in self._tables.values():
-            for key in self._estate.structure.of(table.relation, declared.FOREIGN_KEY):
+            for key in self._inventory.structure.of(table.relation, declared.FOREIGN_KEY):
                 if key.parent and (above := self._tables.get(key_of(key.parent))):
-                    columns = (
-                        map(table.spelled, key.columns),
-                        map(above.spelled, key.parent_columns),
+                    own = map(table.spelled, key.columns)
+                    yield Link(
+                        child=table.key,
+                        parent=above.key,
+                        pairs=tuple(zip(own, map(above.spelled, key.parent_columns), strict=True)),
+                        evidence="a foreign key",
+                        enforced=True,
+                        clears=key.clears,
                     )
-                    pairs = tuple(zip(*columns, strict=True))
-                    yield Link(table.key, above.key, pairs, "a foreign key", clears=key.clears)
 
     def _tested(self) -> Iterator[Link]:
         for node, child, arguments in self._tests("relationships"):
-            others = [key for key in map(self._estate.key, node.parents) if key != child[0]]
+            others = [key for key in map(self._inventory.key, node.parents) if key != child[0]]
             parent = (next(iter(others), child[0]), str(arguments.get("field", "")))
-            yield from self._lifted(child, parent, "a relationships test")
+            below = (node.config.get("where"), arguments.get("from_condition"))
+            above = (arguments.get("to_condition"),)
+            yield from self._between(child, parent, "a relationships test", below, above)
+
+    def _between(
+        self,
+        child: ColumnRef,
+        parent: ColumnRef,
+        evidence: str,
+        below: Iterable[object] = (),
+        above: Iterable[object] = (),
+    ) -> list[Link]:
+        join = Join(self._side(child, "child", below), self._side(parent, "parent", above))
+        return self.joins.links(join, Flow(), evidence, declared=True)
+
+    def _side(self, named: ColumnRef, alias: str, filters: Iterable[object]) -> list[Origin]:
+        """A column, or the expression that a test has in its place, with the test's filters."""
+        key, text = named
+        table = self._tables.get(key)
+
+        def origins(name: str) -> list[Origin]:
+            spelled = table.spelled(name) if table else name.strip('"')
+            return [Origin(key, column(spelled), path=(alias,))] if spelled else []
+
+        guards = tuple(
+            Condition(part, {c: Use((alias,), (*origins(c.name),)) for c in _columns(part)})
+            for sql in filters
+            for part in conjuncts(self._parsed(sql))
+        )
+        found = origins(text)
+        if not found and (tree := self._parsed(text)):
+            found = compose(tree, {c: origins(c.name) for c in _columns(tree)})
+        return [replace(origin, guards=guards) for origin in found]
+
+    def _parsed(self, sql: object) -> exp.Expr | None:
+        try:
+            return next(iter(parse_sql(str(sql or ""), self._inventory.dialect)), None)
+        except SqlglotError:
+            return None
 
     def _joined(self) -> Iterator[Link]:
         for key, flow in sorted(self._flows.items()):
             name = f"a join in {key.rpartition('.')[2].strip(chr(34))}"
-            for one, other in flow.joins:
-                yield from self._lifted(one, other, name, is_declared=False)
-                yield from self._lifted(other, one, name, is_declared=False)
+            for join in flow.joins:
+                for each in (join, replace(join, left=join.right, right=join.left)):
+                    yield from self.joins.links(each, flow, name, declared=False)
 
-    def _keys(self) -> Iterator[Spot]:
-        """Columns that are meant to be unique. The data has the last word."""
-        for _, spot, _ in self._tests("unique"):
-            yield from self.roots(spot)
-        structure = self._estate.structure
+    def _keys(self) -> Iterator[ColumnRef]:
+        """Columns that are meant to be unique. The subject's own values have the last word."""
+        for _, named, _ in self._tests("unique"):
+            roots = (r for o in self._side(named, "", ()) for r in self.joins.stored(o))
+            yield from ((root.table, root.inputs[0]) for root in roots if root.only_folds)
+        structure = self._inventory.structure
         for table in self._tables.values():
             for key in structure.of(table.relation, declared.PRIMARY_KEY, declared.UNIQUE):
                 if len(key.columns) == 1:
                     yield table.key, table.spelled(key.columns[0])
-            last = table.relation.name.lower()
-            for name in table.columns:
-                stem = re.fullmatch(r"(?:(.+)_)?id", name.lower())
-                if stem and (not stem[1] or last.endswith((stem[1], f"{stem[1]}s"))):
-                    yield table.key, name
+            yield from ((table.key, n) for n in table.columns if naming.is_own_key(n, table))
 
-    def _tests(self, kind: str) -> Iterator[tuple[Node, Spot, Mapping[str, object]]]:
-        for _, node in self._estate.nodes.values():
+    def _tests(self, kind: str) -> Iterator[tuple[Node, ColumnRef, Mapping[str, object]]]:
+        for _, node in self._inventory.nodes.values():
             test = node.details.get("test_metadata") or {}
             if test.get("name") in (kind, f"{kind}_where") and (tested := self._tested_by(node)):
                 arguments = test.get("kwargs") or {}
                 name = node.details.get("column_name") or arguments.get("column_name", "")
-                yield node, (self._estate.key(tested), str(name)), arguments
+                yield node, (self._inventory.key(tested), str(name)), arguments
 
     def _tested_by(self, test: Node) -> str:
         """dbt attaches no test to a source, but names the source in the `model` argument."""
@@ -90,21 +170,6 @@ class Links:
         names = re.findall(r"""['"]([^'"]+)['"]""", model)
         return next((p for p in test.parents if p.endswith("." + ".".join(names))), "")
 
-    def _lifted(
-        self, child: Spot, parent: Spot, evidence: str, *, is_declared: bool = True
-    ) -> Iterator[Link]:
-        for below in self.roots(child):
-            for above in self.roots(parent):
-                if below != above:
-                    yield Link(below[0], above[0], ((below[1], above[1]),), evidence, is_declared)
 
-    def roots(self, spot: Spot) -> list[Spot]:
-        """The stored columns that this one is a copy of, or else itself."""
-        if spot not in self._roots:
-            self._roots[spot] = []
-            table, flow = self._tables.get(spot[0]), self._flows.get(spot[0], Flow())
-            origins = flow.outputs.get(spot[1].strip('"').lower(), ())
-            copies = [(o.table, o.inputs[0]) for o in origins if o.only_folds]
-            own = [(spot[0], name)] if table and (name := table.spelled(spot[1])) else []
-            self._roots[spot] = sorted({r for copy in copies for r in self.roots(copy)}) or own
-        return self._roots[spot]
+def _columns(tree: exp.Expr) -> Iterator[exp.Column]:
+    return tree.find_all(exp.Column)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.lineage import Lineage
 from remediation_defs.impact.survey import Subject, survey
-from remediation_defs.kinds.erasure.atlas import Table
-from remediation_defs.kinds.erasure.estate import Estate
+from remediation_defs.kinds.erasure.identifier_map import Table
+from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import Labels
 from remediation_defs.kinds.erasure.links import Links
 from remediation_defs.model.relation import Relation
 
-_SHAPING = ("identifiers", "links", "mask", "manual")  # the settings that change the script
+# The settings that change the script.
+_SHAPING = ("identifiers", "links", "mask", "manual", "anonymise", "placeholders")
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,22 @@ class Outline:
 
 
 def read_outline(
-    estate: Estate,
+    inventory: Inventory,
     tables: Mapping[str, Table],
     labels: Mapping[str, Labels],
     roots: Collection[Relation],
 ) -> Outline:
     """`roots` are the tables in which the subject, or a column for it, was found."""
-    services = estate.services
+    services = inventory.services
     subjects = [Subject(relation=relation) for relation in sorted(roots)]
-    code = code_graph(roots, estate.projects)
+    code = code_graph(roots, inventory.projects)
     lineage = survey(services.catalog, services.settings, subjects, code).lineage
     facts = {f"{asset.id} is downstream." for asset in lineage.consumers}
-    for child, links in Links(estate, tables, {}).into.items():
+    for child, links in Links(inventory, tables, {}).into.items():
         for link in (each for each in links if tables[each.parent].relation in roots):
+            is_plain = len(link.pairs) == 1 and not (link.child_sql or link.parent_sql)
+            if not (is_plain or link.enforced):
+                continue  # a plan of version 1 has no such fact, and must not go stale for it
             columns = ", ".join(name for name, _ in link.pairs)
             facts.add(f"{tables[child].name} ({columns}) refers to {tables[link.parent].name}.")
     for key, table in tables.items():
@@ -45,4 +49,6 @@ def read_outline(
     for setting in _SHAPING:
         for name in getattr(services.settings.erasure, setting):
             facts.add(f"erasure.{setting} lists {name}.")
+    for name, columns in services.settings.erasure.anonymise.items():
+        facts.update(f"erasure.anonymise lists {name}.{each}." for each in columns)
     return Outline(lineage, frozenset(facts))

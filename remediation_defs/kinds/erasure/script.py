@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from remediation_defs.kinds.erasure.identifier_map import Table
 from remediation_defs.model.values import Value
 from remediation_defs.report.escape import one_line
 
@@ -16,9 +17,12 @@ _DECODERS = {
 class Statement(Value):
     database: str
     table: str
-    masks: str  # the column that it clears; empty if it deletes rows
+    masks: str  # the columns that it clears; empty if it deletes rows
     sql: str
     parameters: tuple[str, ...]  # what $1, $2 and so on stand for
+
+    def is_on(self, table: Table) -> bool:
+        return (self.database, self.table) == (table.relation.database, table.name)
 
 
 class Transaction(Value):

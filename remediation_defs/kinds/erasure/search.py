@@ -3,53 +3,63 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-import sqlglot
 from sqlglot import exp
 
-from remediation_defs.kinds.erasure.atlas import (
-    Atlas,
+from remediation_defs.kinds.erasure.identifier_map import (
+    SPELLINGS,
     Form,
+    IdentifierMap,
     Identifiers,
     Lookup,
     Role,
     Table,
+    is_number,
     is_plain_text,
     is_text,
 )
+from remediation_defs.kinds.erasure.naming import may_hold_phone
 from remediation_defs.kinds.erasure.queries import (
+    ANYWHERE,
     NEAR,
+    PATTERN,
     RESPELLED,
     Builder,
     Data,
     as_text,
+    bind,
+    call,
     column,
     either,
+    is_set,
     needles,
+    parse_condition,
     unless,
 )
 from remediation_defs.kinds.erasure.secrecy import Censor
-from remediation_defs.kinds.erasure.subject import is_loose
+from remediation_defs.kinds.erasure.subject import is_loose, tagged
 from remediation_defs.model.relation import quote
 from resources.sandbox.interface import Row, SqlError, TimeLimit
 
 _FILTERED = "Row-level security may hide rows of it"
+_ADDRESS = r"^ *[^@ ,;:<>/]+@[^@ ,;:<>/]+\.[A-Za-z]+ *$"
+_MOST_ARGUMENTS = 90  # PostgreSQL takes 100
 _ONE_VALUE = "^ *[^@ ]*@?[^@ ]* *$"
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SearchResult:
     hits: dict[str, dict[str, int]] = field(default_factory=dict)  # table -> column -> rows
     unreadable: dict[str, str] = field(default_factory=dict)  # table -> why
     searched: int = 0
 
-    def residue(self, atlas: Atlas, excused: Collection[str]) -> list[str]:
+    def residue(self, id_map: IdentifierMap, excused: Collection[str]) -> list[str]:
         return [
-            f"{atlas.tables[key].name}.{name} still holds the subject in {rows(count)}."
+            f"{id_map.tables[key].name}.{name} still holds the subject in {rows(count)}."
             for key, columns in self.hits.items()
             if key not in excused
             for name, count in columns.items()
         ] + [
-            f"{atlas.tables[key].name} could not be searched: {why}"
+            f"{id_map.tables[key].name} could not be searched: {why}"
             for key, why in self.unreadable.items()
             if key not in excused
         ]
@@ -59,58 +69,77 @@ class Sweep:
 class Searcher:
     data: Data
     censor: Censor
+    # By table and pattern: whether any text has anything like an identifier. Most tables have not.
+    _promising: dict[tuple[str, int], bool] = field(default_factory=dict)
 
-    def resolve(self, atlas: Atlas, known: Identifiers) -> Identifiers:
+    def resolve(self, id_map: IdentifierMap, known: Identifiers) -> Identifiers:
         """Add to what is known, until no lookup finds more. Nothing known is ever dropped."""
         values = {name: list(found) for name, found in known.items()}
         asked: dict[Lookup, list[list[str] | None]] = {}
         while due := [
-            each for each in atlas.lookups if asked.get(each) != _inputs(atlas, each, values)
+            each for each in id_map.lookups if asked.get(each) != _inputs(id_map, each, values)
         ]:
             for lookup in due:
-                asked[lookup] = _inputs(atlas, lookup, values)
-                found = self._look_up(atlas, lookup, values)
+                asked[lookup] = _inputs(id_map, lookup, values)
+                found = self._look_up(id_map, lookup, values)
                 self.censor.hide(found)
                 values[lookup.identity] = sorted({*values.get(lookup.identity, ()), *found})
         return values
 
-    def sweep(self, atlas: Atlas, values: Identifiers, keys: Iterable[str] | None = None) -> Sweep:
+    def search(
+        self, id_map: IdentifierMap, values: Identifiers, keys: Iterable[str] | None = None
+    ) -> SearchResult:
         """Search every text column for the identifiers, and every holder for its identity."""
-        tables = [atlas.tables[key] for key in (atlas.tables if keys is None else keys)]
+        tables = [id_map.tables[key] for key in (id_map.tables if keys is None else keys)]
         hits, unreadable = {}, {table.key: _FILTERED for table in tables if table.filtered}
         for table in tables:
             try:
-                if found := self._search(atlas, table, values):
+                if found := self._search(id_map, table, values):
                     hits[table.key] = found
             except TimeLimit:
                 raise
             except SqlError as error:
                 unreadable[table.key] = self.censor.theirs(error.message)
-        return Sweep(hits, unreadable, len(tables) - len(unreadable))
+        return SearchResult(hits, unreadable, len(tables) - len(unreadable))
 
-    def lookalikes(self, atlas: Atlas, table: Table, values: Identifiers) -> list[str]:
+    def lookalikes(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> list[str]:
         """Stored columns with text that may be an identifier, or part of someone else's."""
-        if not (needles(atlas, values) and (table.stores_rows or table.form is Form.FILE)):
+        if not (table.stores_rows or table.form is Form.FILE):
             return []
-        build, conditions = Builder(atlas, table), {}
-        for name in (name for name, kind in table.columns.items() if is_text(kind)):
+        promising = self._is_promising(id_map, table, values)
+        build, conditions = Builder(id_map, table), {}
+        for name in _text_columns(table) if promising else ():
             tests = [
                 build.contains(name, NEAR),
-                unless(build.any_of(table.owners)),
-                exp.RegexpLike(this=build.masked(name), expression=build.parameter(NEAR)),
+                unless(build.any_of(table.owners if table.deletes else ())),
+                unless(build.any_of(table.claims if name in table.cleared else ())),
+                unless(build.any_of(h for h in table.mentions if h.column == name)),
             ]
-            if table.holder(name):  # a single other value of its identity is another person's
+            if is_text(table.columns[name]):
+                tests.append(
+                    exp.RegexpLike(this=build.masked(name), expression=build.parameter(NEAR))
+                )
+            # A single other value in the anchor, or in a column linked to it, is another person's.
+            if (holder := table.holder(name)) and (holder.via or table.key == id_map.anchor[0]):
                 single = exp.Literal.string(_ONE_VALUE)
                 tests.append(unless(exp.RegexpLike(this=build.text(name), expression=single)))
             conditions[name] = exp.and_(*tests)
         counts = build.counts(self.data, list(conditions.values()), values)
         return [name for name, count in zip(conditions, counts, strict=True) if count]
 
-    def unreadable(self, atlas: Atlas) -> dict[str, str]:
+    def owns_tags(self, id_map: IdentifierMap, values: Identifiers) -> bool:
+        """Whether nobody else in the anchor has one of these addresses with another +tag."""
+        build = Builder(id_map, id_map.tables[id_map.anchor[0]])
+        names = (name for name, kind in build.table.columns.items() if is_plain_text(kind))
+        others = exp.and_(either(build.contains(n, PATTERN) for n in names), unless(build.given()))
+        pattern = {PATTERN: [tagged(needles(id_map, values))]}
+        return not any(build.counts(self.data, [others], values | pattern))
+
+    def unreadable(self, id_map: IdentifierMap) -> dict[str, str]:
         """The tables that cannot be read at all, and why."""
         found = {}
-        for key, table in atlas.tables.items():
-            build = Builder(atlas, table)
+        for key, table in id_map.tables.items():
+            build = Builder(id_map, table)
             try:
                 build.run(self.data, build.select(exp.Star()).limit(0), {})
             except TimeLimit:
@@ -119,16 +148,14 @@ class Searcher:
                 found[key] = self.censor.theirs(error.message)
         return found
 
-    def reassigned(self, atlas: Atlas, values: Identifiers) -> list[str]:
+    def reassigned(self, id_map: IdentifierMap, values: Identifiers) -> list[str]:
         """Columns in which a key of the subject's is now on a row that names someone else."""
         found = []
-        for table in atlas.tables.values():
+        for table in id_map.tables.values():
             keys = [holder for holder in table.owners if holder.resolved]
             if keys and table.stores_rows:
-                build = Builder(atlas, table)
-                named = either(
-                    column(h.column).is_(exp.null()).not_() for h in table.owners if not h.resolved
-                )
+                build = Builder(id_map, table)
+                named = either(is_set(column(holder.column)) for holder in table.leading)
                 others = exp.and_(unless(build.given()), named)
                 counts = build.counts(
                     self.data, [exp.and_(build.any_of([key]), others) for key in keys], values
@@ -138,38 +165,57 @@ class Searcher:
                 ]
         return found
 
-    def _search(self, atlas: Atlas, table: Table, values: Identifiers) -> dict[str, int]:
-        build, conditions = Builder(atlas, table), {}
-        anywhere = bool(needles(atlas, values))
+    def _is_promising(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> bool:
+        key = (table.key, hash(bind(id_map, [ANYWHERE], values)[0]))
+        if key not in self._promising:
+            build = Builder(id_map, table)
+            texts = [build.text(name) for name in _text_columns(table)]
+            row = _in_one_text(texts)
+            test = exp.RegexpLike(this=row, expression=build.parameter(ANYWHERE))
+            query = build.select(exp.Literal.number(1)).where(test).limit(1)
+            self._promising[key] = bool(texts and build.run(self.data, query, values))
+        return self._promising[key]
+
+    def _search(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> dict[str, int]:
+        build, conditions = Builder(id_map, table), {}
+        anywhere = self._is_promising(id_map, table, values)
         for name, kind in table.columns.items():
             tests = [build.contains(name)] if anywhere and is_text(kind) else []
-            if holder := table.holder(name):
-                tests.append(build.any_of([holder]))
-            if tests:
+            holders = (h for h in table.holders if h.column == name and h.role is not Role.KEPT)
+            if tests := [*tests, *map(build.matches, holders)]:
                 conditions[name] = either(tests)
         counts = build.counts(self.data, list(conditions.values()), values)
         return {name: count for name, count in zip(conditions, counts, strict=True) if count}
 
-    def _look_up(self, atlas: Atlas, lookup: Lookup, values: Identifiers) -> list[str]:
-        build = Builder(atlas, atlas.tables[lookup.table])
-        tree = sqlglot.parse_one(lookup.expression, dialect=atlas.dialect)
-        value = build.text(tree.name) if isinstance(tree, exp.Column) else as_text(tree)
-        own = build.select(value).where(build.given())
-        if lookup.identity == atlas.subject and atlas.address:
+    def _look_up(self, id_map: IdentifierMap, lookup: Lookup, values: Identifiers) -> list[str]:
+        build = Builder(id_map, id_map.tables[lookup.table])
+        tree = parse_condition(lookup.expression, id_map.dialect)
+        value = build.key(("", *lookup.also), lookup.expression)
+        own = build.select(value).where(build.given()).where(build.meets(lookup.where))
+        if lookup.identity == SPELLINGS:
+            return [text for (text,) in build.run(self.data, own.distinct(), values) if text]
+        if lookup.identity == id_map.subject and id_map.address:
             return self._former_addresses(build, own, values)
+        if lookup.addresses:
+            return self._other_addresses(build, lookup, own, values)
         others = _others(build, lookup, value)
         found = build.run(self.data, own.except_(others), values)
-        found = [row for row in found if not self._is_shared(atlas, lookup, value, row[0], values)]
-        found += self._derived(build, tree, values)
+        found = [row for row in found if not self._is_shared(id_map, lookup, value, row[0], values)]
+        found += [] if lookup.also or lookup.where else self._derived(build, tree, values)
         return [text for (text,) in found if text and text.strip()]
 
     def _is_shared(
-        self, atlas: Atlas, lookup: Lookup, value: exp.Expr, text: str | None, values: Identifiers
+        self,
+        id_map: IdentifierMap,
+        lookup: Lookup,
+        value: exp.Expr,
+        text: str | None,
+        values: Identifiers,
     ) -> bool:
         """Whether others have this address or phone number too, in another spelling."""
-        if not (text and is_loose(text)):
+        if lookup.also or not (text and is_loose(text)):
             return False
-        build = Builder(atlas, atlas.tables[lookup.table])
+        build = Builder(id_map, id_map.tables[lookup.table])
         others = _others(build, lookup, value)
         same = exp.RegexpLike(this=others.selects[0].copy(), expression=build.parameter(RESPELLED))
         self.censor.hide([text])
@@ -181,20 +227,39 @@ class Searcher:
         holder = table.holder(min(inputs)) if len(inputs) == 1 else None
         if isinstance(tree, exp.Column) or not holder or holder.role is not Role.OWNS:
             return []
-        if not is_plain_text(table.columns[holder.column]):
+        if holder.also or holder.where or not is_plain_text(table.columns[holder.column]):
             return []
         known = f"SELECT UNNEST(CAST($1 AS TEXT[])) AS {quote(holder.column)}"
         sql = f"SELECT {build.sql(as_text(tree))} FROM ({known}) AS known"
         given = [values.get(holder.identity, [])]
         return self.data.query(sql, given, database=table.relation.database)
 
+    def _other_addresses(
+        self, build: Builder, lookup: Lookup, own: exp.Select, values: Identifiers
+    ) -> list[str]:
+        """Addresses in the subject's rows that nobody else has, here or in the anchor."""
+        id_map, value = build.id_map, own.selects[0]
+        own = own.where(exp.RegexpLike(this=value.copy(), expression=build.parameter(PATTERN)))
+        query = own.except_(_others(build, lookup, value))
+        found = [text for (text,) in build.run(self.data, query, values | {PATTERN: [_ADDRESS]})]
+        self.censor.hide(found)
+        anchor = Builder(id_map, id_map.tables[id_map.anchor[0]])
+        names = (n for n, kind in anchor.table.columns.items() if is_plain_text(kind))
+        taken = either(anchor.contains(name, RESPELLED) for name in names)
+        tests = [exp.and_(taken, unless(anchor.given()))]
+        return [
+            text
+            for text in found
+            if not any(anchor.counts(self.data, tests, values | {RESPELLED: [text]}))
+        ]
+
     def _former_addresses(self, build: Builder, own: exp.Select, values: Identifiers) -> list[str]:
         """Without any that another row of the anchor has today, however it is spelled there."""
-        atlas, free = build.atlas, []
+        id_map, free = build.id_map, []
         for (text,) in build.run(self.data, own.distinct(), values):
-            anchor = Builder(atlas, atlas.tables[atlas.anchor[0]])
-            taken = [anchor.holds(atlas.anchor[1], atlas.subject)]
-            given = {atlas.subject: [text]}
+            anchor = Builder(id_map, id_map.tables[id_map.anchor[0]])
+            taken = [anchor.holds(id_map.anchor[1], id_map.subject)]
+            given = {id_map.subject: [text]}
             if is_loose(text or "") and not any(anchor.counts(self.data, taken, given)):
                 free.append(text)
         return free
@@ -204,15 +269,27 @@ def rows(count: int) -> str:
     return f"{count:,} row{'' if count == 1 else 's'}"
 
 
+def _text_columns(table: Table) -> list[str]:
+    """With numbers that are named as phones. They cannot be masked, but they can be reported."""
+    columns = table.columns.items()
+    return [n for n, kind in columns if is_text(kind) or (is_number(kind) and may_hold_phone(n))]
+
+
+def _in_one_text(texts: list[exp.Expr]) -> exp.Expr:
+    if len(texts) > _MOST_ARGUMENTS:
+        texts = [_in_one_text(texts[: len(texts) // 2]), _in_one_text(texts[len(texts) // 2 :])]
+    return call("CONCAT_WS", exp.Literal.string(" | "), *texts)
+
+
 def _others(build: Builder, lookup: Lookup, value: exp.Expr) -> exp.Select:
     """The values that other people have."""
     if not lookup.anchored:
-        return build.select(value.copy()).where(unless(build.given()))
-    atlas = build.atlas
-    anchor = Builder(atlas, atlas.tables[atlas.anchor[0]], build.parameters)
-    mine = anchor.holds(atlas.anchor[1], atlas.subject)
+        return build.select(value.copy()).where(unless(build.given()), build.meets(lookup.where))
+    id_map = build.id_map
+    anchor = Builder(id_map, id_map.tables[id_map.anchor[0]], build.parameters)
+    mine = anchor.holds(id_map.anchor[1], id_map.subject)
     return anchor.select(anchor.text(lookup.anchored)).where(unless(mine))
 
 
-def _inputs(atlas: Atlas, lookup: Lookup, values: Identifiers) -> list[list[str] | None]:
-    return [values.get(holder.identity) for holder in atlas.tables[lookup.table].owners]
+def _inputs(id_map: IdentifierMap, lookup: Lookup, values: Identifiers) -> list[list[str] | None]:
+    return [values.get(holder.identity) for holder in id_map.tables[lookup.table].leading]

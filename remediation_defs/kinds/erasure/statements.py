@@ -1,27 +1,40 @@
 """The script's statements: trees from an allow-list, in an order that foreign keys accept."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import groupby
 
 from sqlglot import exp
 
 from remediation_defs.impact.ordering import upstreams_first
-from remediation_defs.kinds.erasure.atlas import Atlas, Holder, Table, is_plain_text
-from remediation_defs.kinds.erasure.queries import Builder, column, unless
+from remediation_defs.kinds.erasure.identifier_map import (
+    IdentifierColumn,
+    IdentifierMap,
+    Table,
+    is_plain_text,
+)
+from remediation_defs.kinds.erasure.queries import (
+    FROM_PROJECT,
+    SEPARATOR,
+    Builder,
+    column,
+    from_project,
+    is_carriable,
+    unless,
+)
 from remediation_defs.kinds.erasure.script import Script, Statement, Transaction
 from remediation_defs.kinds.erasure.subject import ERASED, REPLACEMENT
 
 _NODES = frozenset(
     {exp.Delete, exp.Update, exp.Where, exp.Table, exp.Column, exp.Identifier, exp.Parameter}
     | {exp.EQ, exp.Any, exp.RegexpLike, exp.And, exp.Or, exp.Not, exp.Paren, exp.Coalesce}
-    | {exp.Cast, exp.DataType, exp.Null, exp.Boolean, exp.Literal, exp.Anonymous}
+    | {exp.Cast, exp.DataType, exp.Null, exp.Boolean, exp.Literal, exp.Anonymous, exp.DPipe}
 )
-_TEXTS = frozenset({ERASED, REPLACEMENT, "g", "", r"\.0*$"})
+_TEXTS = frozenset({ERASED, REPLACEMENT, "g", "", r"\.0*$", str(SEPARATOR)})
 
 
-def compile_script(atlas: Atlas, keys: Collection[str]) -> Script:
+def compile_script(id_map: IdentifierMap, keys: Collection[str]) -> Script:
     """References are cleared first. Then rows go, children before their parents."""
-    tables = {key: atlas.tables[key] for key in sorted(keys)}
+    tables = {key: id_map.tables[key] for key in sorted(keys)}
     children = {
         key: {k for k, t in tables.items() if any(key in each for each in t.references.values())}
         for key in tables
@@ -29,11 +42,11 @@ def compile_script(atlas: Atlas, keys: Collection[str]) -> Script:
     # A reference that is cleared first no longer orders anything, which opens any cycle.
     waits = {key: {k for k in found if _depends(tables[k], key)} for key, found in children.items()}
     ordered = [tables[key] for key in upstreams_first(tables, waits)]
-    statements = [each for table in ordered for each in _masks(atlas, table)]
-    statements += [_delete(atlas, table) for table in ordered if table.owners]
+    statements = [each for table in ordered for each in _masks(id_map, table)]
+    statements += [_delete(id_map, table) for table in ordered if table.deletes]
     statements.sort(key=lambda statement: statement.database)
     # DuckDB checks a foreign key against committed rows, so a parent must wait for a commit.
-    parents = {tables[key].name for key in tables if children[key] and atlas.dialect == "duckdb"}
+    parents = {tables[key].name for key in tables if children[key] and id_map.dialect == "duckdb"}
     transactions = []
     for database, group in groupby(statements, lambda statement: statement.database):
         batches: list[list[Statement]] = []
@@ -42,66 +55,81 @@ def compile_script(atlas: Atlas, keys: Collection[str]) -> Script:
                 batches.append([])
             batches[-1].append(statement)
         transactions += [Transaction(database=database, statements=tuple(b)) for b in batches]
-    return Script(dialect=atlas.dialect, transactions=tuple(transactions))
+    return Script(dialect=id_map.dialect, transactions=tuple(transactions))
 
 
 def ensure_allowed(tree: exp.Expr) -> None:
-    """Nothing but a DELETE or UPDATE with a condition, quoted names and our own constants."""
+    """Nothing but a DELETE or UPDATE with a condition, quoted names and our own constants.
+
+    A link's filter may also compare columns with the constants of the project's SQL.
+    """
     if not isinstance(tree, exp.Delete | exp.Update) or not tree.args.get("where"):
         raise ValueError("not a DELETE or an UPDATE with a condition")
-    for node in tree.walk():
+    for node in tree.walk(prune=lambda each: bool(each.meta.get(FROM_PROJECT))):
         allowed = type(node) in _NODES
-        if isinstance(node, exp.Literal):
+        if node.meta.get(FROM_PROJECT):
+            allowed = is_carriable(node)
+        elif isinstance(node, exp.Literal):
             allowed = node.this in _TEXTS or isinstance(node.parent, exp.Parameter)
         elif isinstance(node, exp.Identifier):
             allowed = node.quoted
         elif isinstance(node, exp.Anonymous):
-            allowed = node.this == "REGEXP_REPLACE"
+            allowed = node.this in ("REGEXP_REPLACE", "CHR")
         if not allowed:
             raise ValueError(f"{type(node).__name__} is not allowed in a statement")
 
 
 def _depends(child: Table, parent: str) -> bool:
-    cleared = {holder.column for holder in child.mentions}
+    cleared = {*child.cleared, *(holder.column for holder in child.mentions)}
     return any(parent in each and name not in cleared for name, each in child.references.items())
 
 
-def _delete(atlas: Atlas, table: Table) -> Statement:
-    build = Builder(atlas, table)
+def _delete(id_map: IdentifierMap, table: Table) -> Statement:
+    build = Builder(id_map, table)
     tree = exp.Delete(this=build.source(), where=exp.Where(this=build.any_of(table.owners)))
     return _statement(build, tree, "")
 
 
-def _masks(atlas: Atlas, table: Table) -> Iterator[Statement]:
+def _masks(id_map: IdentifierMap, table: Table) -> Iterator[Statement]:
+    if table.cleared:
+        build = Builder(id_map, table)
+        values = {name: _blank(table, name) for name in table.cleared}
+        yield _update(build, values, build.any_of(table.claims))
     for holder in table.mentions:
-        yield _clear(Builder(atlas, table), holder)
+        yield _clear(Builder(id_map, table), holder)
     for name in table.texts:
-        build = Builder(atlas, table)
+        build = Builder(id_map, table)
         value = build.masked(name)
         if not is_plain_text(kind := table.columns[name]):
             value = exp.Cast(this=value, to=exp.DataType(this=exp.DType.USERDEFINED, kind=kind))
-        yield _update(build, name, value, _of_others(build, build.contains(name)))
+        yield _update(build, {name: value}, _of_others(build, build.contains(name)))
 
 
-def _clear(build: Builder, holder: Holder) -> Statement:
+def _clear(build: Builder, holder: IdentifierColumn) -> Statement:
     table, name = build.table, holder.column
-    needs_value = name in table.required and is_plain_text(table.columns[name])
     where = build.any_of([holder])
     is_optional_key = name in table.references and name not in table.required
-    if not (is_optional_key and build.atlas.dialect == "postgres"):
+    if not (is_optional_key and build.id_map.dialect == "postgres"):
         where = _of_others(build, where)
-    return _update(build, name, exp.Literal.string(ERASED) if needs_value else exp.null(), where)
+    return _update(build, {name: _blank(table, name)}, where)
+
+
+def _blank(table: Table, name: str) -> exp.Expr:
+    if name in table.placeholders:
+        return from_project(exp.Literal.string(table.placeholders[name]))
+    needs_value = name in table.required and is_plain_text(table.columns[name])
+    return exp.Literal.string(ERASED) if needs_value else exp.null()
 
 
 def _of_others(build: Builder, condition: exp.Expr) -> exp.Expr:
-    owners = build.table.owners
-    return exp.and_(condition, unless(build.any_of(owners))) if owners else condition
+    table = build.table
+    return exp.and_(condition, unless(build.any_of(table.owners))) if table.deletes else condition
 
 
-def _update(build: Builder, name: str, value: exp.Expr, where: exp.Expr) -> Statement:
-    change = exp.EQ(this=column(name), expression=value)
-    tree = exp.Update(this=build.source(), expressions=[change], where=exp.Where(this=where))
-    return _statement(build, tree, name)
+def _update(build: Builder, values: Mapping[str, exp.Expr], where: exp.Expr) -> Statement:
+    changes = [exp.EQ(this=column(name), expression=value) for name, value in values.items()]
+    tree = exp.Update(this=build.source(), expressions=changes, where=exp.Where(this=where))
+    return _statement(build, tree, ", ".join(values))
 
 
 def _statement(build: Builder, tree: exp.Expr, masked: str) -> Statement:

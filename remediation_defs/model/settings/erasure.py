@@ -12,6 +12,8 @@ class ErasureSettings(Value):
     identifiers: tuple[str, ...] = ()  # more columns of the anchor that identify one person
     links: dict[str, str] = {}  # a child's RELATION.COLUMN -> its parent's
     mask: tuple[str, ...] = ()  # RELATION.COLUMN: cleared, while its row stays
+    anonymise: dict[str, tuple[str, ...]] = {}  # a relation whose rows stay -> its personal columns
+    placeholders: dict[str, str | int] = {}  # RELATION.COLUMN -> what it is cleared to, if not NULL
     manual: tuple[str, ...] = ()  # relations that a person deals with
     schemas: tuple[str, ...] = ()  # to search, besides those that dbt uses
     # Names of tags and glossary terms. Case and punctuation are ignored.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import psycopg2
@@ -21,6 +21,8 @@ class PostgresWarehouse:
     def __init__(self, targets: Sequence[Target], settings: SandboxSettings) -> None:
         self._seconds = settings.timeout_seconds
         self.databases: dict[str, Target] = {}
+        self._open: ExitStack | None = None
+        self._sessions: dict[str, Session] = {}
         for target in targets:
             known = self.databases.setdefault(target.database, target)
             if _address(known) != _address(target):
@@ -42,11 +44,28 @@ class PostgresWarehouse:
     def query(
         self, sql: str, parameters: Sequence[object] = (), *, database: str = ""
     ) -> list[Row]:
-        with self.visit(database or next(iter(self.databases))) as session:
-            return session.run(sql, parameters)
+        database = database or next(iter(self.databases))
+        if self._open is None:
+            with self.visit(database) as session:
+                return session.run(sql, parameters)
+        if database not in self._sessions:
+            self._sessions[database] = self._open.enter_context(self.visit(database))
+            self._sessions[database].run("SAVEPOINT visit")
+        try:
+            return self._sessions[database].run(sql, parameters)
+        finally:
+            # This ends a failed statement's abort, and lets go of the locks that it took.
+            with suppress(Failure):
+                self._sessions[database].run("ROLLBACK TO visit")
 
-    def one_visit(self) -> AbstractContextManager[object]:
-        return nullcontext()
+    @contextmanager
+    def one_visit(self) -> Iterator[None]:
+        """The queries inside share one connection, and one snapshot, for each database."""
+        with ExitStack() as self._open:
+            try:
+                yield
+            finally:
+                self._open, self._sessions = None, {}
 
     def stamp(self) -> str | None:
         return None

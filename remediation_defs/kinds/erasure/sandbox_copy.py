@@ -7,9 +7,10 @@ from sqlglot import exp
 
 from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.kinds.erasure import structure as declared
-from remediation_defs.kinds.erasure.atlas import Form, Table
-from remediation_defs.kinds.erasure.estate import Estate
-from remediation_defs.kinds.erasure.flows import Flow, trace
+from remediation_defs.kinds.erasure.flows import Flow
+from remediation_defs.kinds.erasure.identifier_map import Form, Table
+from remediation_defs.kinds.erasure.inventory import Inventory
+from remediation_defs.kinds.erasure.tracing import trace
 from remediation_defs.model.relation import Relation, quote
 from resources.dbt.project import Outcome, Project, Rendering
 from resources.dbt.session import DbtSession
@@ -17,15 +18,17 @@ from resources.sandbox.engines import open_sandbox
 from resources.sandbox.interface import Capture, Row, SqlError, TimeLimit
 
 
-class Bench(ExitStack):
-    def __init__(self, estate: Estate, tables: Mapping[str, Table]) -> None:
+class SandboxCopy(ExitStack):
+    """The searched tables in a sandbox. Closing it removes them."""
+
+    def __init__(self, inventory: Inventory, tables: Mapping[str, Table]) -> None:
         super().__init__()
-        self.estate, self._tables = estate, tables
+        self.inventory, self._tables = inventory, tables
         self._sessions: dict[tuple[str, str], DbtSession] = {}
-        services = estate.services
+        services = inventory.services
         settings = services.settings.sandbox.model_copy(update={"sample_rows": 0})
         services.progress(f"Copying {len(tables)} tables into a sandbox")
-        self.sandbox = open_sandbox(estate.targets, services.home, settings)
+        self.sandbox = open_sandbox(inventory.targets, services.home, settings)
         self.callback(self.sandbox.close)
         try:
             files = {table.relation: table.source for table in tables.values() if table.source}
@@ -51,35 +54,35 @@ class Bench(ExitStack):
 
     def flows(self) -> dict[str, Flow]:
         """By table. One whose SQL cannot be rendered or followed is left out."""
-        estate, code, flows = self.estate, dict(self._code()), dict[str, Flow]()
+        inventory, code, flows = self.inventory, dict(self._code()), dict[str, Flow]()
         # A render names an ephemeral model as if it were a table.
         inlined = {
-            node.relation.folded: estate.key(unique_id)
-            for unique_id, (_, node) in estate.nodes.items()
+            node.relation.folded: inventory.key(unique_id)
+            for unique_id, (_, node) in inventory.nodes.items()
             if node.materialized == "ephemeral" and node.relation
         }
-        for key in upstreams_first(code, estate.reads):
+        for key in upstreams_first(code, inventory.reads):
             relation, sql = code[key]
 
             def resolver(table: exp.Table, beside: Relation = relation) -> Table | Flow | None:
                 named = Relation(table.catalog or beside.database, table.db, table.name)
                 ephemeral = flows.get(inlined.get(named.folded, ""))
-                return ephemeral or self._tables.get(estate.named(table, beside))
+                return ephemeral or self._tables.get(inventory.named(table, beside))
 
-            if flow := trace(sql, estate.dialect, resolver):
+            if flow := trace(sql, inventory.dialect, resolver):
                 flows[key] = flow
         return flows
 
     def rebuild(self, keys: Collection[str]) -> dict[str, Outcome]:
         """Run dbt as a scheduled run would, and make the views again. Outcomes are by table."""
-        estate, outcomes = self.estate, dict[str, Outcome]()
+        inventory, outcomes = self.inventory, dict[str, Outcome]()
         batch: list[tuple[Project, str]] = []
         nodes = {
-            estate.key(unique_id): (project, unique_id)
-            for unique_id, (project, node) in estate.nodes.items()
+            inventory.key(unique_id): (project, unique_id)
+            for unique_id, (project, node) in inventory.nodes.items()
             if node.resource_type in ("model", "snapshot") and node.materialized != "ephemeral"
         }
-        for key in upstreams_first(sorted(keys), estate.reads):
+        for key in upstreams_first(sorted(keys), inventory.reads):
             table = self._tables.get(key)
             is_view = table is not None and table.form in (Form.VIEW, Form.MATERIALIZED)
             if batch and (is_view or (key in nodes and nodes[key][0] is not batch[0][0])):
@@ -109,10 +112,10 @@ class Bench(ExitStack):
         return sorted(set(failed))
 
     def _constraints(self, table: Table) -> str:
-        structure, name = self.estate.structure, table.relation.sql
+        structure, name = self.inventory.structure, table.relation.sql
         if table.relation not in structure.constraints:
             return ""
-        if self.estate.dialect == "duckdb":  # which cannot add a constraint to a table
+        if self.inventory.dialect == "duckdb":  # which cannot add a constraint to a table
             return (
                 f"USE {quote(table.relation.database)}; ALTER TABLE {name} RENAME TO __rows;"
                 f"{structure.definitions[table.relation]} INSERT INTO {name} SELECT * FROM "
@@ -125,13 +128,13 @@ class Bench(ExitStack):
         return f"ALTER TABLE {name} {', '.join(changes)}" if changes else ""
 
     def _foreign_keys(self, table: Table) -> str:
-        keys = self.estate.structure.of(table.relation, declared.FOREIGN_KEY)
+        keys = self.inventory.structure.of(table.relation, declared.FOREIGN_KEY)
         return ";".join(f"ALTER TABLE {table.relation.sql} ADD {k.sql}" for k in keys if k.sql)
 
     def _restore_view(self, table: Table) -> Outcome:
         relation = table.relation
-        use = f"USE {quote(relation.database)};" if self.estate.dialect == "duckdb" else ""
-        definition = self.estate.structure.definitions[relation].rstrip("; \n")
+        use = f"USE {quote(relation.database)};" if self.inventory.dialect == "duckdb" else ""
+        definition = self.inventory.structure.definitions[relation].rstrip("; \n")
         error = self._attempt(relation, f"{use}DROP TABLE IF EXISTS {relation.sql};{definition}")
         return Outcome("error", error) if error else Outcome("success")
 
@@ -151,10 +154,10 @@ class Bench(ExitStack):
             return {}
         ids = [unique_id for _, unique_id in batch]
         built = self._session(batch[0][0]).build(ids, full_refresh=False)
-        return {self.estate.key(unique_id): built[unique_id] for unique_id in ids}
+        return {self.inventory.key(unique_id): built[unique_id] for unique_id in ids}
 
     def _code(self) -> Iterator[tuple[str, tuple[Relation, str]]]:
-        for project in self.estate.projects:
+        for project in self.inventory.projects:
             nodes = [
                 node
                 for node in project.nodes.values()
@@ -163,19 +166,19 @@ class Bench(ExitStack):
             asked = [Rendering(node.unique_id) for node in nodes]
             for node, done in zip(nodes, self._session(project).render(asked), strict=True):
                 if node.relation and not done.error:
-                    yield self.estate.key(node.unique_id), (node.relation, done.sql)
+                    yield self.inventory.key(node.unique_id), (node.relation, done.sql)
         for key, table in self._tables.items():
             if table.form in (Form.VIEW, Form.MATERIALIZED):
-                yield key, (table.relation, self.estate.structure.definitions[table.relation])
+                yield key, (table.relation, self.inventory.structure.definitions[table.relation])
 
     def _session(self, project: Project) -> DbtSession:
         if (key := (project.repository, project.folder)) not in self._sessions:
-            session = DbtSession(self.estate.services, project, self.sandbox)
+            session = DbtSession(self.inventory.services, project, self.sandbox)
             self._sessions[key] = self.enter_context(closing(session))
         return self._sessions[key]
 
     def _focus(self, database: str) -> None:
-        for target in self.estate.targets:
+        for target in self.inventory.targets:
             if target.database == database:
                 self.sandbox.focus(target)
                 return

@@ -1,14 +1,22 @@
 """The warehouse and the dbt projects as they are now, seen as one set of tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from itertools import compress
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.impact.ordering import distances
 from remediation_defs.kinds.erasure import structure as declared
-from remediation_defs.kinds.erasure.atlas import Atlas, Form, Spot, Table, key_of
+from remediation_defs.kinds.erasure.identifier_map import (
+    ColumnRef,
+    Form,
+    IdentifierMap,
+    Table,
+    key_of,
+)
+from remediation_defs.kinds.erasure.queries import columns_in
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Relation, quote
 from resources.dbt.names import find_relation, split_name
@@ -27,7 +35,9 @@ _FORMS = {
 }
 
 
-class Estate:
+class Inventory:
+    """Reads the warehouse's catalog once, and finds tables by any of their names."""
+
     def __init__(self, services: Services, commits: Mapping[str, str] | None = None) -> None:
         self.services, self.settings = services, services.settings.erasure
         self.projects = open_projects(services, commits)
@@ -40,7 +50,8 @@ class Estate:
         self._listed = self.warehouse.tables()
         self._folded = {relation.folded: relation for relation in self._listed}
         databases = {relation.database for relation in self._listed}
-        self.structure = declared.read_structure(self.warehouse, self.dialect, databases)
+        with self.warehouse.one_visit():
+            self.structure = declared.read_structure(self.warehouse, self.dialect, databases)
 
     @cached_property
     def everything(self) -> dict[str, Table]:
@@ -83,7 +94,7 @@ class Estate:
         schema_of = {
             key: str((t.relation.database, t.relation.schema)) for key, t in tables.items()
         }
-        linked = [self.spot(text)[0] for pair in self.settings.links.items() for text in pair]
+        linked = [self.column_ref(text)[0] for pair in self.settings.links.items() for text in pair]
         named = map(str.lower, wanted)
         starts = {anchor, *linked, *(key for key, table in tables.items() if table.node)}
         starts |= {k for n in named for k, t in tables.items() if t.relation.schema.lower() == n}
@@ -96,18 +107,34 @@ class Estate:
         reached = distances({schema_of[key]: 0 for key in starts & tables.keys()}, ties)
         return {key: table for key, table in tables.items() if schema_of[key] in reached}
 
-    def today(self, atlas: Atlas) -> tuple[Atlas, list[str]]:
-        """A planned atlas over today's tables, and the columns it counts on that have gone."""
-        tables, gone = self.scope(atlas.anchor[0]), []
-        for key, planned in atlas.tables.items():
+    def today(self, id_map: IdentifierMap) -> tuple[IdentifierMap, list[str]]:
+        """A planned map over today's tables, and the columns it counts on that have gone."""
+        tables, gone = self.scope(id_map.anchor[0]), []
+        for key, planned in id_map.tables.items():
             if table := self.everything.get(key):
-                holders = tuple(h for h in planned.holders if h.column in table.columns)
-                tables[key] = table.model_copy(update={"holders": holders})
+                needed = ({*h.columns, *columns_in(h.where, self.dialect)} for h in planned.holders)
+                present = (names <= table.columns.keys() for names in needed)
+                holders = tuple(compress(planned.holders, present))
+                policy = {"anonymise": planned.anonymise, "placeholders": planned.placeholders}
+                tables[key] = table.model_copy(update={"holders": holders, **policy})
                 gone += [f"{table.name}.{h.column}" for h in planned.holders if h not in holders]
             elif planned.holders and planned.stores_rows:
                 gone.append(planned.name)
-        lookups = [each for each in atlas.lookups if each.table in tables and not gone]
-        return atlas.model_copy(update={"tables": tables, "lookups": tuple(lookups)}), gone
+        lookups = [
+            each
+            for each in id_map.lookups
+            if each.table in tables
+            and not gone
+            and columns_in([each.expression], self.dialect) <= tables[each.table].columns.keys()
+        ]
+        changes = {"lookups": tuple(lookups), "unsearched": self.unsearched(tables)}
+        return id_map.with_tables(tables).model_copy(update=changes), gone
+
+    def unsearched(self, searched: Collection[str]) -> tuple[str, ...]:
+        """The schemas that have tables outside the search."""
+        left = [table.relation for key, table in self.everything.items() if key not in searched]
+        several = len({relation.database for relation in self._listed}) > 1
+        return tuple(sorted({f"{r.database}.{r.schema}" if several else r.schema for r in left}))
 
     def names(self) -> Iterator[str]:
         for relation, columns in self._listed.items():
@@ -128,7 +155,7 @@ class Estate:
             return table
         raise BadInput("unknown_relation", f"The warehouse has no {relation}.", "Run `dbt build`.")
 
-    def spot(self, text: str) -> Spot:
+    def column_ref(self, text: str) -> ColumnRef:
         """From RELATION.COLUMN as a person typed it."""
         *relation, name = split_name(text)
         if not relation:

@@ -2,7 +2,9 @@
 
 from enum import StrEnum
 
-from remediation_defs.kinds.erasure.atlas import Atlas, Confidence
+from pydantic import Field
+
+from remediation_defs.kinds.erasure.identifier_map import Confidence, IdentifierMap
 from remediation_defs.model.consumer import Consumer, Finding, Proof, Verdict
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.values import Value
@@ -19,6 +21,7 @@ class Case(Value):
 class Action(StrEnum):
     DELETE = "delete"
     MASK = "mask"
+    ANONYMISE = "anonymise"
     REBUILD = "rebuild"
     RETAIN = "retain"
     MANUAL = "manual"
@@ -33,26 +36,31 @@ class Blocker(Value):
 
 class Asset(Value):
     consumer: Consumer
-    table: str = ""  # its key in the atlas
+    table: str = ""  # its key in the identifier map
     action: Action
     evidence: tuple[str, ...]
     confidence: Confidence
     blocker: Blocker | None = None
     kept: bool = False  # the subject stays here, or may
+    path: str = ""  # the columns that lead here from the anchor
 
     @property
     def summary(self) -> str:
-        return f"{self.action} ({self.confidence} confidence): {'; '.join(self.evidence)}."
+        said = f"{self.action} ({self.confidence} confidence): {'; '.join(self.evidence)}."
+        return f"{said} Path: {self.path}." if self.path else said
 
     def blocked(self, blocker: Blocker, *, kept: bool = False) -> "Asset":
         """An earlier blocker stays, unless this one lets the subject stay."""
         chosen = blocker if kept else self.blocker or blocker
         return self.model_copy(update={"blocker": chosen, "kept": self.kept or kept})
 
-    def finding(self, proofs: tuple[Proof, ...] = (), notes: tuple[str, ...] = ()) -> Finding:
+    def finding(
+        self, proofs: tuple[Proof, ...] = (), notes: tuple[str, ...] = (), shown: str = ""
+    ) -> Finding:
+        """`shown` is what the rehearsal did to its rows."""
         verdict = Verdict.UNAFFECTED if self.action is Action.NONE else Verdict.REPAIRED
         reason = "nothing_to_erase" if self.action is Action.NONE else self.action.value
-        detail, blocker = f"Action: {self.summary}", self.blocker
+        detail, blocker = f"Action: {self.summary} {shown}".strip(), self.blocker
         return Finding(
             consumer=self.consumer,
             verdict=Verdict.HELD if blocker else verdict,
@@ -65,8 +73,10 @@ class Asset(Value):
         )
 
 
-class Dossier(Value):
-    atlas: Atlas
+class ErasurePlan(Value):
+    """What happens to each table, and the evidence for it."""
+
+    id_map: IdentifierMap = Field(alias="atlas")  # the name under which it is stored
     assets: tuple[Asset, ...]  # upstreams first
     roots: tuple[Relation, ...]
     facts: tuple[str, ...]  # the outline's

@@ -1,0 +1,246 @@
+"""A second opinion on the rehearsal, which uses none of the script's conditions.
+
+Before the script runs, this walks from the subject's rows of the anchor along the links, row by
+row, and notes which rows other people have a part in. Afterwards it takes the rows that really
+went from the difference between two copies of each table.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from remediation_defs.kinds.erasure import naming
+from remediation_defs.kinds.erasure.identifier_map import (
+    Form,
+    IdentifierColumn,
+    IdentifierMap,
+    Identifiers,
+    Link,
+    Table,
+)
+from remediation_defs.kinds.erasure.queries import SEPARATOR, Builder, Data
+from remediation_defs.kinds.erasure.search import rows
+from remediation_defs.kinds.erasure.subject import is_address, is_phone, is_same
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.values import digest_of
+
+_TAIL = 7  # the digits that every spelling of a phone number ends with
+_Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Row:
+    """Every column as text, and what the links compute from them."""
+
+    values: tuple[str | None, ...]
+    named: Mapping[str, str | None]  # by column, or by the SQL of a computed key
+    meets: Collection[tuple[str, ...]]  # the filters that it passes
+
+    def key(self, names: Iterable[str], sql: str = "") -> _Key | None:
+        first, *rest = names
+        parts = [self.named[name] for name in (sql or first, *rest)]
+        return None if None in parts else tuple(_plain(part or "") for part in parts)
+
+    def as_child(self, link: Link) -> _Key | None:
+        return self.key(link.child_columns) if link.child_filter in self.meets else None
+
+    def as_parent(self, link: Link) -> _Key | None:
+        passes = link.parent_filter in self.meets
+        return self.key(link.parent_columns, link.parent_sql) if passes else None
+
+
+class Audit:
+    def __init__(self, data: Data, id_map: IdentifierMap, values: Identifiers) -> None:
+        """`data` is the copy, before the script."""
+        self._data, self._id_map, self._values = data, id_map, values
+        self._tables, self._anchor = id_map.tables, id_map.anchor[0]
+        self._links = [link for link in id_map.links if self._is_to_a_key(link)]
+        self._own: dict[str, dict[tuple[str | None, ...], _Row]] = {}
+        self._walk()
+        self._shared = dict(self._with_other_people())
+
+    def accept_named_rows(self) -> None:
+        """For plans of version 1, whose approver agreed to delete the rows that the search found.
+
+        A row that names the subject in a role, such as its referrer, is still someone else's.
+        """
+        for table in self._tables.values():
+            for holder in (each for each in table.mentions if not each.via):
+                is_role = naming.is_role(holder.column, self._tables[self._anchor])
+                if table.stores_rows and not is_role:
+                    self._add(table.key, self._holding(table, holder))
+
+    def keep_copies(self, tables: Iterable[Table]) -> None:
+        for table in tables:
+            sql = f"CREATE TABLE {_before(table).sql} AS SELECT * FROM {table.relation.sql}"
+            self._data.query(sql, database=table.relation.database)
+
+    def objection(self, table: Table) -> str:
+        """Why the rows that went, or were anonymised, were not all the subject's alone."""
+        masked = table.masked - {*table.cleared, *(holder.column for holder in table.claims)}
+        places = [n for n, name in enumerate(table.columns) if name not in masked]
+        build, names = Builder(self._id_map, table), list(table.columns)
+        texts = ", ".join(build.sql(build.text(names[n])) for n in places) or "1"
+        before, database = _before(table).sql, table.relation.database
+        sql = f"SELECT {texts} FROM {before} EXCEPT ALL SELECT {texts} FROM {table.relation.sql}"
+        gone = self._data.query(sql, database=database)
+        self._data.query(f"DROP TABLE {before}", database=database)
+        own = {tuple(row[n] for n in places) or (1,): row for row in self._own.get(table.key, ())}
+        if untraced := [row for row in gone if tuple(row) not in own]:
+            return (
+                f"The script would take {rows(len(untraced))} that cannot be traced to the subject."
+            )
+        reasons = [why for row in gone if (why := self._shared.get((table.key, own[tuple(row)])))]
+        return f"The script would take {rows(len(reasons))} that {min(reasons)}." if reasons else ""
+
+    def _is_to_a_key(self, link: Link) -> bool:
+        child, parent = self._tables[link.child], self._tables[link.parent]
+        is_copied = all(t.stores_rows or t.form is Form.FILE for t in (child, parent))
+        is_key = link.parent_sql or any(h.column == link.parent_key for h in parent.claims)
+        return is_copied and bool(is_key) and not link.child_sql
+
+    def _gives_ownership(self, link: Link) -> bool:
+        claims = self._tables[link.child].leading
+        is_claim = any(holder.column == link.child_key for holder in claims)
+        return is_claim and not link.doubt and link.child != self._anchor
+
+    def _walk(self) -> None:
+        links = list(filter(self._gives_ownership, self._links))
+        for table in (each for each in self._tables.values() if each.stores_rows or each.source):
+            linked = {link.child_key for link in links if link.child == table.key}
+            for holder in table.leading:
+                is_subject = holder.identity == self._id_map.subject and not holder.where
+                # Without SQL to follow, a stored copy has only the value itself to go by.
+                if is_subject or (table.form is Form.HISTORY and holder.column not in linked):
+                    self._add(table.key, self._holding(table, holder))
+        seen: dict[Link, int] = {}
+        while due := [k for k in links if seen.get(k) != len(self._own.get(k.parent, ()))]:
+            for link in due:
+                seen[link] = len(self._own.get(link.parent, ()))
+                self._add(link.child, self._children(link, self._keys_of_subject(link)))
+
+    def _keys_of_subject(self, link: Link) -> set[_Key]:
+        """Those that no other row of the parent has. A row that has gone leaves its key behind."""
+        keys = {
+            key for row in self._own.get(link.parent, {}).values() if (key := row.as_parent(link))
+        }
+        for holder in self._tables[link.child].leading:
+            if holder.columns == link.child_columns:
+                keys |= self._remembered(holder)
+        return keys - self._keys_of_others(link, keys)
+
+    def _keys_of_others(self, link: Link, keys: Collection[_Key]) -> set[_Key]:
+        parent, own = self._tables[link.parent], self._own.get(link.parent, {})
+        found = self._fetch(parent, link.parent_key, keys, link.parent_sql)
+        return {key for row in found if row.values not in own and (key := row.as_parent(link))}
+
+    def _children(self, link: Link, keys: Collection[_Key]) -> list[_Row]:
+        found = self._fetch(self._tables[link.child], link.child_key, keys)
+        return [row for row in found if row.as_child(link) in keys]
+
+    def _with_other_people(self) -> Iterator[tuple[tuple[str, tuple[str | None, ...]], str]]:
+        for key, own in self._own.items():
+            for row in self._of_other_people(key, list(own.values())):
+                yield (key, row.values), "someone else's key is in too"
+        for link in self._links:
+            parent, child = self._tables[link.parent], self._tables[link.child]
+            is_own_key = any(h.resolved and h.column == link.parent_key for h in parent.claims)
+            if link.parent == self._anchor or not is_own_key:
+                continue
+            own = list(self._own.get(link.parent, {}).values())
+            children = self._children(link, {key for row in own if (key := row.as_parent(link))})
+            if link.child == self._anchor:
+                others = [r for r in children if r.values not in self._own.get(self._anchor, ())]
+            else:
+                others = (
+                    self._of_other_people(link.child, children)
+                    if self._gives_ownership(link)
+                    else []
+                )
+            used = {row.as_child(link) for row in others}
+            for row in (each for each in own if each.as_parent(link) in used):
+                yield (link.parent, row.values), f"someone else refers to, in {child.name}"
+
+    def _of_other_people(self, key: str, found: list[_Row]) -> list[_Row]:
+        """The rows that a link gives to another person in the anchor."""
+        others = []
+        for link in self._links:
+            is_direct = (link.child, link.parent) == (key, self._anchor)
+            if (
+                is_direct
+                and self._gives_ownership(link)
+                and self._tables[key].form is not Form.HISTORY
+            ):
+                theirs = self._keys_of_others(link, {k for r in found if (k := r.as_child(link))})
+                theirs -= {row.as_parent(link) for row in self._own.get(self._anchor, {}).values()}
+                others += [row for row in found if row.as_child(link) in theirs]
+        return others
+
+    def _remembered(self, holder: IdentifierColumn) -> set[_Key]:
+        known = self._values.get(holder.identity, ())
+        return {tuple(map(_plain, value.split(chr(SEPARATOR)))) for value in known}
+
+    def _holding(self, table: Table, holder: IdentifierColumn) -> list[_Row]:
+        keys = self._remembered(holder)
+        found = [r for r in self._fetch(table, holder.column, keys) if holder.where in r.meets]
+        phones = [key[0] for key in keys if is_phone(key[0]) and not holder.also]
+        return [
+            row
+            for row in found
+            if row.key(holder.columns) in keys
+            or any(is_same(row.named[holder.column] or "", phone) for phone in phones)
+        ]
+
+    def _add(self, key: str, found: Iterable[_Row]) -> None:
+        self._own.setdefault(key, {}).update((row.values, row) for row in found)
+
+    def _fetch(self, table: Table, name: str, keys: Collection[_Key], sql: str = "") -> list[_Row]:
+        """Every row whose value is anything like one of these. The caller compares them."""
+        if not keys:
+            return []
+        build = Builder(self._id_map, table.model_copy(update={"source": ""}))
+        below = [link for link in self._links if link.child == table.key]
+        above = [link for link in self._links if link.parent == table.key]
+        computed = sorted({link.parent_sql for link in above} - {""})
+        filters = sorted(
+            {link.child_filter for link in below}
+            | {link.parent_filter for link in above}
+            | {(), *(holder.where for holder in table.holders)}
+        )
+        outputs = [*map(build.text, table.columns), *(build.key([""], each) for each in computed)]
+        selected = ", ".join(map(build.sql, (*outputs, *map(build.meets, filters))))
+        bare = f"REGEXP_REPLACE(LOWER({build.sql(build.key([name], sql))}), '[^a-z0-9]', '', 'g')"
+        wanted = {form for key in keys for form in _bare(key[0])}
+        tails = {key[0][-_TAIL:] for key in keys if is_phone(key[0])}
+        query = (
+            f"SELECT {selected} FROM {table.relation.sql} WHERE {bare} = ANY(CAST($1 AS TEXT[]))"
+        )
+        query += f" OR RIGHT({bare}, {_TAIL}) = ANY(CAST($1 AS TEXT[]))" if tails else ""
+        found = self._data.query(query, [sorted(wanted | tails)], database=table.relation.database)
+        return [
+            _Row(
+                values=tuple(row[: len(table.columns)]),
+                named=dict(zip((*table.columns, *computed), row, strict=False)),
+                meets={f for f, passes in zip(filters, row[len(outputs) :], strict=True) if passes},
+            )
+            for row in found
+        ]
+
+
+def _before(table: Table) -> Relation:
+    name = f"before_{digest_of(table.key)[:16]}"
+    return Relation(table.relation.database, table.relation.schema, name)
+
+
+def _plain(value: str) -> str:
+    if is_phone(value):
+        return "+" + "".join(filter(str.isdigit, value))
+    if is_address(value):
+        return "".join(unicodedata.normalize("NFC", value).lower().split())
+    return value
+
+
+def _bare(value: str) -> set[str]:
+    forms = (unicodedata.normalize(form, value) for form in ("NFC", "NFD"))
+    return {re.sub("[^a-z0-9]", "", each.lower()) for each in forms}

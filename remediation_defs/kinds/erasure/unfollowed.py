@@ -1,0 +1,196 @@
+"""Checks each link against the subject's own values: is it safe, and what does it leave behind?"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from remediation_defs.kinds.erasure import naming
+from remediation_defs.kinds.erasure.identifier_map import (
+    ColumnRef,
+    IdentifierMap,
+    Identifiers,
+    Link,
+    Table,
+)
+from remediation_defs.kinds.erasure.labels import Labels
+from remediation_defs.kinds.erasure.queries import (
+    LISTED,
+    Builder,
+    Data,
+    column,
+    either,
+    is_set,
+    parse_condition,
+    unless,
+)
+from resources.sandbox.interface import SqlError, TimeLimit
+
+
+@dataclass(frozen=True)
+class Unfollowed:
+    table: str
+    text: str
+    holds: bool  # rows behind it may be the subject's; otherwise it leads to shared data
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """The parent's side of a link, as text."""
+
+    own: list[str]  # the key alone, in the subject's rows
+    mine: set[str]  # with the rest of the link's columns, in those that pass its filter
+    theirs: set[str]  # the same, in other people's rows that have such a key
+
+
+@dataclass(frozen=True)
+class LinkCheck:
+    data: Data
+    id_map: IdentifierMap
+    values: Identifiers
+    labels: Mapping[str, Labels]
+    keys: Collection[ColumnRef]
+
+    def doubt(self, link: Link) -> str:
+        """Why following it could reach someone else's rows, or nothing."""
+        tables = self.id_map.tables
+        child, parent = tables[link.child], tables[link.parent]
+        typed = {link.type_column, *link.child_columns}
+        names = [] if link.enforced else naming.type_columns(link.child_key, child, parent)
+        if names and not typed & set(names):
+            build = Builder(self.id_map, child)
+            for name in names:
+                kinds = build.select(build.text(name)).where(build.meets(link.child_filter))
+                if len(build.run(self.data, kinds.distinct().limit(2), {})) > 1:
+                    return f"it ignores {name}, which says what {link.child_key} refers to"
+        for key, name in link.rivals:
+            build = Builder(self.id_map, tables[key])
+            leading = (h for h in tables[key].leading if h.via != link.child)
+            test = exp.and_(build.among(build.text(name), LISTED), unless(build.any_of(leading)))
+            if any(build.counts(self.data, [test], self.values | {LISTED: self._keys(link).own})):
+                return f"the same value is also a key in {tables[key].name}"
+        return ""
+
+    def report(self, link: Link, siblings: list[Link], *, followed: bool) -> Iterator[Unfollowed]:
+        """`siblings` are all the links out of the same child."""
+        child, parent = self.id_map.tables[link.child], self.id_map.tables[link.parent]
+        is_key = self._is_downward(link)
+        if not is_key and link.child in (link.parent, self.id_map.anchor[0]):
+            return  # it leads from the subject to other people, such as a manager
+        named = (
+            f"{link.evidence} from {child.name}.{link.child_key} to {parent.name}.{link.parent_key}"
+        )
+        try:
+            keys = self._keys(link)
+            if not (keys.own and self._leaves_rows(link, keys, siblings, is_key)):
+                return
+        except TimeLimit:
+            raise
+        except SqlError:
+            yield Unfollowed(child.key, f"There is {named}, but it could not be read.", is_key)
+            return
+        if link.doubt:
+            why = link.doubt
+        elif not (followed or is_key):
+            why = f"{link.parent_key} is not known to identify one person"
+        elif keys.mine & keys.theirs:
+            why = "another row has the subject's value too"
+        else:
+            why = "some rows with the subject's key do not meet its conditions"
+        holds = is_key or self._may_be_personal(link, keys)
+        yield Unfollowed(child.key, f"There is {named}, but {why}.", holds)
+
+    def shared_keys(self) -> Iterator[Unfollowed]:
+        """A second row of the anchor with the subject's key may be an older load of theirs."""
+        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        keys = {h.column for h in anchor.claims if naming.is_own_key(h.column, anchor)}
+        for name in sorted(keys):
+            build = Builder(self.id_map, anchor)
+            known = build.any_of(h for h in anchor.claims if h.column == name and h.resolved)
+            tests = [exp.and_(build.given(), is_set(column(name)), unless(known))]
+            if any(build.counts(self.data, tests, self.values)):
+                text = f"Another row has the subject's {name}, and may be an earlier one of theirs."
+                yield Unfollowed(anchor.key, text, True)
+
+    def _is_downward(self, link: Link) -> bool:
+        parent = self.id_map.tables[link.parent]
+        identifies = any(holder.column == link.parent_key for holder in parent.claims)
+        return identifies or (link.parent, link.parent_key) in self.keys
+
+    def _keys(self, link: Link) -> _Keys:
+        parent = self.id_map.tables[link.parent]
+        build = Builder(self.id_map, parent)
+        key = build.key(link.parent_columns[:1], link.parent_sql)
+        own = build.select(key).where(build.given())
+        child = self.id_map.tables[link.child]
+        if naming.is_own_key(link.child_key, child):  # the filter says which rows refer to it
+            own = own.where(build.meets(link.parent_filter))
+        whole = build.key(link.parent_columns, link.parent_sql)
+        outputs = (key.copy(), whole, unless(build.given()), build.meets(link.parent_filter))
+        query = build.select(*outputs).distinct().where(key.isin(query=own))
+        rows = build.run(self.data, query, self.values)
+        return _Keys(
+            own=sorted({row[0] for row in rows}),
+            mine={whole for _, whole, other, passes in rows if passes and not other},
+            theirs={whole for _, whole, other, passes in rows if passes and other},
+        )
+
+    def _leaves_rows(self, link: Link, keys: _Keys, siblings: list[Link], is_key: bool) -> bool:
+        """Whether a row that the script passes over has the key, and is not clearly another's."""
+        child = self.id_map.tables[link.child]
+        build = Builder(self.id_map, child)
+        elsewhere = either(
+            build.meets(other.child_filter)
+            for other in siblings
+            if other.child_key == link.child_key
+            and other.parent != link.parent
+            and other.child_filter
+            and naming.is_own_key(other.parent_key, self.id_map.tables[other.parent])
+        )
+        query = build.select(
+            build.key(link.child_columns, link.child_sql),
+            build.meets(link.child_filter),
+            elsewhere,
+            build.text(link.type_column) if link.type_column else exp.null(),
+        ).where(
+            build.among(build.key(link.child_columns[:1], link.child_sql), LISTED),
+            unless(build.any_of(child.claims)),
+            unless(build.any_of(h for h in child.mentions if h.column == link.child_key)),
+        )
+        if not is_key or link.child_key not in {h.column for h in child.holders}:
+            # A row that names its own person in another column is that person's.
+            others = (h for h in child.leading if h.column != link.child_key and not h.where)
+            query = query.where(unless(either(is_set(column(h.column)) for h in others)))
+        rows = build.run(self.data, query.distinct(), self.values | {LISTED: keys.own})
+        return any(
+            (whole in keys.mine or whole not in keys.theirs)
+            and (passes or not (is_elsewhere or self._is_other_type(link, kind)))
+            for whole, passes, is_elsewhere, kind in rows
+        )
+
+    def _is_other_type(self, link: Link, kind: str | None) -> bool:
+        """`Customer` is not, where the join asks for `customer`."""
+        if not kind:
+            return False
+        trees = (parse_condition(sql, self.id_map.dialect) for sql in link.child_filter)
+        asked = {each.name for tree in trees for each in tree.find_all(exp.Literal)}
+        alike = kind not in asked and naming.words(kind) in map(naming.words, asked)
+        return not (alike or naming.names_table(kind, self.id_map.tables[link.parent]))
+
+    def _may_be_personal(self, link: Link, keys: _Keys) -> bool:
+        """For a link from the subject's rows to something else: an address, but not a product."""
+        child = self.id_map.tables[link.child]
+        if naming.is_lookup(child.relation.name) or naming.is_lookup(link.parent_key):
+            return False
+        from_anchor, unshared = link.parent == self.id_map.anchor[0], keys.mine - keys.theirs
+        if from_anchor and naming.is_personal(link.parent_key):
+            return True
+        if from_anchor and unshared and naming.is_key_like(link.parent_key):
+            return True
+        is_theirs = unshared or (from_anchor and naming.is_key_like(link.parent_key))
+        return bool(is_theirs) and _looks_personal(child, self.labels[child.key])
+
+
+def _looks_personal(table: Table, labels: Labels) -> bool:
+    named = naming.is_personal(table.relation.name) or naming.personal_columns(table.columns)
+    return labels.personal or bool(named)

@@ -1,0 +1,213 @@
+"""Signs of the subject that are too weak to act on, and too strong to pass over."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlglot import exp
+
+from remediation_defs.kinds.erasure import naming
+from remediation_defs.kinds.erasure.blockers import blocker
+from remediation_defs.kinds.erasure.erasure_plan import Blocker
+from remediation_defs.kinds.erasure.identifier_map import (
+    ColumnRef,
+    IdentifierMap,
+    Identifiers,
+    Role,
+    Table,
+    is_text,
+)
+from remediation_defs.kinds.erasure.labels import Labels
+from remediation_defs.kinds.erasure.queries import (
+    AS_WORD,
+    PATTERN,
+    Builder,
+    call,
+    column,
+    either,
+    is_set,
+    unless,
+)
+from remediation_defs.kinds.erasure.search import Searcher
+from remediation_defs.kinds.erasure.subject import ERASED, is_common_word
+
+_NESTED = r"^\s*\[*\s*\{.*[:=]"
+_MOST_PAYLOADS = 1000
+
+
+@dataclass(frozen=True)
+class WeakMatches:
+    searcher: Searcher
+    id_map: IdentifierMap
+    values: Identifiers
+    masked: Collection[ColumnRef]  # by erasure.mask, which says that the rows are other people's
+    linked: Collection[ColumnRef]  # columns that are known to refer to some table
+
+    def about(self, table: Table, labels: Labels) -> Iterator[Blocker]:
+        if table.stores_rows:
+            yield from self._of_rows(table, labels)
+        if names := ", ".join(self.searcher.lookalikes(self.id_map, table, self.values)):
+            yield blocker(
+                "possible_match",
+                f"Text in {names} resembles an identifier, or has one joined to more text. It may "
+                "be someone else's, so the script leaves it.",
+            )
+
+    def _of_rows(self, table: Table, labels: Labels) -> Iterator[Blocker]:
+        if names := self._shared(table, labels):
+            yield blocker(
+                "shared_rows",
+                f"Rows that name the subject in {names} may be someone else's too, so only that "
+                "is cleared.",
+            )
+        if names := self._payloads(table):
+            cause = f"The subject is masked in {names}, but the rest of the payload may be theirs."
+            yield blocker("shared_rows", cause)
+        free = [name for name in table.columns if not table.holder(name)]
+        build = Builder(self.id_map, table)
+        alike = {
+            name: either(build.among(build.text(name), each) for each in identities)
+            for name in free
+            if (identities := self._identities(table, name))
+        }
+        if names := self._met(build, alike):
+            cause = f"Nothing links {names}, but its name and a value fit a key of the subject's."
+            yield blocker("possible_link", cause)
+        if names := self._keys_in_json(table):
+            yield blocker(
+                "possible_link",
+                f"JSON in {names} has the name and the value of a key of the subject's.",
+            )
+        build = Builder(self.id_map, table)
+        texts = [name for name in free if self._is_common and is_text(table.columns[name])]
+        if names := self._met(build, {name: build.contains(name, AS_WORD) for name in texts}):
+            cause = f"The subject is a word in {names}, but too common a one to act on."
+            yield blocker("possible_match", cause)
+
+    def _shared(self, table: Table, labels: Labels) -> str:
+        """Masking is not enough where the row may be the subject's, or says more of them."""
+        anchor, build = self.id_map.tables[self.id_map.anchor[0]], Builder(self.id_map, table)
+        rest = [name for name in table.columns if name not in table.masked]
+        labelled = any(name in rest for name in labels.personal_columns)
+        tests = {}
+        for name in sorted(table.masked - set(table.cleared)):
+            holders = [holder for holder in table.mentions if holder.column == name]
+            is_role = naming.is_role(name, anchor) or (table.key, name) in self.masked
+            # `contact_name` beside `contact_email` is about the same person.
+            beside = any(naming.words(n)[:1] == naming.words(name)[:1] for n in rest)
+            if any(holder.role is Role.JOINED for holder in holders) or (is_role and beside):
+                is_doubtful: exp.Expr = exp.true()
+            elif (is_role and not labelled) or not (rest or len(table.masked) > 1):
+                continue
+            else:  # unless the row names a person of its own
+                owners = (h for h in table.leading if h.column != name)
+                is_doubtful = unless(either(is_set(column(h.column)) for h in owners))
+            found = [build.any_of(holders)]
+            if name in table.texts:  # as all that the column holds
+                found.append(call("TRIM", build.masked(name)).eq(exp.Literal.string(ERASED)))
+                found[-1] = exp.and_(build.contains(name), found[-1])
+            tests[name] = exp.and_(either(found), is_doubtful)
+        return self._met(build, tests)
+
+    def _payloads(self, table: Table) -> str:
+        found = []
+        for name in table.texts:
+            build = Builder(self.id_map, table)
+            is_nested = exp.RegexpLike(this=build.text(name), expression=build.parameter(PATTERN))
+            query = build.select(build.masked(name)).distinct().limit(_MOST_PAYLOADS)
+            query = query.where(
+                build.contains(name), is_nested, unless(self._dealt_with(build, name))
+            )
+            rows = build.run(self.searcher.data, query, self.values | {PATTERN: [_NESTED]})
+            if len(rows) == _MOST_PAYLOADS or any(_says_more(text) for (text,) in rows):
+                found.append(name)
+        return ", ".join(found)
+
+    def _keys_in_json(self, table: Table) -> str:
+        """Numeric keys, which the search cannot tell from any other number."""
+        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        keys = [h for h in anchor.owners if naming.is_own_key(h.column, anchor) and not h.also]
+        values = [v for h in keys for v in self.values.get(h.identity, ()) if v.isalnum()]
+        stems = sorted(s for s, ids in self._names.items() if ids & {h.identity for h in keys})
+        if not (values and stems):
+            return ""
+        field, value = "|".join(stems), "|".join(values)
+        pattern = rf"""(?i)["'](?:{field})[_ -]?id["'] *: *["']?(?:{value})["', }}]"""
+        build = Builder(self.id_map, table)
+        texts = (name for name, kind in table.columns.items() if is_text(kind))
+        return self._met(build, {name: build.contains(name, PATTERN) for name in texts}, pattern)
+
+    def _dealt_with(self, build: Builder, name: str) -> exp.Expr:
+        table = build.table
+        return build.any_of(
+            table.owners if table.deletes else table.claims if name in table.cleared else ()
+        )
+
+    def _met(self, build: Builder, tests: dict[str, exp.Expr], pattern: str = "") -> str:
+        """The columns whose test some row meets, other than the rows that go anyway."""
+        outside = [exp.and_(t, unless(self._dealt_with(build, n))) for n, t in tests.items()]
+        counts = build.counts(self.searcher.data, outside, self.values | {PATTERN: [pattern]})
+        return ", ".join(name for name, count in zip(tests, counts, strict=True) if count)
+
+    def _identities(self, table: Table, name: str) -> list[str]:
+        """Those that a column could hold, by its name."""
+        if (table.key, name) in self.linked or naming.is_own_key(name, table):
+            return []
+        found = set(self._names.get(naming.stem(name), ()))
+        if naming.is_key_like(name) or len(naming.words(name)) == 1:
+            for source, identity in self._own_keys:
+                if source.key != table.key and naming.names_table(name, source):
+                    found.add(identity)
+        return sorted(found)
+
+    @cached_property
+    def _own_keys(self) -> list[tuple[Table, str]]:
+        return [
+            (table, holder.identity)
+            for table in self.id_map.tables.values()
+            for holder in table.owners
+            if holder.resolved and naming.is_own_key(holder.column, table) and not holder.also
+        ]
+
+    @cached_property
+    def _names(self) -> dict[str, set[str]]:
+        """Identities by the names that their columns go by, without `id` and the like."""
+        names: dict[str, set[str]] = {}
+        for table in self.id_map.tables.values():
+            for holder in (each for each in table.owners if not each.where):
+                name = naming.stem(holder.column)
+                if not name and holder.resolved:
+                    name = "".join(naming.words(table.relation.name)[-1:])
+                if name:
+                    names.setdefault(name, set()).add(holder.identity)
+        return names
+
+    @cached_property
+    def _is_common(self) -> bool:
+        return any(map(is_common_word, self.values[self.id_map.subject]))
+
+
+def _says_more(masked: str) -> bool:
+    """Whether a payload has text, or a personal field, under another key than the masked one."""
+    try:
+        fields = list(_fields(json.loads(masked), ""))
+    except (ValueError, RecursionError):
+        return True  # a struct, or JSON that is cut short
+    own = {key for key, value in fields if isinstance(value, str) and ERASED in value}
+    return any(
+        value not in (None, "") and (isinstance(value, str) or naming.is_personal(key))
+        for key, value in fields
+        if key not in own
+    )
+
+
+def _fields(value: object, key: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _fields(inner, f"{key}.{name}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _fields(inner, key)
+    else:
+        yield key, value
