@@ -124,9 +124,10 @@ def test_each_asset_gets_its_action_or_its_blocker(case):
     assert case.planned.plan.verification.blockers == ()
     assert driver.reasons(case.planned) == {
         **dict.fromkeys(["people", "raw.Order; Book", "raw.lines", "visits"], "delete"),
-        **dict.fromkeys(["raw.newsletter", "hashes", "past"], "delete"),
+        **dict.fromkeys(["hashes", "past"], "delete"),
         **dict.fromkeys(["recent_people", "pages"], "rebuild"),
         "raw.events": "mask",
+        "raw.newsletter": "shared_rows",
         "tidy": "nothing_to_erase",
         "invoices": "legal_hold",
         "billing": "reads_kept_rows",
@@ -186,7 +187,7 @@ def test_the_script_takes_the_subject_and_leaves_the_others(case):
     assert orders == [(11, 2, None, "For erased"), (12, 3, None, None)]
     assert sql("select * from raw.lines") == [(12, 10)]
     assert sql("select * from raw.visits") == [(2, "b")]
-    assert sql("select address from raw.newsletter") == [("brien@example.com",)]
+    assert set(sql("select address from raw.newsletter")) == {(None,), ("brien@example.com",)}
     ((payload, tags),) = sql("select cast(payload as text), tags from raw.events")
     assert (json.loads(payload)["to"], tags) == (["erased", "brien@example.com"], ["erased"])
     assert sql("select count(*) from analytics.hashes") == [(2,)]

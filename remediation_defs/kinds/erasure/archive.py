@@ -11,6 +11,7 @@ from pathlib import Path
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.patch import FilePatch, Splice
 from remediation_defs.model.values import Value
+from resources.git.author import Author
 from resources.git.checkout import credentials, is_url
 from resources.git.command import git
 from resources.git.remote import Remote
@@ -90,7 +91,8 @@ class Archive:
             if tip and tree == clone.tree_of(tip):
                 return tip
             message = f"Record the evidence of {self.migration_id}"
-            commit = clone.commit(tree, [tip] if tip else [], message, datetime.now(UTC))
+            author = Author.of(home, self.services.settings.commits)
+            commit = clone.commit(tree, [tip] if tip else [], message, datetime.now(UTC), author)
             remote.push(self.branch, commit, expected=tip)
             return commit
 

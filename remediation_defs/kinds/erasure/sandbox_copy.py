@@ -17,6 +17,8 @@ from resources.dbt.session import DbtSession
 from resources.sandbox.engines import open_sandbox
 from resources.sandbox.interface import Capture, Row, SqlError, TimeLimit
 
+_DEEPEST = 200  # chains of references within one table
+
 
 class SandboxCopy(ExitStack):
     """The searched tables in a sandbox. Closing it removes them."""
@@ -28,7 +30,7 @@ class SandboxCopy(ExitStack):
         services = inventory.services
         settings = services.settings.sandbox.model_copy(update={"sample_rows": 0})
         services.progress(f"Copying {len(tables)} tables into a sandbox")
-        self.sandbox = open_sandbox(inventory.targets, services.home, settings)
+        self.sandbox = open_sandbox(inventory.targets, services.home, settings, services.progress)
         self.callback(self.sandbox.close)
         try:
             files = {table.relation: table.source for table in tables.values() if table.source}
@@ -116,16 +118,45 @@ class SandboxCopy(ExitStack):
         if table.relation not in structure.constraints:
             return ""
         if self.inventory.dialect == "duckdb":  # which cannot add a constraint to a table
+            rows = f"{quote(table.relation.schema)}.__rows"
             return (
                 f"USE {quote(table.relation.database)}; ALTER TABLE {name} RENAME TO __rows;"
-                f"{structure.definitions[table.relation]} INSERT INTO {name} SELECT * FROM "
-                f"{quote(table.relation.schema)}.__rows; DROP TABLE"
-                f" {quote(table.relation.schema)}.__rows"
+                f"{structure.definitions[table.relation]} {self._refill(table, rows)}"
+                f" DROP TABLE {rows}"
             )
         own = structure.constraints[table.relation]
         changes = [f"ADD {c.sql}" for c in own if c.sql and c.kind != declared.FOREIGN_KEY]
         changes += [f"ALTER {quote(column)} SET NOT NULL" for column in table.required]
         return f"ALTER TABLE {name} {', '.join(changes)}" if changes else ""
+
+    def _refill(self, table: Table, rows: str) -> str:
+        """DuckDB accepts a reference within a table only after the row that it refers to."""
+        keys = self.inventory.structure.of(table.relation, declared.FOREIGN_KEY)
+        name, own = table.relation.sql, [key for key in keys if key.parent == table.relation]
+        if not own:
+            return f"INSERT INTO {name} SELECT * FROM {rows};"
+        tests = (
+            " AND ".join(
+                f"c.{quote(a)} = p.{quote(b)}"
+                for a, b in zip(key.columns, key.parent_columns, strict=True)
+            )
+            for key in own
+        )
+        refers = " OR ".join(f"({test})" for test in tests)
+        depths = (
+            "WITH RECURSIVE d AS (SELECT rowid AS r, 0 AS n FROM {0} UNION SELECT c.rowid, n + 1"
+            " FROM d JOIN {0} p ON p.rowid = r JOIN {0} c ON ({1}) AND c.rowid <> r WHERE n < {2})"
+            " SELECT r, max(n) AS n FROM d GROUP BY r"
+        )
+        measured = depths.format(name, refers, _DEEPEST)
+        ((deepest,),) = self.query(
+            f"SELECT max(n) FROM ({measured})", database=table.relation.database
+        )
+        return f"CREATE TEMP TABLE __depths AS {depths.format(rows, refers, _DEEPEST)};" + "".join(
+            f"INSERT INTO {name} SELECT * FROM {rows}"
+            f" WHERE rowid IN (SELECT r FROM __depths WHERE n = {depth});"
+            for depth in range((deepest or 0) + 1)
+        )
 
     def _foreign_keys(self, table: Table) -> str:
         keys = self.inventory.structure.of(table.relation, declared.FOREIGN_KEY)

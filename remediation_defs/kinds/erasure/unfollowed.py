@@ -75,7 +75,8 @@ class LinkCheck:
         """`siblings` are all the links out of the same child."""
         child, parent = self.id_map.tables[link.child], self.id_map.tables[link.parent]
         is_key = self._is_downward(link)
-        if not is_key and link.child in (link.parent, self.id_map.anchor[0]):
+        is_reference = (link.parent, link.parent_key) not in self.keys and not link.declared
+        if is_reference and link.child in (link.parent, self.id_map.anchor[0]):
             return  # it leads from the subject to other people, such as a manager
         named = (
             f"{link.evidence} from {child.name}.{link.child_key} to {parent.name}.{link.parent_key}"
@@ -162,6 +163,9 @@ class LinkCheck:
             others = (h for h in child.leading if h.column != link.child_key and not h.where)
             query = query.where(unless(either(is_set(column(h.column)) for h in others)))
         rows = build.run(self.data, query.distinct(), self.values | {LISTED: keys.own})
+        if naming.is_own_key(link.child_key, child) and not link.declared:
+            # The subject's rows refer to these. One that differs in any condition is not meant.
+            rows = [row for row in rows if row[0] in keys.mine and row[1]]
         return any(
             (whole in keys.mine or whole not in keys.theirs)
             and (passes or not (is_elsewhere or self._is_other_type(link, kind)))

@@ -67,7 +67,7 @@ class WeakMatches:
         free = [name for name in table.columns if not table.holder(name)]
         build = Builder(self.id_map, table)
         alike = {
-            name: either(build.among(build.text(name), each) for each in identities)
+            name: either(build.holds(name, each) for each in identities)
             for name in free
             if (identities := self._identities(table, name))
         }
