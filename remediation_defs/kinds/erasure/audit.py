@@ -140,8 +140,8 @@ class Audit:
         return [row for row in found if row.as_child(link) in keys]
 
     def _with_other_people(self) -> Iterator[tuple[tuple[str, tuple[str | None, ...]], str]]:
-        for key, own in self._own.items():
-            for row in self._of_other_people(key, list(own.values())):
+        for key, traced in self._own.items():
+            for row in self._of_other_people(key, list(traced.values())):
                 yield (key, row.values), "someone else's key is in too"
         for link in self._links:
             parent, child = self._tables[link.parent], self._tables[link.child]
@@ -242,5 +242,5 @@ def _plain(value: str) -> str:
 
 
 def _bare(value: str) -> set[str]:
-    forms = (unicodedata.normalize(form, value) for form in ("NFC", "NFD"))
+    forms = unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value)
     return {re.sub("[^a-z0-9]", "", each.lower()) for each in forms}

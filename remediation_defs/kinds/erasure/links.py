@@ -66,10 +66,11 @@ class Links:
 
     def _configured(self) -> Iterator[Link]:
         """An entry for a tenant column is part of the other entries between the same tables."""
+        named = self._inventory.column_ref
         links = [
             link
-            for pair in self._inventory.settings.links.items()
-            for link in self._between(*map(self._inventory.column_ref, pair), "erasure.links")
+            for child, parent in self._inventory.settings.links.items()
+            for link in self._between(named(child), named(parent), "erasure.links")
         ]
         tenants = [link for link in links if naming.is_tenant(link.parent_key)]
         for link in links:

@@ -49,6 +49,6 @@ def read_outline(
     for setting in _SHAPING:
         for name in getattr(services.settings.erasure, setting):
             facts.add(f"erasure.{setting} lists {name}.")
-    for name, columns in services.settings.erasure.anonymise.items():
-        facts.update(f"erasure.anonymise lists {name}.{each}." for each in columns)
+    for name, cleared in services.settings.erasure.anonymise.items():
+        facts.update(f"erasure.anonymise lists {name}.{each}." for each in cleared)
     return Outline(lineage, frozenset(facts))

@@ -1,7 +1,7 @@
 """Signs of the subject that are too weak to act on, and too strong to pass over."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -144,7 +144,7 @@ class WeakMatches:
             table.owners if table.deletes else table.claims if name in table.cleared else ()
         )
 
-    def _met(self, build: Builder, tests: dict[str, exp.Expr], pattern: str = "") -> str:
+    def _met(self, build: Builder, tests: Mapping[str, exp.Expr], pattern: str = "") -> str:
         """The columns whose test some row meets, other than the rows that go anyway."""
         outside = [exp.and_(t, unless(self._dealt_with(build, n))) for n, t in tests.items()]
         counts = build.counts(self.searcher.data, outside, self.values | {PATTERN: [pattern]})
