@@ -64,6 +64,9 @@ class _Check:
 
     def _record(self, node: RecordSchema, value: dict, path: str) -> dict:
         known = {f.name: f for f in node.fields if (node.name, f.name) not in LATER_FIELDS}
+        # Avro spells a union with aliases as a record. Rest.li has just the one member.
+        if known.pop("fieldDiscriminator", None) and (len(value) != 1 or value.keys() - known):
+            self.fail(path, f"{value} is not a member type of union {list(known)}")
         self.unknown += [f"{path}/{name}" for name in value if name not in known]
         for name, field in known.items():
             if name not in value and not field.has_default:
@@ -86,10 +89,6 @@ class _Check:
             for member in members:
                 if _name(member) == name:
                     return {name: self.value(member, item, f"{path}/{name}", urn)}
-                if isinstance(member, RecordSchema) and "fieldDiscriminator" in member.fields_dict:
-                    return value
-        if len(members) == 1 and isinstance(members[0], RecordSchema):
-            return self.value(members[0], value, path, urn)
         self.fail(path, f"{value} is not a member type of union {[_name(m) for m in members]}")
         return value
 
