@@ -3,12 +3,13 @@
 import shutil
 import traceback
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from unittest.mock import patch
 
 from remediation_defs.kinds import open_kind
+from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.dbt.process import Worker
 from tests.erasure import driver
@@ -117,19 +118,10 @@ def reason_for_hold(plan, table):
 @contextmanager
 def one_dbt_process(folder):
     """The product's own worker, started once: importing dbt costs more than a whole erasure."""
-    workers = []
+    running = Worker(folder, Settings().sandbox.timeout_seconds)
 
-    class Lent(Worker):
-        def close(self):
-            pass
+    def share(worker, scratch, timeout_seconds):
+        vars(worker).update(vars(running))
 
-    def lend(scratch, timeout_seconds):
-        if not workers:
-            workers.append(Lent(folder, timeout_seconds))
-            stack.callback(Worker.close, workers[0])
-        return workers[0]
-
-    with ExitStack() as stack:
-        for module in ("reader", "session"):
-            stack.enter_context(patch(f"resources.dbt.{module}.Worker", lend))
+    with closing(running), patch.multiple(Worker, __init__=share, close=lambda worker: None):
         yield
