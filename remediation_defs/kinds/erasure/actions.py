@@ -31,6 +31,7 @@ class ActionChooser:
     labels: Mapping[str, Labels]
     result: SearchResult
     unfollowed: Sequence[Unfollowed]
+    parents: Mapping[str, set[str]]  # by table: those that it refers to
     graph: lineage.Lineage
     weak_matches: Mapping[str, Sequence[Blocker]]  # by table
 
@@ -86,10 +87,18 @@ class ActionChooser:
 
     @cached_property
     def _unfollowed(self) -> dict[str, list[str]]:
-        """With the stored copies of such tables, from which the same rows will not go either."""
+        """With the children and stored copies of such tables, whose rows stay with theirs."""
         tables, found = self.id_map.tables, dict[str, list[str]]()
         for each in (each for each in self.unfollowed if each.holds):
             found.setdefault(each.table, []).append(each.text)
+        named = [
+            key
+            for key, doubts in self.weak_matches.items()
+            if not tables[key].claims and any(each.code == "shared_rows" for each in doubts)
+        ]
+        for key, hops in distances(dict.fromkeys([*found, *named], 0), self.parents).items():
+            if hops and tables[key].stores_rows:
+                found[key] = ["It refers to a table in which rows that may be the subject's stay."]
         for key in distances(dict.fromkeys(found, 0), self.inventory.reads).keys() - found.keys():
             if key in tables and tables[key].form is Form.HISTORY:
                 found[key] = ["It keeps rows from a table whose link is not followed."]

@@ -85,7 +85,14 @@ def compile_impact(
     roots = _roots(inventory, id_map, also)
     outline = read_outline(inventory, id_map.tables, labels, roots)
     chooser = ActionChooser(
-        inventory, id_map, labels, result, explorer.unfollowed, outline.lineage, doubts
+        inventory,
+        id_map,
+        labels,
+        result,
+        explorer.unfollowed,
+        explorer.parents,
+        outline.lineage,
+        doubts,
     )
     planned = ErasurePlan(
         atlas=id_map,

@@ -115,6 +115,19 @@ class Explorer:
             if (link.parent, link.parent_key) in self._links.keys and link.parent != link.child
         }
 
+    @property
+    def parents(self) -> dict[str, set[str]]:
+        """By table: those whose own keys it refers to."""
+        return {
+            key: {
+                link.parent
+                for link in links
+                if (link.parent, link.parent_key) in self._links.keys
+                and self._start.anchor[0] not in (link.child, link.parent)
+            }
+            for key, links in self._links.into.items()
+        }
+
     def _converge(self) -> IdentifierMap:
         order = upstreams_first(self._tables, self._inventory.reads)
         for _ in range(_ROUNDS):

@@ -39,6 +39,7 @@ _ROLE = _set(
     "approver reviewer agent rep contact editor moderator cc bcc gift emergency guarantor "
     "beneficiary spouse admin"
 )
+_BETWEEN_TWO = _set("referral invite invitation friendship invitee referee receiver friend")
 _OWN_DEED = _set("placed ordered bought purchased booked paid made written authored posted")
 _PHONE = _set("phone mobile tel telephone msisdn cell landline fax sms")
 _PERSONAL = _PHONE | _set(
@@ -74,9 +75,8 @@ def names_table(text: str, table: Table) -> bool:
     own, name = stem(text), [w for w in words(table.relation.name) if w not in _LAYER]
     if not (own and name):
         return False
-    last = {name[-1], "person" if name[-1] == "people" else name[-1]}
     shortened = len(own) >= 4 and name[-1].startswith(own)
-    return shortened or own == "".join(name) or bool(last & {own, *words(text)})
+    return shortened or own == "".join(name) or name[-1] in (own, *words(text))
 
 
 def is_own_key(column: str, table: Table) -> bool:
@@ -93,6 +93,11 @@ def is_role(column: str, parent: Table) -> bool:
     if parts == {"contact", "email"}:  # as a rule, the address of the row's own person
         return False
     return bool(parts & _ROLE) or ("by" in parts and not parts & _OWN_DEED)
+
+
+def is_between_two(column: str, table: Table) -> bool:
+    """Whether the row is as much one person's as the other's, as a referral is."""
+    return bool(_BETWEEN_TWO & {*words(column), *words(table.relation.name)})
 
 
 def type_columns(key: str, table: Table, parent: Table) -> list[str]:
@@ -155,6 +160,8 @@ def is_plain_address(column: str) -> bool:
 
 
 def _singular(word: str) -> str:
+    if word == "people":
+        return "person"
     if word.endswith("ies") and len(word) > 4:
         return word[:-3] + "y"
     if word.endswith(("sses", "uses", "ches", "xes", "liases")) and not word.endswith("ouses"):

@@ -26,7 +26,7 @@ def settle_roles(
         claims = [holder for holder in holders if holder.role is Role.OWNS]
         return [
             _as(h, Role.MENTIONS)
-            if h in claims and _gives_way(h, claims, table, facts, tables)
+            if h in claims and _gives_way(h, holders, table, facts, tables)
             else h
             for h in holders
         ]
@@ -39,7 +39,7 @@ def settle_roles(
 
 def _gives_way(
     holder: IdentifierColumn,
-    claims: list[IdentifierColumn],
+    holders: list[IdentifierColumn],
     table: Table,
     facts: ColumnFacts,
     tables: Mapping[str, Table],
@@ -49,7 +49,10 @@ def _gives_way(
     Failing that, it goes with the one that is named after the parent, as `customer_id` is.
     """
     name = holder.column
-    others = {h.column for h in claims if h.identity == holder.identity and h.column != name}
+    beside = [h for h in holders if h.identity == holder.identity and h.column != name]
+    if beside and naming.is_between_two(name, table):
+        return True
+    others = {each.column for each in beside if each.role is Role.OWNS}
     names = [name, *(other for other in sorted(others) if not facts.are_copies(table, name, other))]
     if len(names) == 1:
         return False
