@@ -201,3 +201,13 @@ def test_a_key_from_the_environment_is_checked_and_never_written(tmp_path, monke
             Vault(services).fingerprint(ANN)
         assert caught.value.code == code
     assert not (tmp_path / KEY_FILE).exists() and not files_with(tmp_path, "k" * 32)
+
+
+def test_the_patterns_of_the_largest_request_fit_the_engine(replace):
+    numbers = range(100, 100 + subject.MOST_SUBJECTS)
+    values = [v for n in numbers for v in (f"first.last{n}@example.com", f"+447700900{n}")]
+    forms = subject.Forms(copies=True, tagged=True)
+    text = "first.last150+x@example.com, 07700 900151, first.last99@example.com"
+    masked = replace(text, subject.within(values, forms), subject.REPLACEMENT)
+    assert masked == "erased, erased, first.last99@example.com"
+    assert replace("7700900152", subject.near(values, forms), "") == ""

@@ -7,8 +7,10 @@ went from the difference between two copies of each table.
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.identifier_map import (
@@ -78,21 +80,29 @@ class Audit:
 
     def objection(self, table: Table) -> str:
         """Why the rows that went, or were anonymised, were not all the subject's alone."""
-        masked = table.masked - {*table.cleared, *(holder.column for holder in table.claims)}
-        places = [n for n, name in enumerate(table.columns) if name not in masked]
-        build, names = Builder(self._id_map, table), list(table.columns)
-        texts = ", ".join(build.sql(build.text(names[n])) for n in places) or "1"
-        before, database = _before(table).sql, table.relation.database
-        sql = f"SELECT {texts} FROM {before} EXCEPT ALL SELECT {texts} FROM {table.relation.sql}"
-        gone = self._data.query(sql, database=database)
-        self._data.query(f"DROP TABLE {before}", database=database)
-        own = {tuple(row[n] for n in places) or (1,): row for row in self._own.get(table.key, ())}
-        if untraced := [row for row in gone if tuple(row) not in own]:
+        own, gone = self._own.get(table.key, {}), list(self._gone(table))
+        if untraced := [row for row in gone if row not in own]:
             return (
                 f"The script would take {rows(len(untraced))} that cannot be traced to the subject."
             )
-        reasons = [why for row in gone if (why := self._shared.get((table.key, own[tuple(row)])))]
+        reasons = [why for row in gone if (why := self._shared.get((table.key, row)))]
         return f"The script would take {rows(len(reasons))} that {min(reasons)}." if reasons else ""
+
+    def _gone(self, table: Table) -> Iterator[tuple[str | None, ...]]:
+        """The rows that were there before and are not now, but for those that were only masked."""
+        build, database = Builder(self._id_map, table), table.relation.database
+        texts = ", ".join(build.sql(build.text(name)) for name in table.columns)
+        before, after = (f"SELECT {texts} FROM {r.sql}" for r in (_before(table), table.relation))
+        lost = self._data.query(f"{before} EXCEPT ALL {after}", database=database)
+        gained = self._data.query(f"{after} EXCEPT ALL {before}", database=database)
+        self._data.query(f"DROP TABLE {_before(table).sql}", database=database)
+        steady = [name not in table.masked - set(table.cleared) for name in table.columns]
+        masked = Counter(tuple(compress(row, steady)) for row in gained)
+        own = self._own.get(table.key, {})
+        for row in sorted(map(tuple, lost), key=lambda each: each in own):
+            masked[rest := tuple(compress(row, steady))] -= 1
+            if masked[rest] < 0:
+                yield row
 
     def _is_to_a_key(self, link: Link) -> bool:
         child, parent = self._tables[link.child], self._tables[link.parent]

@@ -37,7 +37,9 @@ class Links:
         self.into: dict[str, list[Link]] = {}
         self.keys = set(self._keys())
         found = (*self._configured(), *self._enforced(), *self._tested(), *self._joined())
-        for link in dict.fromkeys(map(self._completed, found)):
+        links = list(map(self._completed, found))
+        upward = (_reversed(k) for k in links if k.declared and not (k.child_sql or k.parent_sql))
+        for link in dict.fromkeys((*links, *upward)):
             self.into.setdefault(link.child, []).append(link)
 
     def _completed(self, link: Link) -> Link:
@@ -170,6 +172,21 @@ class Links:
         model = str((test.details["test_metadata"].get("kwargs") or {}).get("model", ""))
         names = re.findall(r"""['"]([^'"]+)['"]""", model)
         return next((p for p in test.parents if p.endswith("." + ".".join(names))), "")
+
+
+def _reversed(link: Link) -> Link:
+    """From a row to what it refers to. It is never followed, but it may have to be reported."""
+    return Link(
+        child=link.parent,
+        parent=link.child,
+        pairs=tuple((target, name) for name, target in link.pairs),
+        key=link.key,
+        evidence=link.evidence,
+        declared=False,
+        child_filter=link.parent_filter,
+        parent_filter=link.child_filter,
+        doubt="the subject's rows only refer to these",
+    )
 
 
 def _columns(tree: exp.Expr) -> Iterator[exp.Column]:

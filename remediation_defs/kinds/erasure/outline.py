@@ -37,7 +37,7 @@ def read_outline(
     for child, links in Links(inventory, tables, {}).into.items():
         for link in (each for each in links if tables[each.parent].relation in roots):
             is_plain = len(link.pairs) == 1 and not (link.child_sql or link.parent_sql)
-            if not (is_plain or link.enforced):
+            if not (link.declared and (is_plain or link.enforced)):
                 continue  # a plan of version 1 has no such fact, and must not go stale for it
             columns = ", ".join(name for name, _ in link.pairs)
             facts.add(f"{tables[child].name} ({columns}) refers to {tables[link.parent].name}.")

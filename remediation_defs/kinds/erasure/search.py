@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from sqlglot import exp
 
@@ -42,6 +43,7 @@ from resources.sandbox.interface import Row, SqlError, TimeLimit
 
 _FILTERED = "Row-level security may hide rows of it"
 _ADDRESS = r"^ *[^@ ,;:<>/]+@[^@ ,;:<>/]+\.[A-Za-z]+ *$"
+_TABLES_AT_ONCE = 50
 _MOST_ARGUMENTS = 90  # PostgreSQL takes 100
 _ONE_VALUE = "^ *[^@ ]*@?[^@ ]* *$"
 
@@ -69,8 +71,7 @@ class SearchResult:
 class Searcher:
     data: Data
     censor: Censor
-    # By table and pattern: whether any text has anything like an identifier. Most tables have not.
-    _promising: dict[tuple[str, int], bool] = field(default_factory=dict)
+    _scanned: dict[tuple[str, str], bool] = field(default_factory=dict)  # by pattern and table
 
     def resolve(self, id_map: IdentifierMap, known: Identifiers) -> Identifiers:
         """Add to what is known, until no lookup finds more. Nothing known is ever dropped."""
@@ -92,6 +93,7 @@ class Searcher:
         """Search every text column for the identifiers, and every holder for its identity."""
         tables = [id_map.tables[key] for key in (id_map.tables if keys is None else keys)]
         hits, unreadable = {}, {table.key: _FILTERED for table in tables if table.filtered}
+        self.matching(id_map, tables, _anywhere(id_map, values))
         for table in tables:
             try:
                 if found := self._search(id_map, table, values):
@@ -101,6 +103,22 @@ class Searcher:
             except SqlError as error:
                 unreadable[table.key] = self.censor.theirs(error.message)
         return SearchResult(hits, unreadable, len(tables) - len(unreadable))
+
+    def matching(self, id_map: IdentifierMap, tables: Iterable[Table], pattern: str) -> set[str]:
+        """The tables in which any text may match. The others need no query of their own."""
+        listed = [table for table in tables if _text_columns(table)]
+        new = [table for table in listed if (pattern, table.key) not in self._scanned]
+        for database, group in groupby(new, lambda table: table.relation.database):
+            waiting = list(group)
+            for start in range(0, len(waiting), _TABLES_AT_ONCE):
+                batch = waiting[start : start + _TABLES_AT_ONCE]
+                try:
+                    found = self.data.query(_scan(id_map, batch), [pattern], database=database)
+                except SqlError:  # their own queries will say which of them it was
+                    found = [(place,) for place in range(len(batch))]
+                for place, table in enumerate(batch):
+                    self._scanned[pattern, table.key] = (place,) in found
+        return {table.key for table in listed if self._scanned[pattern, table.key]}
 
     def lookalikes(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> list[str]:
         """Stored columns with text that may be an identifier, or part of someone else's."""
@@ -166,15 +184,7 @@ class Searcher:
         return found
 
     def _is_promising(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> bool:
-        key = (table.key, hash(bind(id_map, [ANYWHERE], values)[0]))
-        if key not in self._promising:
-            build = Builder(id_map, table)
-            texts = [build.text(name) for name in _text_columns(table)]
-            row = _in_one_text(texts)
-            test = exp.RegexpLike(this=row, expression=build.parameter(ANYWHERE))
-            query = build.select(exp.Literal.number(1)).where(test).limit(1)
-            self._promising[key] = bool(texts and build.run(self.data, query, values))
-        return self._promising[key]
+        return bool(self.matching(id_map, [table], _anywhere(id_map, values)))
 
     def _search(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> dict[str, int]:
         build, conditions = Builder(id_map, table), {}
@@ -273,6 +283,22 @@ def _text_columns(table: Table) -> list[str]:
     """With numbers that are named as phones. They cannot be masked, but they can be reported."""
     columns = table.columns.items()
     return [n for n, kind in columns if is_text(kind) or (is_number(kind) and may_hold_phone(n))]
+
+
+def _anywhere(id_map: IdentifierMap, values: Identifiers) -> str:
+    return str(bind(id_map, [ANYWHERE], values)[0])
+
+
+def _scan(id_map: IdentifierMap, tables: list[Table]) -> str:
+    """The pattern is applied outside the union, so that the engine compiles it only once."""
+    selects = []
+    for place, table in enumerate(tables):
+        build = Builder(id_map, table)
+        text = _in_one_text([build.text(name) for name in _text_columns(table)])
+        selects.append(build.sql(build.select(exp.Literal.number(place), text)))
+    test = build.sql(exp.RegexpLike(this=column("line"), expression=build.parameter(PATTERN)))
+    union = " UNION ALL ".join(selects)
+    return f"SELECT place FROM ({union}) AS t (place, line) GROUP BY place HAVING BOOL_OR({test})"
 
 
 def _in_one_text(texts: list[exp.Expr]) -> exp.Expr:

@@ -78,9 +78,8 @@ class LinkCheck:
         is_reference = (link.parent, link.parent_key) not in self.keys and not link.declared
         if is_reference and link.child in (link.parent, self.id_map.anchor[0]):
             return  # it leads from the subject to other people, such as a manager
-        named = (
-            f"{link.evidence} from {child.name}.{link.child_key} to {parent.name}.{link.parent_key}"
-        )
+        ends = f"{child.name}.{link.child_key} and {parent.name}.{link.parent_key}"
+        named = f"{link.evidence} between {ends}"
         try:
             keys = self._keys(link)
             if not (keys.own and self._leaves_rows(link, keys, siblings, is_key)):

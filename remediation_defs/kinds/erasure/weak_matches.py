@@ -125,18 +125,28 @@ class WeakMatches:
         return ", ".join(found)
 
     def _keys_in_json(self, table: Table) -> str:
-        """Numeric keys, which the search cannot tell from any other number."""
-        anchor = self.id_map.tables[self.id_map.anchor[0]]
-        keys = [h for h in anchor.owners if naming.is_own_key(h.column, anchor) and not h.also]
-        values = [v for h in keys for v in self.values.get(h.identity, ()) if v.isalnum()]
-        stems = sorted(s for s, ids in self._names.items() if ids & {h.identity for h in keys})
-        if not (values and stems):
+        pattern, tables = self._json_keys
+        if table.key not in tables:
             return ""
-        field, value = "|".join(stems), "|".join(values)
-        pattern = rf"""(?i)["'](?:{field})[_ -]?id["'] *: *["']?(?:{value})["', }}]"""
         build = Builder(self.id_map, table)
         texts = (name for name, kind in table.columns.items() if is_text(kind))
         return self._met(build, {name: build.contains(name, PATTERN) for name in texts}, pattern)
+
+    @cached_property
+    def _json_keys(self) -> tuple[str, set[str]]:
+        """A pattern for a numeric key under its name, and the tables in which it may be."""
+        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        keys = [h for h in anchor.owners if naming.is_own_key(h.column, anchor) and not h.also]
+        values = [v for h in keys for v in self.values.get(h.identity, ()) if v.isalnum()]
+        stems = sorted(
+            s for s, ids in self._names.items() if s.isalnum() and ids & {h.identity for h in keys}
+        )
+        if not (values and stems):
+            return "", set()
+        field, value = "|".join(stems), "|".join(values)
+        pattern = rf"""(?i)["'](?:{field})[_ -]?id["'] *: *["']?(?:{value})["', }}]"""
+        stored = (table for table in self.id_map.tables.values() if table.stores_rows)
+        return pattern, self.searcher.matching(self.id_map, stored, pattern)
 
     def _dealt_with(self, build: Builder, name: str) -> exp.Expr:
         table = build.table
