@@ -150,9 +150,9 @@ class Audit:
         return [row for row in found if row.as_child(link) in keys]
 
     def _with_other_people(self) -> Iterator[tuple[tuple[str, tuple[str | None, ...]], str]]:
-        for key, traced in self._own.items():
-            for row in self._of_other_people(key, list(traced.values())):
-                yield (key, row.values), "someone else's key is in too"
+        for table, traced in self._own.items():
+            for row in self._of_other_people(table, list(traced.values())):
+                yield (table, row.values), "someone else's key is in too"
         for link in self._links:
             parent, child = self._tables[link.parent], self._tables[link.child]
             is_own_key = any(h.resolved and h.column == link.parent_key for h in parent.claims)

@@ -25,7 +25,8 @@ from remediation_defs.kinds.erasure.identifier_map import (
     Table,
     can_identify,
 )
-from remediation_defs.kinds.erasure.inheritance import ModelColumns, weakest
+from remediation_defs.kinds.erasure.identities import Identities
+from remediation_defs.kinds.erasure.inheritance import Inheritance
 from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import Labels
 from remediation_defs.kinds.erasure.link_choice import LinkChooser
@@ -34,7 +35,6 @@ from remediation_defs.kinds.erasure.policy import Policy
 from remediation_defs.kinds.erasure.queries import (
     Builder,
     column,
-    columns_in,
     unless,
 )
 from remediation_defs.kinds.erasure.roles import settle_roles
@@ -43,7 +43,6 @@ from remediation_defs.kinds.erasure.unfollowed import LinkCheck, Unfollowed
 from remediation_defs.model.errors import Failure
 
 _ROUNDS = 100
-_RANK = list(Role)
 
 
 class Explorer:
@@ -67,11 +66,12 @@ class Explorer:
         self._chooser = LinkChooser(start.tables, start.dialect, self._facts.is_unique)
         self._chosen: dict[tuple[str, str], list[Link]] = {}  # by child and parent
         self._followed: set[Link] = set()
-        self._lookups: dict[str, Lookup] = {}
-        self._personal = {start.subject}
+        self._identities = Identities(start)
+        self._inheritance = Inheritance(
+            start, self._tables, inventory.reads, flows, labels, self._identities, self._facts
+        )
         self._found: dict[ColumnRef, str] = {}  # columns whose whole value is an identifier
         self._unreadable = searcher.unreadable(start)
-        self._unmatched: dict[str, str] = {}  # models that lose part of a key -> which
         self._targets = {  # of declared links, which say that the column is a key
             (link.parent, link.parent_key)
             for links in self._links.into.values()
@@ -84,9 +84,10 @@ class Explorer:
         while True:
             id_map = self._converge()
             values = self._searcher.resolve(id_map, self._known)
-            check = LinkCheck(self._searcher.data, id_map, values, self._labels, self._links.keys)
+            check = LinkCheck(self._searcher, id_map, values, self._labels, self._links.keys)
             if self._distrust(check):
-                self._tables, self._found = dict(self._start.tables), {}
+                self._tables.update(self._start.tables)
+                self._found.clear()
                 continue
             result = self._searcher.search(id_map, values)
             if not self._adopt(id_map, values, result):
@@ -132,7 +133,8 @@ class Explorer:
         order = upstreams_first(self._tables, self._inventory.reads)
         for _ in range(_ROUNDS):
             before = dict(self._tables)
-            self._followed, self._unmatched = set(), {}
+            self._followed.clear()
+            self._inheritance.unmatched.clear()
             for key in (key for key in order if key not in self._unreadable):
                 table = self._policy.applied(self._tables[key], self._flows.get(key), self._tables)
                 self._tables[key] = table.with_holders(self._holders(table))
@@ -156,8 +158,8 @@ class Explorer:
             for link in self._links_into(table):
                 followed = link in self._followed
                 yield from check.report(link, self._links.into[key], followed=followed)
-            if table.form is Form.HISTORY and key in self._unmatched:
-                text = f"It copies {self._unmatched[key]} without all that says whose a value is."
+            if table.form is Form.HISTORY and (copied := self._inheritance.unmatched.get(key)):
+                text = f"It copies {copied} without all that says whose a value is."
                 yield Unfollowed(key, text, True)
 
     def _sums(self, key: str) -> dict[str, tuple[str, ...]]:
@@ -170,17 +172,17 @@ class Explorer:
 
     def _id_map(self) -> IdentifierMap:
         used = {holder.identity for table in self._tables.values() for holder in table.holders}
-        lookups = [each for name, each in self._lookups.items() if name in used]
+        lookups = [each for name, each in self._identities.lookups.items() if name in used]
         lookups += [
             *self._histories(),
-            *address_lookups(self._tables, self._start.anchor, self._sql),
+            *address_lookups(self._tables, self._start.anchor, self._identities.sql),
         ]
         links = (link for table in self._tables.values() for link in self._links_into(table))
         return self._start.model_copy(
             update={
                 "tables": dict(self._tables),
                 "lookups": tuple(lookups),
-                "personal": (*sorted(self._personal & used), OWN_ADDRESSES, SPELLINGS),
+                "personal": (*sorted(self._identities.personal & used), OWN_ADDRESSES, SPELLINGS),
                 "links": (*links, *self._copied_keys()),
             }
         )
@@ -201,7 +203,9 @@ class Explorer:
                             parent=root.table,
                             pairs=tuple(zip(holder.columns, names, strict=True)),
                             evidence="its SQL",
-                            parent_sql="" if root.copy_of else self._sql(root.expression),
+                            parent_sql=""
+                            if root.copy_of
+                            else self._identities.sql(root.expression),
                             child_filter=holder.where,
                         )
 
@@ -217,13 +221,17 @@ class Explorer:
                     yield Lookup(
                         identity=holder.identity,
                         table=table.key,
-                        expression=self._sql(column(holder.column)),
+                        expression=self._identities.sql(column(holder.column)),
                         anchored=own[holder.identity],
                     )
 
     def _holders(self, table: Table) -> tuple[IdentifierColumn, ...]:
         found: dict[object, IdentifierColumn] = {}
-        for holder in (*self._anchored(table), *self._linked(table), *self._inherited(table)):
+        for holder in (
+            *self._anchored(table),
+            *self._linked(table),
+            *self._inheritance.holders(table),
+        ):
             found.setdefault((holder.columns, holder.where, holder.identity), holder)
         taken = {holder.column for holder in found.values()}
         discovered = [each for each in self._discovered(table) if each.column not in taken]
@@ -274,8 +282,8 @@ class Explorer:
         is_anchors_key = (
             table.key == self._start.anchor[0] and (table.key, name) in self._links.keys
         )
-        return above.identity == self._identity(table, name) or (
-            is_anchors_key and not above.identity.startswith(self._identity(table, ""))
+        return above.identity == self._identities.name(table, name) or (
+            is_anchors_key and not above.identity.startswith(self._identities.name(table, ""))
         )
 
     def _child(self, table: Table, link: Link, claims: list[IdentifierColumn]) -> IdentifierColumn:
@@ -284,12 +292,12 @@ class Explorer:
         above = (exact or claims)[0]
         identity = above.identity
         if not exact or link.parent_filter or link.parent_sql:
-            identity = self._register_key(link)
+            identity = self._identities.register_key(link)
         # In the anchor, and in a table that refers to itself, the row is someone else's.
         refers = link.clears or table.key in (link.parent, anchor)
         if (
             link.evidence != "erasure.links"
-            and above.identity in self._personal | self._anchor_keys
+            and above.identity in self._identities.personal | self._anchor_keys
         ):
             refers |= naming.is_role(link.child_key, self._tables[anchor])
         role = Role.MENTIONS if refers else Role.OWNS
@@ -310,88 +318,6 @@ class Explorer:
     @property
     def _anchor_keys(self) -> set[str]:
         return {holder.identity for holder in self._tables[self._start.anchor[0]].claims}
-
-    def _register_key(self, link: Link) -> str:
-        """The identity of a link's key in its parent, under the link's conditions."""
-        parent, names = self._tables[link.parent], link.parent_columns
-        parts = (link.parent_sql or names[0], *names[1:])
-        name = f"({', '.join(parts)})" if len(parts) > 1 else parts[0]
-        name += f" where {' and '.join(link.parent_filter)}" if link.parent_filter else ""
-        identity = f"{self._identity(parent, name)} as a key"
-        self._lookups[identity] = Lookup(
-            identity=identity,
-            table=parent.key,
-            expression=link.parent_sql or self._sql(column(names[0])),
-            also=names[1:],
-            where=link.parent_filter,
-        )
-        return identity
-
-    def _inherited(self, table: Table) -> Iterator[IdentifierColumn]:
-        if flow := self._flows.get(table.key):
-            yield from self._selected(ModelColumns(table, flow, self._start.dialect))
-            return
-        guesses = [
-            (column_ref, n, "the catalog's column edge")
-            for column_ref, n in self._labels[table.key].edges
-        ]
-        for key in sorted(self._inventory.reads.get(table.key, set()) & self._tables.keys()):
-            names = (h.column for h in self._tables[key].holders if h.column.lower() != "id")
-            guesses += [((key, name), table.spelled(name), "its name") for name in names]
-        for (key, source), name, evidence in guesses:
-            parent = self._tables[key]
-            for above in (h for h in parent.holders if name and h.column == parent.spelled(source)):
-                needed = {*above.also, *columns_in(above.where, self._start.dialect)}
-                if needed <= table.columns.keys():
-                    said = f"{evidence}, from {parent.name}.{above.column}"
-                    yield _passed(above, name, said, key, confidence=Confidence.MEDIUM)
-                else:
-                    self._unmatched[table.key] = f"{parent.name}.{above.column}"
-
-    def _selected(self, model: ModelColumns) -> list[IdentifierColumn]:
-        table, found, lost = model.table, [], []
-        for name in table.columns:
-            traced = []
-            for origin in model.flow.copies(name):
-                for holder in self._traced(table, name, origin):
-                    if restated := model.restated(origin, holder):
-                        traced.append((origin, restated))
-                    else:
-                        lost.append((origin, holder))
-            for origin, holder in traced:
-                is_global = holder.identity == self._start.subject and self._start.address
-                if limited := holder if is_global else model.in_branch(origin, holder, traced):
-                    found.append((origin, limited))
-                else:
-                    lost.append((origin, holder))
-        for origin, holder in lost:
-            # Another column of the same row, such as its own key, may find the rows all the same.
-            if not any(o.path == origin.path and h.column != holder.column for o, h in found):
-                self._unmatched[table.key] = f"{self._tables[origin.table].name}.{origin.inputs[0]}"
-        return weakest(holder for _, holder in found)
-
-    def _traced(self, table: Table, name: str, origin: Origin) -> Iterator[IdentifierColumn]:
-        parent = self._tables[origin.table]
-        inputs = [holder for holder in parent.holders if holder.column in origin.inputs]
-        for above in sorted(inputs, key=lambda holder: _RANK.index(holder.role)):
-            if parent.key == table.key:
-                return
-            role = Role.JOINED if origin.joined and above.role is Role.OWNS else above.role
-            source = f"{parent.name}.{above.column}"
-            loose = self._start.address and above.identity == self._start.subject
-            if origin.copy_of or (origin.only_folds and loose):
-                yield _passed(above, name, f"SQL, from {source}", parent.key, role=role)
-            elif (
-                above in parent.claims
-                and can_identify(table.columns[name])
-                and self._facts.tells_apart(parent, origin.expression, above.column)
-            ):
-                identity = self._register(table, name, parent, origin.expression)
-                if above.identity in self._personal:
-                    self._personal.add(identity)
-                changes = {"role": role, "identity": identity, "also": (), "where": ()}
-                yield _passed(above, name, f"SQL, derived from {source}", parent.key, **changes)
-                return
 
     def _discovered(self, table: Table) -> Iterator[IdentifierColumn]:
         """A search hit says that a row names the subject, and never that the row is theirs."""
@@ -423,13 +349,13 @@ class Explorer:
                 stays &= (table.key, name) in self._targets
             key = IdentifierColumn(
                 column=name,
-                identity=self._register(table, name, table, column(name)),
+                identity=self._identities.register(table, name, table, column(name)),
                 role=Role.KEPT if stays else Role.OWNS,
                 evidence="a key of the subject's rows",
                 confidence=table.leading[0].confidence,
                 resolved=True,
             )
-            self._personal.update([key.identity] if is_anchor and not stays else [])
+            self._identities.personal.update([key.identity] if is_anchor and not stays else [])
             yield key
             yield from self._compound_keys(table, key)
 
@@ -443,27 +369,15 @@ class Explorer:
             and (len(link.pairs) > 1 or link.parent_filter)
             and not (link.doubt or link.parent_sql)
         )
-        for identity, link in sorted({self._register_key(link): link for link in links}.items()):
+        for identity, link in sorted(
+            {self._identities.register_key(link): link for link in links}.items()
+        ):
             changes = {
                 "identity": identity,
                 "also": link.parent_columns[1:],
                 "where": link.parent_filter,
             }
             yield key.model_copy(update=changes)
-
-    def _register(self, table: Table, name: str, home: Table, tree: exp.Expr) -> str:
-        identity = self._identity(table, name)
-        lookup = Lookup(identity=identity, table=home.key, expression=self._sql(tree))
-        if self._lookups.setdefault(identity, lookup) != lookup:  # another branch of a union
-            identity = f"{identity} from {home.name}"
-            self._lookups[identity] = lookup.model_copy(update={"identity": identity})
-        return identity
-
-    def _identity(self, table: Table, name: str) -> str:
-        if (table.key, name) == self._start.anchor:
-            return self._start.subject
-        home = self._tables[self._start.anchor[0]].relation.database
-        return f"{table.name if table.relation.database == home else table.relation}.{name}"
 
     def _adopt(self, id_map: IdentifierMap, values: Identifiers, searched: SearchResult) -> bool:
         """Make holders of the stored columns in which the search found a whole identifier."""
@@ -487,14 +401,3 @@ class Explorer:
         build = Builder(id_map, table)
         test = exp.and_(build.contains(name), unless(build.any_of(holders)))
         return build.counts(self._searcher.data, [test], values) != [0]
-
-    def _sql(self, tree: exp.Expr) -> str:
-        return tree.sql(self._start.dialect, comments=False)
-
-
-def _passed(
-    above: IdentifierColumn, name: str, evidence: str, via: str, **changes: object
-) -> IdentifierColumn:
-    return above.model_copy(
-        update={"column": name, "evidence": evidence, "resolved": False, "via": via, **changes}
-    )

@@ -1,14 +1,29 @@
 """Carries identifier columns from tables into the models that select from them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from sqlglot import exp
 
+from remediation_defs.kinds.erasure.column_facts import ColumnFacts
 from remediation_defs.kinds.erasure.flows import Flow, Origin, Path, exclusive, inline
-from remediation_defs.kinds.erasure.identifier_map import IdentifierColumn, Role, Table
-from remediation_defs.kinds.erasure.queries import column, parse_condition
+from remediation_defs.kinds.erasure.identifier_map import (
+    Confidence,
+    IdentifierColumn,
+    IdentifierMap,
+    Role,
+    Table,
+    can_identify,
+)
+from remediation_defs.kinds.erasure.identities import Identities
+from remediation_defs.kinds.erasure.labels import Labels
+from remediation_defs.kinds.erasure.queries import (
+    column,
+    columns_in,
+    parse_condition,
+)
 
+_RANK = list(Role)
 Traced = tuple[Origin, IdentifierColumn]
 
 
@@ -83,7 +98,91 @@ class ModelColumns:
         return tree.sql(self.dialect, identify=True, comments=False)
 
 
-def weakest(holders: Iterable[IdentifierColumn]) -> list[IdentifierColumn]:
+class Inheritance:
+    """Gives a model its identifier columns. `tables` fills up as the lineage is walked."""
+
+    def __init__(
+        self,
+        start: IdentifierMap,
+        tables: Mapping[str, Table],
+        reads: Mapping[str, set[str]],
+        flows: Mapping[str, Flow],
+        labels: Mapping[str, Labels],
+        identities: Identities,
+        facts: ColumnFacts,
+    ) -> None:
+        self._start, self._tables, self._reads, self._flows = start, tables, reads, flows
+        self._labels, self._identities, self._facts = labels, identities, facts
+        self.unmatched: dict[str, str] = {}  # models that lose part of a key -> which
+
+    def holders(self, table: Table) -> Iterator[IdentifierColumn]:
+        if flow := self._flows.get(table.key):
+            yield from self._selected(ModelColumns(table, flow, self._start.dialect))
+            return
+        guesses = [
+            (column_ref, n, "the catalog's column edge")
+            for column_ref, n in self._labels[table.key].edges
+        ]
+        for key in sorted(self._reads.get(table.key, set()) & self._tables.keys()):
+            names = (h.column for h in self._tables[key].holders if h.column.lower() != "id")
+            guesses += [((key, name), table.spelled(name), "its name") for name in names]
+        for (key, source), name, evidence in guesses:
+            parent = self._tables[key]
+            for above in (h for h in parent.holders if name and h.column == parent.spelled(source)):
+                needed = {*above.also, *columns_in(above.where, self._start.dialect)}
+                if needed <= table.columns.keys():
+                    said = f"{evidence}, from {parent.name}.{above.column}"
+                    yield _passed(above, name, said, key, confidence=Confidence.MEDIUM)
+                else:
+                    self.unmatched[table.key] = f"{parent.name}.{above.column}"
+
+    def _selected(self, model: ModelColumns) -> list[IdentifierColumn]:
+        table, found, lost = model.table, [], []
+        for name in table.columns:
+            traced = []
+            for origin in model.flow.copies(name):
+                for holder in self._traced(table, name, origin):
+                    if restated := model.restated(origin, holder):
+                        traced.append((origin, restated))
+                    else:
+                        lost.append((origin, holder))
+            for origin, holder in traced:
+                is_global = holder.identity == self._start.subject and self._start.address
+                if limited := holder if is_global else model.in_branch(origin, holder, traced):
+                    found.append((origin, limited))
+                else:
+                    lost.append((origin, holder))
+        for origin, holder in lost:
+            # Another column of the same row, such as its own key, may find the rows all the same.
+            if not any(o.path == origin.path and h.column != holder.column for o, h in found):
+                self.unmatched[table.key] = f"{self._tables[origin.table].name}.{origin.inputs[0]}"
+        return _weakest(holder for _, holder in found)
+
+    def _traced(self, table: Table, name: str, origin: Origin) -> Iterator[IdentifierColumn]:
+        parent = self._tables[origin.table]
+        inputs = [holder for holder in parent.holders if holder.column in origin.inputs]
+        for above in sorted(inputs, key=lambda holder: _RANK.index(holder.role)):
+            if parent.key == table.key:
+                return
+            role = Role.JOINED if origin.joined and above.role is Role.OWNS else above.role
+            source = f"{parent.name}.{above.column}"
+            loose = self._start.address and above.identity == self._start.subject
+            if origin.copy_of or (origin.only_folds and loose):
+                yield _passed(above, name, f"SQL, from {source}", parent.key, role=role)
+            elif (
+                above in parent.claims
+                and can_identify(table.columns[name])
+                and self._facts.tells_apart(parent, origin.expression, above.column)
+            ):
+                identity = self._identities.register(table, name, parent, origin.expression)
+                if above.identity in self._identities.personal:
+                    self._identities.personal.add(identity)
+                changes = {"role": role, "identity": identity, "also": (), "where": ()}
+                yield _passed(above, name, f"SQL, derived from {source}", parent.key, **changes)
+                return
+
+
+def _weakest(holders: Iterable[IdentifierColumn]) -> list[IdentifierColumn]:
     """Where the same rows are matched in several roles, the one that does least."""
     found: dict[object, IdentifierColumn] = {}
     for holder in sorted(holders, key=lambda each: list(Role).index(each.role)):
@@ -93,3 +192,11 @@ def weakest(holders: Iterable[IdentifierColumn]) -> list[IdentifierColumn]:
 
 def _meaning(holder: IdentifierColumn) -> tuple[object, ...]:
     return holder.identity, holder.columns, holder.where
+
+
+def _passed(
+    above: IdentifierColumn, name: str, evidence: str, via: str, **changes: object
+) -> IdentifierColumn:
+    return above.model_copy(
+        update={"column": name, "evidence": evidence, "resolved": False, "via": via, **changes}
+    )

@@ -143,8 +143,8 @@ class _Tracer:
             self.conditions += [replace(each, path=holds_for) for each in conditions]
             for part in parts:
                 beside = tuple(each for each in conditions if each.tree is not part)
-                for join in self._joins(part, beside, scope, paths):
-                    self.joins.append(replace(join, within=part, path=path))
+                for found in self._joins(part, beside, scope, paths):
+                    self.joins.append(replace(found, within=part, path=path))
 
     def _conditions(
         self, parts: Iterable[exp.Expr], scope: Scope, paths: Mapping[int, Path]

@@ -17,13 +17,14 @@ from remediation_defs.kinds.erasure.labels import Labels
 from remediation_defs.kinds.erasure.queries import (
     LISTED,
     Builder,
-    Data,
     column,
     either,
     is_set,
     parse_condition,
     unless,
 )
+from remediation_defs.kinds.erasure.search import Searcher
+from remediation_defs.kinds.erasure.subject import is_distinctive, near
 from resources.sandbox.interface import SqlError, TimeLimit
 
 
@@ -45,7 +46,7 @@ class _Keys:
 
 @dataclass(frozen=True)
 class LinkCheck:
-    data: Data
+    searcher: Searcher
     id_map: IdentifierMap
     values: Identifiers
     labels: Mapping[str, Labels]
@@ -61,13 +62,17 @@ class LinkCheck:
             build = Builder(self.id_map, child)
             for name in names:
                 kinds = build.select(build.text(name)).where(build.meets(link.child_filter))
-                if len(build.run(self.data, kinds.distinct().limit(2), {})) > 1:
+                if len(build.run(self.searcher.data, kinds.distinct().limit(2), {})) > 1:
                     return f"it ignores {name}, which says what {link.child_key} refers to"
         for key, name in link.rivals:
             build = Builder(self.id_map, tables[key])
             leading = (h for h in tables[key].leading if h.via != link.child)
             test = exp.and_(build.among(build.text(name), LISTED), unless(build.any_of(leading)))
-            if any(build.counts(self.data, [test], self.values | {LISTED: self._keys(link).own})):
+            if any(
+                build.counts(
+                    self.searcher.data, [test], self.values | {LISTED: self._keys(link).own}
+                )
+            ):
                 return f"the same value is also a key in {tables[key].name}"
         return ""
 
@@ -108,9 +113,25 @@ class LinkCheck:
             build = Builder(self.id_map, anchor)
             known = build.any_of(h for h in anchor.claims if h.column == name and h.resolved)
             tests = [exp.and_(build.given(), is_set(column(name)), unless(known))]
-            if any(build.counts(self.data, tests, self.values)):
+            if any(build.counts(self.searcher.data, tests, self.values)):
                 text = f"Another row has the subject's {name}, and may be an earlier one of theirs."
                 yield Unfollowed(anchor.key, text, True)
+                yield from self._with_earlier_addresses(anchor, name)
+
+    def _with_earlier_addresses(self, anchor: Table, name: str) -> Iterator[Unfollowed]:
+        """The tables that name whoever that other row is."""
+        names = max((h.columns for h in anchor.claims if h.column == name), key=len)
+        build = Builder(self.id_map, anchor)
+        own = build.select(build.key(names)).where(build.given())
+        query = build.select(build.text(self.id_map.anchor[1])).distinct()
+        query = query.where(build.key(names).isin(query=own), unless(build.given()))
+        found = [text for (text,) in build.run(self.searcher.data, query, self.values) if text]
+        self.searcher.censor.hide(found)
+        stored = (t for t in self.id_map.tables.values() if t.stores_rows and t.key != anchor.key)
+        pattern = near(filter(is_distinctive, found))
+        for key in sorted(self.searcher.matching(self.id_map, stored, pattern)):
+            text = f"It names someone who has the subject's {name} in {anchor.name}."
+            yield Unfollowed(key, text, True)
 
     def _is_downward(self, link: Link) -> bool:
         parent = self.id_map.tables[link.parent]
@@ -128,7 +149,7 @@ class LinkCheck:
         whole = build.key(link.parent_columns, link.parent_sql)
         outputs = (key.copy(), whole, unless(build.given()), build.meets(link.parent_filter))
         query = build.select(*outputs).distinct().where(key.isin(query=own))
-        rows = build.run(self.data, query, self.values)
+        rows = build.run(self.searcher.data, query, self.values)
         return _Keys(
             own=sorted({row[0] for row in rows}),
             mine={whole for _, whole, other, passes in rows if passes and not other},
@@ -161,7 +182,7 @@ class LinkCheck:
             # A row that names its own person in another column is that person's.
             others = (h for h in child.leading if h.column != link.child_key and not h.where)
             query = query.where(unless(either(is_set(column(h.column)) for h in others)))
-        rows = build.run(self.data, query.distinct(), self.values | {LISTED: keys.own})
+        rows = build.run(self.searcher.data, query.distinct(), self.values | {LISTED: keys.own})
         if naming.is_own_key(link.child_key, child) and not link.declared:
             # The subject's rows refer to these. One that differs in any condition is not meant.
             rows = [row for row in rows if row[0] in keys.mine and row[1]]
