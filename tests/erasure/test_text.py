@@ -211,3 +211,8 @@ def test_the_patterns_of_the_largest_request_fit_the_engine(replace):
     masked = replace(text, subject.within(values, forms), subject.REPLACEMENT)
     assert masked == "erased, erased, first.last99@example.com"
     assert replace("7700900152", subject.near(values, forms), "") == ""
+
+
+@pytest.mark.parametrize("line", [f'"{ANN}"', f"{ANN},", f"Ann Lee <{ANN}>;", f"\u200b{ANN}"])
+def test_a_pasted_address_reads_as_a_clean_one(line):
+    assert subject.read_subjects(f"\r\n{line}\r\n{ANN}\n") == {ANN: 2}

@@ -50,6 +50,9 @@ _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,}",
 
 ERASED = "erased"
 REPLACEMENT = rf"\1\3{ERASED}\2\4"  # keeps what stands on either side of a match of `within`
+# One address, as a spreadsheet or a mail program gives it.
+_ONE = r"[^\s<>\",;]+@[^\s<>\",;]+"
+_PASTED = re.compile(rf'(?:"(?P<quoted>{_ONE})"|[^<>@]*<(?P<named>{_ONE})>|(?P<bare>{_ONE}))[,;]*')
 _TAG = "(?:(?:\\+|%2[Bb])[A-Za-z0-9._+=-]*)"  # of a plus-address
 _HASHES = ("sha256", "sha1", "md5")
 _SHORTEST_NUMBER = 7  # digits; a shorter national number is too often something else
@@ -88,8 +91,10 @@ def read_subjects(typed: str) -> dict[str, int]:
     found: dict[str, int] = {}
     for number, line in enumerate(re.split(r"\r\n|[\r\n]", typed), 1):
         # Files that were joined end to end have a byte-order mark at the start of each.
-        if not (text := line.strip("\ufeff").strip()):
+        if not (text := line.strip("\ufeff\u200b\u2060").strip()):
             continue
+        if pasted := _PASTED.fullmatch(text):
+            text = pasted["quoted"] or pasted["named"] or pasted["bare"]
         try:
             found.setdefault(normalise(text), number)
         except BadInput as error:
