@@ -104,6 +104,7 @@ def trace_definitions(
         key, node = definition.relation.folded, definition.node
         lineage = _trace(definition, relations)
         stored = relations.columns.get(key, ())
+        lineage = _with_engine_names(lineage, stored, definition.target)
         if lineage.bound and node:
             added = (*stored, *_SNAPSHOT_COLUMNS) if node.resource_type == "snapshot" else ()
             relations.columns[key] = _spelled((*lineage.outputs, *added), stored, definition.target)
@@ -155,6 +156,18 @@ def _trace(definition: Definition, relations: Relations) -> QueryLineage:
         uses=frozenset(use for branch in branches for use in branch.uses if use[0] != key),
         bound=all(branch.bound for branch in branches),
     )
+
+
+def _with_engine_names(
+    lineage: QueryLineage, stored: Sequence[str], target: Target
+) -> QueryLineage:
+    """An output with no alias, such as `count(*)`, has the name that the warehouse gave it."""
+    names = [comparable(name, target.adapter) for name in stored]
+    outputs = {}
+    for place, (name, sources) in enumerate(lineage.outputs.items()):
+        unnamed = name == f"_col_{place}" and place < len(names)
+        outputs[names[place] if unnamed and names[place] not in lineage.outputs else name] = sources
+    return replace(lineage, outputs=outputs)
 
 
 def _spelled(names: Sequence[str], stored: Sequence[str], target: Target) -> tuple[str, ...]:

@@ -58,6 +58,10 @@ def trace_query(sql: str, dialect: str, lookup: Lookup) -> QueryLineage:
             raise OptimizeError("Only the engine can tell which columns these are.")
         query = qualify(query, dialect=dialect, schema=schema, identify=False)
         _align_unions(query)
+        for scope in traverse_scope(query):
+            _spell_out_rows(scope, schema)
+            _spell_out_pivots(scope)
+            _lift_outer_columns(scope)
         scopes = traverse_scope(query)
         tracer = _Tracer(dialect, schema)
         uses = frozenset(source for scope in scopes for source in tracer.uses(scope))
@@ -124,6 +128,64 @@ def _align_unions(query: exp.Expr) -> None:
                     select.set("expressions", aligned)
 
 
+def _spell_out_rows(scope: Scope, schema: MappingSchema) -> None:
+    """List the columns of a whole row, as in `to_json(o)` or `hash(*)`. sqlglot follows none."""
+    for row, table in list(_whole_rows(scope)):
+        columns = [
+            exp.column(name, alias, quoted=True)
+            for alias, (_, source) in _owner(scope, table).selected_sources.items()
+            if table in ("", alias)
+            for name in (_names(source) if isinstance(source, Scope) else _listed(source, schema))
+        ]
+        row.replace(exp.Tuple(expressions=columns))
+
+
+def _whole_rows(scope: Scope) -> Iterator[tuple[exp.Expr, str]]:
+    """Each node that stands for a row, and its table's alias, which is empty for all tables."""
+    for node in find_all_in_scope(scope.expression, exp.TableColumn, exp.Column, exp.Star):
+        if isinstance(node, exp.TableColumn):
+            yield node, node.name
+        elif node.is_star:
+            if not isinstance(node.parent, exp.Select | exp.Count | exp.Column):
+                yield node, node.text("table")
+        elif not node.text("table"):
+            # In a subquery, sqlglot leaves an outer table's name as a column.
+            is_table = node.name in _owner(scope, node.name).selected_sources
+            if is_table and node.name not in _names(scope):
+                yield node, node.name
+
+
+def _listed(table: exp.Table, schema: MappingSchema) -> Sequence[str]:
+    if not (names := schema.column_names(table) if _TABLE in table.meta else ()):
+        raise OptimizeError("A row has unknown columns.")
+    return names
+
+
+def _owner(scope: Scope, table: str) -> Scope:
+    """The scope that selects from this table: an outer one, for a correlated subquery."""
+    while table and table not in scope.selected_sources and scope.parent:
+        scope = scope.parent
+    return scope
+
+
+def _spell_out_pivots(scope: Scope) -> None:
+    """A pivot's FOR column picks the rows of each aggregate, as the condition of a CASE would."""
+    for pivot in (pivot for pivot in scope.pivots if not pivot.unpivot):
+        keys = [key for each in pivot.fields for key in each.this.find_all(exp.Column)]
+        for aggregate in [each.unalias() for each in pivot.expressions]:
+            aggregate.replace(exp.tuple_(aggregate, *keys))
+
+
+def _lift_outer_columns(scope: Scope) -> None:
+    """Repeat beside a subquery the outer columns that it selects, where sqlglot can follow them."""
+    query, brackets = scope.expression, scope.expression.parent
+    if scope.is_subquery and isinstance(query, exp.Select) and isinstance(brackets, exp.Subquery):
+        selected = (c for item in query.selects for c in find_all_in_scope(item, exp.Column))
+        if outer := [c.copy() for c in selected if c.table and c.table not in scope.sources]:
+            both = brackets.replace(exp.Tuple(expressions=outer))
+            both.append("expressions", brackets)
+
+
 def _branches(query: exp.Expr) -> list[exp.Select]:
     query = query.unnest()
     if isinstance(query, exp.SetOperation):
@@ -170,13 +232,8 @@ class _Tracer:
             yield from self._read(scope, "", "*")
         for table, name in query.meta.get(_NAMED, ()):
             yield from self._read(scope, table, name)
-        for node in find_all_in_scope(query, exp.Column, exp.TableColumn, exp.Star):
-            if isinstance(node, exp.TableColumn):
-                yield from self._read(scope, node.name, "*")
-            elif isinstance(node, exp.Star):
-                if not isinstance(node.parent, exp.Count | exp.Column):
-                    yield from self._read(scope, "", "*")  # as in `hash(*)`
-            elif isinstance(node, exp.Column) and not _only_passed_on(node, query):
+        for node in find_all_in_scope(query, exp.Column):
+            if not _only_passed_on(node, query):
                 yield from self._read(scope, node.table, node.name) if node.table else ()
                 if not node.table:  # an output's name, as in ORDER BY
                     yield from self._column_of(scope, node.name)

@@ -40,6 +40,8 @@ MODELS = {
     f" {{{{ c.name }}}} as o_{{{{ c.name }}}}, {{% endfor %}} 1 as one from {ORDERS}",
     "queried": "{% do run_query('create or replace table raw.touched as select 1') %}"
     " select * from {{ ref('stg_orders') }}",
+    "unnamed": f"select max(user_id) from {ORDERS}",
+    "after_unnamed": "select \"max(user_id)\" as top from {{ ref('unnamed') }}",
     "hard_coded": "select user_id from raw.orders",
 }
 SNAPSHOT = """{% snapshot history %}
@@ -93,6 +95,8 @@ def test_exactly_the_users_of_the_column_have_column_evidence(shop, target):
         "everyone": ("person",),
         "listed": ("o_user_id",),
         "renamed": ("b",),
+        "unnamed": ("max(user_id)",),
+        "after_unnamed": ("top",),
         **dict.fromkeys(["filtered", "later_runs", "on_view"], ()),
         **dict.fromkeys(["amounts", "after_filtered", "on_model", "revenue"]),
         **dict.fromkeys(["queried", "by_pattern"]),

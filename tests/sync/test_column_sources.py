@@ -47,7 +47,21 @@ CASES = [
     ("select * exclude (user_id) from orders", set()),
     ("select * rename (user_id as buyer) from orders", {"buyer"}),
     ("select * replace (user_id as amount) from orders", {"user_id", "amount"}),
-    ("select to_json(o) as document from orders o", set()),
+    ("select to_json(o) as document from orders o", {"document"}),
+    (STAR + "select id, md5(o::text) as digest from o", {"digest"}),
+    ("select id from orders o where o::text like '%7%'", set()),
+    ("select (select o::text) as line from orders o", {"line"}),
+    ("select to_json(u) as document from orders o, users u", None),
+    ("select (select max(name) || o.user_id from users) as label from orders o", {"label"}),
+    ("select (select (select user_id + 1)) as next from orders", {"next"}),
+    ("select count(*) as n from orders", None),
+    (
+        "from (select id, user_id from orders) pivot (count(*) for user_id in (7 as a, 8 as b))",
+        {"a", "b"},
+    ),
+    ("from orders pivot (sum(amount) as total for user_id in (7 as a))", {"a_total"}),
+    ("from orders pivot (max(user_id) for amount in (10 as ten))", {"ten"}),
+    ("select ten from orders pivot (max(id) for amount in (10 as ten))", set()),
     ("select 'user_id' as user_id from orders -- user_id", None),
     ("select n from orders, unnest([user_id]) t (n)", {"n"}),
     ("select list_transform([1], lambda user_id: user_id + id) as l from orders", None),
@@ -99,6 +113,7 @@ def test_a_column_is_found_exactly_where_it_matters(engine, sql, fed):
         STAR + "select gone from o",
         "select columns('user.*') from orders",
         "select * from orders, unlisted",
+        "select * from (pivot orders on user_id using sum(amount))",
         "select * from orders, read_csv('more.csv')",
     ],
 )
@@ -124,3 +139,11 @@ def test_what_is_not_one_query_is_not_bound(sql):
 )
 def test_names_are_read_as_each_engine_reads_them(dialect, sql, column):
     assert trace_query(sql, dialect, lookup).outputs == {"buyer": {(COLUMN[0], column)}}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "row"), [("postgres", "row_to_json(o.*)"), ("snowflake", "hash(*)")]
+)
+def test_a_star_in_a_function_feeds_its_output(dialect, row):
+    outputs = trace_query(f"select {row} as whole from orders o", dialect, lookup).outputs
+    assert {column.lower() for _, column in outputs["whole"]} == {"id", "user_id", "amount"}
