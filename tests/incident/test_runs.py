@@ -54,15 +54,18 @@ def reports(shop, until="2025-03-01T12:00"):
         ("2025-03-01", "2025-03-01", Window(at(0), at(24) - 1)),
         ("2025-03-01T10:00", None, Window(at(10))),
         (" 2025-03-01 10:00:00z", "2025-03-01T14:30+02:00", Window(at(10), at(12.5))),
+        ("2025-03-01 10:00:00 UTC", "2025-03-01 13:00:00.000 +0100", Window(at(10), at(12))),
+        ("20250301T10", "2025-03-01 UTC", Window(at(10), at(24) - 1)),
     ],
 )
 def test_times_are_utc_unless_they_say_otherwise(since, until, window):
     assert typed_window(since, until, Window()) == window
 
 
-def test_today_ends_now():
+@pytest.mark.parametrize("end", ["{:%Y-%m-%d}", "Now"])
+def test_today_ends_now(end):
     now = datetime.now(UTC)
-    until = typed_window("2025-03-01", now.date().isoformat(), Window()).until
+    until = typed_window("2025-03-01", end.format(now), Window()).until
     assert now.timestamp() - 1 <= until / 1000 <= datetime.now(UTC).timestamp()
 
 
@@ -74,6 +77,10 @@ def test_today_ends_now():
         ("03/01/2025", None, "not an ISO"),
         ("2025-02-30", None, "not an ISO"),
         ("", None, "not an ISO"),
+        ("2025-03-01+01:00", None, "not an ISO"),
+        ("2025-03-01-05:00", None, "not an ISO"),
+        ("2025-03-01 10:00 CET", None, "not an ISO"),
+        ("2025-03-01", "2025-W10", "not an ISO"),
         ("0001-01-01T00:00+05:00", None, "before 1970"),
         ("2025-03-01", "9999-12-31", "in the future"),
         ("2025-03-02", "2025-03-01", "before it starts"),

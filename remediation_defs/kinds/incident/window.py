@@ -11,6 +11,13 @@ from resources.catalog.port import Json
 # where people can also write it in DataHub's UI.
 _UNTIL = "Bad data until:"
 _UNTIL_LINE = re.compile(rf"^[ \t]*{_UNTIL}(.*)$", re.IGNORECASE | re.MULTILINE)
+# Python takes any character between date and time, so it reads 2025-03-01+01:00 as one o'clock. It
+# also reads a week as its Monday. Warehouses print a space before the offset, or the word UTC.
+_MOMENT = re.compile(
+    r"(?P<day>\d{4}-?\d\d-?\d\d)"
+    r"(?:(?:T|\s+)(?P<time>\d[\d:.,]*)\s*(?P<offset>[+-][\d:]+)?)?"
+    r"(?(offset)|(?:\s*(?:Z|UTC|GMT))?)"
+)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _FORMS = "Write 2025-03-01, 2025-03-01T14:30 (UTC) or 2025-03-01T14:30+01:00."
@@ -65,6 +72,8 @@ def typed_window(since: str | None, until: str | None, stored: Window) -> Window
         return _ordered(start, stored.until)
     if until.strip().lower() == "open":
         return Window(start)
+    if until.strip().lower() == "now":
+        return _ordered(start, _now())
     return _ordered(start, _moment("--until", until, time.max))
 
 
@@ -94,12 +103,14 @@ def _ordered(since: int | None, until: int | None) -> Window:
 def _moment(name: str, text: str, time_of_day: time) -> int:
     """A date alone stands for `time_of_day` on that day, or for now if that is yet to come."""
     text = text.strip()
+    unreadable = BadInput("bad_time", f"{name} {text!r} is not an ISO 8601 date or time.", _FORMS)
+    if not (parts := _MOMENT.fullmatch(text.upper())):
+        raise unreadable
     try:
-        earliest = datetime.fromisoformat(text.upper())
+        clock = time.fromisoformat(f"{parts['time'] or '00'}{parts['offset'] or 'Z'}")
+        earliest = datetime.combine(date.fromisoformat(parts["day"]), clock)
     except ValueError:
-        message = f"{name} {text!r} is not an ISO 8601 date or time."
-        raise BadInput("bad_time", message, _FORMS) from None
-    earliest = earliest if earliest.tzinfo else earliest.replace(tzinfo=UTC)
+        raise unreadable from None
     if not 0 <= _milliseconds(earliest) <= _now():
         raise BadInput(
             "bad_time",
@@ -107,11 +118,9 @@ def _moment(name: str, text: str, time_of_day: time) -> int:
             f"It is {shown(_now())} now, and a time without an offset is read as UTC. "
             "Leave --until out while the data is still bad.",
         )
-    try:
-        day = date.fromisoformat(text)
-    except ValueError:
+    if parts["time"]:
         return _milliseconds(earliest)
-    return min(_milliseconds(datetime.combine(day, time_of_day, UTC)), _now())
+    return min(_milliseconds(datetime.combine(earliest, time_of_day, UTC)), _now())
 
 
 def _milliseconds(moment: datetime) -> int:
