@@ -255,6 +255,10 @@ def _print_next(page: _Page, standing: Standing) -> None:
             page.code(line)
         if undecided(delivery):
             page.code(f"{approve} --decide CONSUMER=DECISION")
+        elif any(receipt.status is Status.FAILED for receipt in delivery.receipts):
+            page.code(approve)
         page.code(f"remediate settle {migration.id}")
-    if undecided(delivery):
-        page.text("Answer a held consumer with --decide CONSUMER=handled, not_affected or apply.")
+    if held := {finding.consumer.id for finding in undecided(delivery)}:
+        can_apply = any(effect.condition in held for effect in delivery.plan.effects)
+        answers = "handled, not_affected or apply" if can_apply else "handled or not_affected"
+        page.text(f"Answer a held consumer with --decide CONSUMER={answers}.")

@@ -37,6 +37,12 @@ OTHER = job_urn("pay")
 ACCEPTED = Reply(202, receipt("accepted", "queued-1"))
 
 
+def printed(shop, key):
+    console = Console(record=True, file=io.StringIO(), width=200)
+    print_standing(console, load_standing(shop.services, key))
+    return console.export_text()
+
+
 def test_an_approved_control_is_sent_once_recorded_and_committed(shop, receiver):
     shop.incident(message="The supplier knows.")
     key = shop.plan()
@@ -124,11 +130,10 @@ def test_a_dbt_exposure_that_acts_on_the_data_is_a_target(shop, receiver, kind, 
 @embedded
 def test_nothing_that_people_read_calls_a_granted_control_repaired(shop):
     standing = load_standing(shop.services, shop.plan())
-    delivery, console = standing.delivery, Console(record=True, file=io.StringIO(), width=200)
-    print_standing(console, standing)
+    delivery = standing.delivery
     page = html_page(standing, load_history(shop.services.ledger, standing.migration))
     for text in (
-        console.export_text(),
+        printed(shop, standing.migration.id),
         review_text(delivery),
         re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL),
         str(metadata.of_verification(delivery.plan.verification)),
@@ -246,6 +251,7 @@ def test_a_held_job_blocks_no_other_and_keeps_the_gate_shut_until_decided(shop, 
     shop.approve(key)
     assert shop.outcomes(key) == {JOB: "succeeded", OTHER: "skipped"}
     assert not shop.settle(key).open
+    assert "CONSUMER=handled or not_affected." in printed(shop, key)
     shop.approve(key, decisions={"buying.pay": "handled"})
     assert shop.settle(key).open and len(receiver.seen) == 1
     assert shop.document()["customProperties"]["overall"] == "completed_with_issues"
@@ -276,6 +282,16 @@ def test_settling_repeats_the_same_request_and_only_then_resolves(shop, receiver
     assert (shop.status()["state"], shop.status()["stage"]) == ("RESOLVED", "FIXED")
 
 
+@pytest.mark.parametrize("site", ["stand-in-1.3"], indirect=True)
+def test_an_incident_is_closed_on_a_server_without_documents(shop, receiver):
+    shop.configure(grant(f"{receiver.url}/undo"), resolve=True)
+    key = shop.plan()
+    shop.approve(key)
+    assert shop.settle(key).open and shop.state(key) == "COMMITTED"
+    assert shop.outcomes(key) == {JOB: "succeeded"} and shop.status()["state"] == "RESOLVED"
+    assert "has no documents" in printed(shop, key)
+
+
 @embedded
 def test_repeats_back_off_and_end_by_asking_a_person(shop, receiver, monkeypatch):
     shop.configure(grant(f"{receiver.url}/undo"), backoff_seconds=1000, attempts=4)
@@ -300,7 +316,9 @@ def test_only_a_person_retries_a_failed_control(shop, receiver):
             shop.approve(key, POLICY)
         assert not shop.settle(key).open
     assert len(receiver.seen) == 1 and "secret reason" not in str(shop.delivery(key))
+    assert "remediate approve" in printed(shop, key)
     shop.approve(key)
+    assert "remediate approve" not in printed(shop, key)
     assert shop.settle(key).open
 
 
