@@ -1,6 +1,8 @@
 """From a typed URN or name to the catalog's entities, or to an error with near matches."""
 
+import re
 from difflib import get_close_matches
+from urllib.parse import unquote
 
 from remediation_defs.impact.facts import ASPECTS, Facts
 from remediation_defs.impact.folding import describe_dbt_id
@@ -13,6 +15,15 @@ from resources.services import Services
 
 _PAGES = 10  # of the catalog, in search of near matches
 _FILL = "Check the name, or fill the catalog with `remediate catalog sync` or `catalog load`."
+# As in https://datahub.example.com/dataset/URN/Schema, or that URN alone with its colons escaped.
+_IN_ADDRESS = re.compile(
+    r"(?:https?://[^?#]*?/(?=urn)|(?=urn%3A))(urn(?::|%3A)[^/?#]+)", re.IGNORECASE
+)
+
+
+def pasted_urn(text: str) -> str:
+    """The URN in the address of a DataHub page. Any other text stays as it is."""
+    return unquote(found[1]) if (found := _IN_ADDRESS.match(text)) else text
 
 
 def known_urns(services: Services, urn: str) -> list[str]:

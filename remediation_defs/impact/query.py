@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from remediation_defs.impact.bound_models import without_lineage
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes, listed
 from remediation_defs.impact.lineage import Lineage
-from remediation_defs.impact.naming import datasets_named, known_urns
+from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
 from remediation_defs.impact.survey import Subject, disagreements, survey
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import BadInput, did_you_mean
@@ -33,7 +34,19 @@ def ask(services: Services, target: str, column: str = "") -> Answer:
     """`target` is a URN, or a relation's name in the dbt projects or the catalog."""
     # An argument in another encoding than the locale's cannot be sent anywhere as it is.
     target, column = (text.encode(errors="replace").decode().strip() for text in (target, column))
-    column = simple_path(_unquoted(column))
+    try:
+        return _answer(services, pasted_urn(target), simple_path(_unquoted(column)))
+    except BadInput as error:
+        relation, _, last = target.rpartition(".")
+        if error.code == "unknown_relation" and relation and last and not column:
+            with suppress(BadInput):  # it may be RELATION.COLUMN, which is what `plan` takes
+                answer = _answer(services, relation, _unquoted(last))
+                if any(root.fields for root in answer.lineage.roots):
+                    return answer
+        raise
+
+
+def _answer(services: Services, target: str, column: str) -> Answer:
     if target.lower().startswith("urn:"):
         parent, path = field_key(target) or (target, "")
         return _from_catalog(services, known_urns(services, parent), column or simple_path(path))

@@ -53,7 +53,8 @@ def _connection(settings: Settings) -> Json | None:
         return None
     # A token goes only to the server that it was given with.
     connection = saved if saved.get("server") == url else {"server": url}
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    # DataHub shows a new token inside a sample header, and people copy the scheme with it.
+    token = os.environ.get(TOKEN_VARIABLE, "").strip().removeprefix("Bearer ")
     if token and exported in ("", url):
         return {**connection, "token": token, "auth": None}
     return connection

@@ -42,6 +42,17 @@ def test_the_saved_token_is_used_for_its_own_server(saved, stand_in, tmp_path):
     assert stand_in.requests
 
 
+def test_a_token_may_be_copied_with_its_scheme(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("DATAHUB_GMS_TOKEN", f"Bearer {stand_in.token}\n")
+    assert read(tmp_path, url=stand_in.url) == {}
+
+
+def test_the_address_of_one_api_is_refused_with_the_right_one(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("DATAHUB_GMS_TOKEN", stand_in.token)
+    with pytest.raises(Failure, match="port 8080"):
+        read(tmp_path, url=f"{stand_in.url}/api/graphql")
+
+
 def test_a_token_given_with_another_server_is_not_sent(saved, stand_in, tmp_path, monkeypatch):
     saved.write_text(f"gms:\n  server: {ELSEWHERE}\n  token: {stand_in.token}\n")
     monkeypatch.setenv("DATAHUB_GMS_URL", ELSEWHERE)

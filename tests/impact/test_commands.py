@@ -1,6 +1,7 @@
 """`remediate impact` and `remediate catalog`, as a user runs them."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
@@ -39,6 +40,17 @@ def test_any_name_of_a_relation_finds_it(services):
         assert SALES in ask(services, name).lineage.root_urns, name
 
 
+def test_the_address_of_a_page_stands_for_its_urn(services):
+    page = "https://datahub.example.com/dataset"
+    escaped = quote(ORDERS, safe="")
+    for pasted in (f"{page}/{ORDERS}/Schema?is_lineage_mode=false", f"{page}/{escaped}", escaped):
+        assert ask(services, pasted).lineage.root_urns == (ORDERS,), pasted
+
+
+def test_a_column_may_follow_its_relation(services):
+    assert ask(services, "raw.orders.user_id") == ask(services, "raw.orders", "user_id")
+
+
 def test_an_entity_that_is_only_referenced_has_an_answer(services):
     answer = ask(services, table_urn("exports/sales", "s3"), "anything")
     assert answer.lineage.consumers == ()
@@ -49,6 +61,7 @@ def test_an_entity_that_is_only_referenced_has_an_answer(services):
     ("target", "column", "code", "hint"),
     [
         ("raw.ordrs", "", "unknown_relation", "Did you mean raw.orders"),
+        ("raw.orders.gone", "", "unknown_relation", ""),
         ("orders", "userid", "unknown_column", "Did you mean user_id?"),
         (table_urn("eu.shop.raw.orders", "mysql"), "", "unknown_urn", f"Did you mean {ORDERS}?"),
         ("urn:li:dataset:(orders", "", "bad_urn", "Quote it in full"),

@@ -6,7 +6,7 @@ from functools import partial
 
 from remediation_defs.delivery.catalog.writes import Write, audit_stamp, members, write
 from remediation_defs.impact.facts import Facts
-from remediation_defs.impact.naming import datasets_named, known_urns
+from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
 from remediation_defs.kinds.incident.activations import end_inactive
 from remediation_defs.kinds.incident.incidents import INFO, NO_ACTION, read_incident
 from remediation_defs.kinds.incident.status import set_status
@@ -81,6 +81,7 @@ def resolve_incident(services: Services, urn: str, message: str, *, withdraw: bo
 
 
 def _entities(services: Services, subject: str, columns: Sequence[str]) -> list[str]:
+    subject = pasted_urn(subject)
     if subject.lower().startswith("urn:"):
         parent, *own = field_key(subject) or (subject,)
         urns, columns = known_urns(services, parent), (*own, *columns)

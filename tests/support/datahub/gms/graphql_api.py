@@ -33,6 +33,8 @@ def subset_schema() -> GraphQLSchema:
 
 def answer(request: Request) -> dict:
     """Errors come with status 200 [GraphQLController.java]."""
+    if request.path != ["api", "graphql"]:
+        raise HttpError(404, None)
     body = json.loads(request.body)
     if "query" not in body:
         raise HttpError(400, None)
