@@ -188,6 +188,8 @@ def _explain(error: ErrorDetails) -> str:
         return f"{name} is missing."
     if error["type"] == "string_pattern_mismatch" and name in ("namespace", "repositories.name"):
         return f"{name}: start with a letter, and use only ASCII letters, digits, `_`, `.` and `-`."
+    if error["type"] == "string_type" and isinstance(error["input"], int | float):
+        return f"{name} should be text. Put the value in quotes."
     expected = {"tuple_type": "a list", "model_type": "`key: value` settings"}.get(error["type"])
     if expected:
         return f"{name} should be {expected}."

@@ -86,7 +86,9 @@ def _print(
     more: Mapping[str, Any] | None = None,
 ) -> None:
     if as_json:
-        print_json(standing_json(standing) | dict(more or {}) | (error_json(error) if error else {}))
+        print_json(
+            standing_json(standing) | dict(more or {}) | (error_json(error) if error else {})
+        )
     else:
         print_standing(out, standing, plan=plan)
     if error:

@@ -54,7 +54,10 @@ class Remote:
             return self._git(*arguments)
         except GitError as error:
             hint = "Check the branch's rules, and GITHUB_TOKEN, the GitHub App or your SSH key."
-            raise Failure(code, " ".join(error.message.split()), hint) from error
+            if "couldn't find remote ref" in error.message:
+                hint = "Push that branch, or correct the repository's `branch` in remediation.yml."
+            said = " ".join(error.message.split()).removesuffix(".")
+            raise Failure(code, f"{said}.", hint) from error
 
     def _git(self, *arguments: str) -> str:
         environment = {"GIT_DIR": str(self.clone.folder), **self.credentials}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from remediation_defs.model.errors import Failure
 from resources.git.merging import branch_tip
 from resources.git.remote import Remote
 from resources.git.review_clone import ReviewClone
@@ -33,6 +34,12 @@ def test_a_fetch_gives_the_branches_of_one_migration(folder, tmp_path):
         git(folder, "branch", name)
     remote = Remote(ReviewClone(tmp_path / "clone.git"), str(folder), {})
     assert set(remote.fetch("main", OURS)) == {"main", *own}
+
+
+def test_a_missing_base_branch_is_not_blamed_on_credentials(folder, tmp_path):
+    remote = Remote(ReviewClone(tmp_path / "clone.git"), str(folder), {})
+    with pytest.raises(Failure, match=r"refs/heads/develop\. Push that branch"):
+        remote.fetch("develop", OURS)
 
 
 def test_a_push_is_read_back_from_its_own_branch(folder, tmp_path):

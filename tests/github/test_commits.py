@@ -124,3 +124,10 @@ def test_a_git_without_trial_merges_is_named_by_doctor_and_by_the_gate(tmp_path,
         assert problems(world) == {"git": "git_too_old"}
         with pytest.raises(BadInput, match=r"takes git 2\.38 .* this is git 2\.34"):
             world.settle(plan)
+
+
+def test_a_name_may_hold_any_text_but_a_line_break():
+    name = "Data\N{NO-BREAK SPACE}Bot \N{WOMAN}\N{ZERO WIDTH JOINER}\N{WRENCH}"
+    assert CommitSettings(author_name=name).author_name == name
+    with pytest.raises(ValueError, match="one line"):
+        CommitSettings(author_name="Data\nBot")

@@ -53,6 +53,7 @@ def test_it_reads_the_same_however_it_was_saved(home, encoding, newline):
         ("approvals:", "  - {name: Shop, location: x}", "line 10: a second repository is named"),
         ("approvals:", "  - name: other", "line 10: repositories.location is missing"),
         ("approvals:", "\tapprovals:", "line 10: "),
+        ("approvals:", "commits: {gpg_key: 01234567}", "line 10: commits.gpg_key .* in quotes"),
         ("acme", "'a b'", "line 2: namespace: "),
         (TEXT, "- a list", "line 1: expected"),
     ],

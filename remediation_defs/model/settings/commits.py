@@ -1,10 +1,13 @@
 """Whose name and signature our commits carry."""
 
+import re
 from typing import Self
 
 from pydantic import field_validator, model_validator
 
 from remediation_defs.model.values import Value
+
+_BREAKS_A_COMMIT = re.compile(r"[<>\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class CommitSettings(Value):
@@ -16,7 +19,7 @@ class CommitSettings(Value):
     @field_validator("author_name", "author_email")
     @classmethod
     def _fits_a_commit(cls, text: str) -> str:
-        if not text.strip() or not text.isprintable() or "<" in text or ">" in text:
+        if not text.strip() or _BREAKS_A_COMMIT.search(text):
             raise ValueError("should be one line of text, without < or >")
         return text.strip()
 
