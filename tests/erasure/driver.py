@@ -38,7 +38,9 @@ class DuckDB:
         with duckdb.connect(self.file) as connection:
             return connection.execute(text).fetchall()
 
-    operate = sql
+    def operate(self, text):
+        with duckdb.connect(self.file) as connection:
+            connection.execute(text)
 
     def output(self, *, owner):
         return {"type": "duckdb", "path": str(self.file), "schema": "analytics"}

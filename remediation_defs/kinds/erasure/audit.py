@@ -10,7 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, permutations
 
 from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.identifier_map import (
@@ -23,7 +23,7 @@ from remediation_defs.kinds.erasure.identifier_map import (
 )
 from remediation_defs.kinds.erasure.queries import SEPARATOR, Builder, Data
 from remediation_defs.kinds.erasure.search import rows
-from remediation_defs.kinds.erasure.subject import is_address, is_phone, is_same
+from remediation_defs.kinds.erasure.subject import is_address, is_loose, is_phone, is_same
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.values import digest_of
 
@@ -61,6 +61,9 @@ class Audit:
         self._own: dict[str, dict[tuple[str | None, ...], _Row]] = {}
         self._walk()
         self._shared = dict(self._with_other_people())
+        # Whoever approved a plan of version 1 has already judged what only a name suggests.
+        if id_map.version > 1:
+            self._shared = dict(self._possibly_other_peoples()) | self._shared
 
     def accept_named_rows(self) -> None:
         """For plans of version 1, whose approver agreed to delete the rows that the search found.
@@ -172,6 +175,61 @@ class Audit:
             for row in (each for each in own if each.as_parent(link) in used):
                 yield (link.parent, row.values), f"someone else refers to, in {child.name}"
 
+    def _possibly_other_peoples(self) -> Iterator[tuple[tuple[str, tuple[str | None, ...]], str]]:
+        for key, traced in self._own.items():
+            table, found = self._tables[key], list(traced.values())
+            if key == self._anchor:
+                doubts = list(self._sharing_the_subject(table, found))
+            elif table.form is not Form.HISTORY:
+                doubts = [*self._in_a_role(table, found), *self._naming_others(table, found)]
+            else:
+                continue
+            yield from (((key, row.values), why) for row, why in doubts)
+
+    def _sharing_the_subject(self, anchor: Table, found: list[_Row]) -> Iterator[tuple[_Row, str]]:
+        """A family may share one address. Two accounts under one name are one person's."""
+        keys = [name for name in anchor.columns if naming.is_own_key(name, anchor)]
+        subject = [self._id_map.anchor[1]]
+        for name in filter(naming.is_given_name, anchor.columns):
+            for one, other in permutations(found, 2):
+                if (
+                    one.key(subject) == other.key(subject)
+                    and (not keys or one.key(keys) != other.key(keys))
+                    and _are_different_names(one.named[name], other.named[name])
+                ):
+                    yield one, f"may be different people's, since their {name} differs"
+
+    def _in_a_role(self, table: Table, found: list[_Row]) -> Iterator[tuple[_Row, str]]:
+        for link in self._links:
+            if (
+                (link.child, link.parent) == (table.key, self._anchor)
+                and self._gives_ownership(link)
+                and not (link.type_column or link.evidence == "erasure.links")
+                and naming.may_be_role(link.child_key, table, self._tables[self._anchor])
+            ):
+                why = f"may only name the subject in a role, as {link.child_key}"
+                yield from ((row, why) for row in found if row.as_child(link))
+
+    def _naming_others(self, table: Table, found: list[_Row]) -> Iterator[tuple[_Row, str]]:
+        """A reply under the subject's post is its author's, though no link may say so."""
+        anchor = self._tables[self._anchor]
+        if any(holder.via in ("", self._anchor) for holder in table.leading):
+            return
+        keys = [name for name in anchor.columns if naming.is_own_key(name, anchor)]
+        linked = {n for k in self._id_map.links if k.child == table.key for n in k.child_columns}
+        for name in (each for each in table.columns if each not in linked):
+            if naming.is_role(name, anchor) or naming.records_own_address(name, table):
+                continue
+            is_person = naming.may_refer_to_person(name, anchor, self._tables.values())
+            values = {
+                key for row in found if (key := row.key([name])) and (is_person or is_loose(key[0]))
+            }
+            for target in (self._id_map.anchor[1], *(keys if is_person else ())):
+                own = {row.key([target]) for row in self._own.get(self._anchor, {}).values()}
+                theirs = {row.key([target]) for row in self._fetch(anchor, target, values)} - own
+                why = f"may be someone else's, whom {name} names"
+                yield from ((row, why) for row in found if row.key([name]) in theirs)
+
     def _of_other_people(self, key: str, found: list[_Row]) -> list[_Row]:
         """The rows that a link gives to another person in the anchor."""
         others = []
@@ -241,6 +299,13 @@ class Audit:
 def _before(table: Table) -> Relation:
     name = f"before_{digest_of(table.key)[:16]}"
     return Relation(table.relation.database, table.relation.schema, name)
+
+
+def _are_different_names(one: str | None, other: str | None) -> bool:
+    """`A. Quill`, `ann` and `Annie Quill` may be one person."""
+    first = (re.findall(r"\w+", (name or "").casefold())[:1] for name in (one, other))
+    shorter, longer = sorted(("".join(each) for each in first), key=len)
+    return not longer.startswith(shorter)
 
 
 def _plain(value: str) -> str:

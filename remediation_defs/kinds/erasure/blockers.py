@@ -19,7 +19,8 @@ _NEXT_STEPS = {
     "link_not_followed": "Declare the link in full and plan again, or act on those rows by hand, "
     f"{_DECIDE} or `not_affected`.",
     "other_people": f"Remove by hand what is the subject's alone, {_DECIDE}. Or list the linking "
-    "column under erasure.mask, and plan again.",
+    "column under erasure.mask if the rows are other people's, or under erasure.links if only its "
+    "name is in doubt, and plan again.",
     "statement_failed": "Give the column a value under erasure.placeholders and plan again, or "
     f"change those rows by hand, {_DECIDE}.",
     "kept_personal_data": "List it and its personal columns under erasure.anonymise and plan "

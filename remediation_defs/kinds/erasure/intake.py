@@ -9,6 +9,7 @@ from remediation_defs.kinds.erasure.checking import Check, erasure_plan_of
 from remediation_defs.kinds.erasure.compiling import bare_map
 from remediation_defs.kinds.erasure.identifier_map import IdentifierMap, Identifiers, Table
 from remediation_defs.kinds.erasure.inventory import Inventory
+from remediation_defs.kinds.erasure.policy import Policy
 from remediation_defs.kinds.erasure.search import Searcher, SearchResult
 from remediation_defs.kinds.erasure.subject import is_loose, mask, read_subjects
 from remediation_defs.model.errors import BadInput, Failure
@@ -59,6 +60,7 @@ class Intake:
             raise BadInput("bad_column", "The anchor is a column, not an address.", hint)
         self._inventory = Inventory(services)
         self._id_map = bare_map(self._inventory, anchor)
+        Policy(self._inventory, {})  # refuses a setting that names nothing, before a case opens
         key, name = self._id_map.anchor
         self._anchor = f"{key}.{quote(name)}"
         self._searcher = Searcher(self._inventory.warehouse, self._cases.censor)

@@ -28,7 +28,9 @@ class LinkChooser:
 
     def _of_group(self, group: list[Link], links: list[Link]) -> list[Link]:
         if enforced := [link for link in group if link.enforced]:
-            return enforced
+            # An entry in the settings also says that the rows are the person's, whatever the name.
+            given = [link.evidence for link in group if link.evidence == "erasure.links"]
+            return [k.model_copy(update={"evidence": given[0]}) if given else k for k in enforced]
         rivals = [link for link in links if self._is_rival(link, group[0])]
         group = [self._without_idle_filters(link) for link in group]
         group = [link for link in group if self._tells_apart(link, rivals)] or group

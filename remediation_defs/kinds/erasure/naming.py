@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from remediation_defs.kinds.erasure.identifier_map import Table
+from remediation_defs.kinds.erasure.identifier_map import Form, Table
 
 
 def _set(text: str) -> frozenset[str]:
@@ -39,6 +39,17 @@ _ROLE = _set(
     "approver reviewer agent rep contact editor moderator cc bcc gift emergency guarantor "
     "beneficiary spouse admin"
 )
+_POSSIBLE_ROLE = _set(
+    "owner doctor physician nurse therapist clinician practitioner provider teacher tutor "
+    "instructor coach trainer mentor advisor adviser consultant lawyer broker recruiter "
+    "interviewer driver courier technician engineer operator cashier clerk staff employee "
+    "salesperson seller host organiser organizer handler inspector creator lead"
+)
+_PERSON = _set(
+    "user customer member client person author writer commenter poster sender buyer guest "
+    "requester participant attendee"
+)
+_COPY = _set("archive archived backup bak bkp copy old deleted history hist legacy tmp temp v")
 _BETWEEN_TWO = _set("referral invite invitation friendship invitee referee receiver friend")
 _OWN_DEED = _set("placed ordered bought purchased booked paid made written authored posted")
 _PHONE = _set("phone mobile tel telephone msisdn cell landline fax sms")
@@ -93,6 +104,31 @@ def is_role(column: str, parent: Table) -> bool:
     if parts == {"contact", "email"}:  # as a rule, the address of the row's own person
         return False
     return bool(parts & _ROLE) or ("by" in parts and not parts & _OWN_DEED)
+
+
+def may_be_role(column: str, table: Table, parent: Table) -> bool:
+    """Whether the row may be another's or the firm's, as a visit is not its doctor's."""
+    named = {*words(parent.relation.name), *words(table.relation.name)}
+    return bool(_POSSIBLE_ROLE & set(words(column)) - named)
+
+
+def may_refer_to_person(column: str, anchor: Table, tables: Iterable[Table]) -> bool:
+    """As `author_id` may, unless authors have a table of their own."""
+    if stem(column) not in _PERSON:
+        return is_key_like(column) and names_table(column, anchor)
+    others = (each for each in tables if each.form is Form.RAW and each.key != anchor.key)
+    named = any(words(each.relation.name) == (stem(column),) for each in others)
+    return names_table(column, anchor) or not named
+
+
+def is_copy_of(table: Table, source: Table) -> bool:
+    """As `users_archive` and `users_2024` are of `users`."""
+    own, theirs = set(words(table.relation.name)), set(words(source.relation.name))
+    return theirs < own and all(word in _COPY or word.isdigit() for word in own - theirs)
+
+
+def is_given_name(column: str) -> bool:
+    return "".join(words(column)) in ("name", "firstname", "givenname", "forename", "fullname")
 
 
 def is_between_two(column: str, table: Table) -> bool:

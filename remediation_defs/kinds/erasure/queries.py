@@ -96,6 +96,13 @@ class Builder:
             return self.contains(name, identity)
         return self.among(self.text(name), identity)
 
+    def lists(self, name: str, identity: str) -> exp.Expr:
+        """Whether a list has one of the identity's values."""
+        apart = exp.Literal.string("""[^A-Za-z0-9_@.+-]+""")
+        items = call("REGEXP_SPLIT_TO_ARRAY", self.text(name), apart)
+        known = exp.cast(self.parameter(identity), "TEXT[]")
+        return exp.ArrayOverlaps(this=items, expression=known)
+
     def matches(self, holder: IdentifierColumn) -> exp.Expr:
         if holder.also:
             test = self.among(self.key(holder.columns), holder.identity)

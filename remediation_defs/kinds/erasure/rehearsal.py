@@ -23,6 +23,15 @@ from remediation_defs.model.errors import Failure
 from resources.dbt.project import Outcome
 from resources.sandbox.interface import Capture, SqlError, TimeLimit
 
+# The search has no sure hit in a table that is held for one of these, yet it has not cleared it.
+_MAY_STAY = (
+    "link_not_followed",
+    "possible_link",
+    "possible_match",
+    "shared_rows",
+    "kept_personal_data",
+)
+
 
 @dataclass
 class RehearsalResult:
@@ -269,9 +278,15 @@ class Rehearsal:
             )
 
 
-def nothing_found(searched: int, assets: Iterable[Asset], unsearched: Collection[str]) -> str:
+def nothing_found(searched: int, assets: Collection[Asset], unsearched: Collection[str]) -> str:
     """The one way to say that a search found nothing. It never hides what was left out."""
     kept = ", ".join(asset.consumer.name for asset in assets if asset.kept)
+    doubtful = ", ".join(
+        asset.consumer.name
+        for asset in assets
+        if asset.blocker and asset.blocker.code in _MAY_STAY and not asset.kept
+    )
     said = f"a search of {searched} tables and views found no trace of the subject"
     said += f" outside {kept}, where it stays or may" if kept else ""
+    said += f"; held, since more may be the subject's there: {doubtful}" if doubtful else ""
     return f"{said}; schemas not searched: {', '.join(unsearched)}." if unsearched else f"{said}."

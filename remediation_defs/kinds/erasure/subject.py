@@ -93,16 +93,29 @@ def read_subjects(typed: str) -> dict[str, int]:
         # Files that were joined end to end have a byte-order mark at the start of each.
         if not (text := line.strip("\ufeff\u200b\u2060").strip()):
             continue
-        if pasted := _PASTED.fullmatch(text):
-            text = pasted["quoted"] or pasted["named"] or pasted["bare"]
         try:
-            found.setdefault(normalise(text), number)
+            found.setdefault(normalise(_unwrapped(text)), number)
         except BadInput as error:
             raise BadInput(error.code, f"Line {number}: {error.message}", error.next_step) from None
     if len(found) > MOST_SUBJECTS:
         message = f"A request takes at most {MOST_SUBJECTS} subjects, and this has {len(found)}."
         raise BadInput("too_many_subjects", message, "Split it into several requests.")
     return found or {normalise(""): 1}
+
+
+def _unwrapped(line: str) -> str:
+    if pasted := _PASTED.fullmatch(line):
+        return pasted["quoted"] or pasted["named"] or pasted["bare"]
+    cells = [cell.strip(' "') for cell in re.split("[,;]", line.rstrip(",;"))]
+    if len(cells) > 1 and any(re.search(r"@[\w.-]+\.\w+>?$", cell) for cell in cells):
+        raise BadInput(
+            "bad_subject",
+            "It has an address among several values.",
+            "Give only the subjects' column, with each subject on a line of its own.",
+        )
+    if len(cells) == 1 and is_phone(cells[0]):
+        return cells[0]
+    return quoted[1] if (quoted := re.fullmatch('"([^"]+)"', line)) else line
 
 
 def is_address(text: str) -> bool:

@@ -211,6 +211,10 @@ class LinkCheck:
             return True
         if from_anchor and unshared and naming.is_key_like(link.parent_key):
             return True
+        thing = naming.stem(link.parent_key)
+        is_parents = thing in naming.words(self.id_map.tables[link.parent].relation.name)
+        if unshared and is_parents and not naming.is_own_key(link.child_key, child):
+            return True  # `order_id` repeats in `orders_log`, yet the lines are that order's
         is_theirs = unshared or (from_anchor and naming.is_key_like(link.parent_key))
         return bool(is_theirs) and _looks_personal(child, self.labels[child.key])
 

@@ -30,7 +30,7 @@ from remediation_defs.kinds.erasure.queries import (
     unless,
 )
 from remediation_defs.kinds.erasure.search import Searcher
-from remediation_defs.kinds.erasure.subject import ERASED, is_common_word
+from remediation_defs.kinds.erasure.subject import ERASED, is_common_word, near
 
 _NESTED = r"^\s*\[*\s*\{.*[:=]"
 _MOST_PAYLOADS = 1000
@@ -64,12 +64,15 @@ class WeakMatches:
         if names := self._payloads(table):
             cause = f"The subject is masked in {names}, but the rest of the payload may be theirs."
             yield blocker("shared_rows", cause)
+        if names := self._kept_details(table):
+            cause = f"The subject's rows stay, and {names} repeats their name or another detail."
+            yield blocker("kept_personal_data", cause)
         free = [name for name in table.columns if not table.holder(name)]
         build = Builder(self.id_map, table)
         alike = {
-            name: either(build.holds(name, each) for each in identities)
-            for name in free
-            if (identities := self._identities(table, name))
+            name: either(tests)
+            for name in table.columns
+            if (tests := list(self._as_key(build, name)))
         }
         if names := self._met(build, alike):
             cause = f"Nothing links {names}, but its name and a value fit a key of the subject's."
@@ -84,6 +87,22 @@ class WeakMatches:
         if names := self._met(build, {name: build.contains(name, AS_WORD) for name in texts}):
             cause = f"The subject is a word in {names}, but too common a one to act on."
             yield blocker("possible_match", cause)
+
+    def _as_key(self, build: Builder, name: str) -> Iterator[exp.Expr]:
+        """The ways in which a column may hold a key of the subject's, with no link to say so."""
+        table = build.table
+        for identity in () if table.holder(name) else self._identities(table, name):
+            is_list = table.columns[name].endswith("]") and identity != self.id_map.subject
+            yield build.lists(name, identity) if is_list else build.holds(name, identity)
+        followed = {holder.via for holder in table.holders if holder.column == name}
+        for source, identity in self._own_keys:
+            noun = "".join(naming.words(source.relation.name)[-1:])
+            if source.key in (table.key, *followed) or not noun.isalnum():
+                continue
+            for kind in naming.type_columns(name, table, source):
+                pattern = exp.Literal.string(f"(?i)(^|[^a-z]){noun}s?$")
+                is_of_type = exp.RegexpLike(this=build.text(kind), expression=pattern)
+                yield exp.and_(build.holds(name, identity), is_of_type)
 
     def _shared(self, table: Table, labels: Labels) -> str:
         """Masking is not enough where the row may be the subject's, or says more of them."""
@@ -110,6 +129,32 @@ class WeakMatches:
             tests[name] = exp.and_(either(found), is_doubtful)
         return self._met(build, tests)
 
+    def _kept_details(self, table: Table) -> str:
+        """A column's name need not show that it is personal, as `buyer` and `engraving` do not."""
+        if table.deletes or not (table.claims and self._details):
+            return ""
+        build, known = Builder(self.id_map, table), naming.personal_columns(table.columns)
+        tests = {
+            name: exp.and_(build.given(), build.contains(name, PATTERN))
+            for name, kind in table.columns.items()
+            if is_text(kind) and name not in (*table.cleared, *known)
+        }
+        return self._met(build, tests, near(self._details))
+
+    @cached_property
+    def _details(self) -> list[str]:
+        """The subject's names, street and the like, as the anchor has them."""
+        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        build, personal = Builder(self.id_map, anchor), naming.personal_columns(anchor.columns)
+        names = [name for name in anchor.columns if name in personal or naming.is_given_name(name)]
+        if not names:
+            return []
+        query = build.select(*map(build.text, names)).distinct().where(build.given())
+        found = {text for row in build.run(self.searcher.data, query, self.values) for text in row}
+        details = sorted(text for text in found if text and is_common_word(text))
+        self.searcher.censor.hide(details)
+        return details
+
     def _payloads(self, table: Table) -> str:
         found = []
         for name in table.texts:
@@ -120,7 +165,7 @@ class WeakMatches:
                 build.contains(name), is_nested, unless(self._dealt_with(build, name))
             )
             rows = build.run(self.searcher.data, query, self.values | {PATTERN: [_NESTED]})
-            if len(rows) == _MOST_PAYLOADS or any(_says_more(text) for (text,) in rows):
+            if len(rows) == _MOST_PAYLOADS or any(_says_more(text, self._keys) for (text,) in rows):
                 found.append(name)
         return ", ".join(found)
 
@@ -135,18 +180,28 @@ class WeakMatches:
     @cached_property
     def _json_keys(self) -> tuple[str, set[str]]:
         """A pattern for a numeric key under its name, and the tables in which it may be."""
-        anchor = self.id_map.tables[self.id_map.anchor[0]]
-        keys = [h for h in anchor.owners if naming.is_own_key(h.column, anchor) and not h.also]
-        values = [v for h in keys for v in self.values.get(h.identity, ()) if v.isalnum()]
+        values = [value for value in self._keys if value.isalnum()]
         stems = sorted(
-            s for s, ids in self._names.items() if s.isalnum() and ids & {h.identity for h in keys}
+            s for s, ids in self._names.items() if s.isalnum() and ids & self._anchor_ids
         )
         if not (values and stems):
             return "", set()
         field, value = "|".join(stems), "|".join(values)
-        pattern = rf"""(?i)["'](?:{field})[_ -]?id["'] *: *["']?(?:{value})["', }}]"""
+        nested = r"""["'] *: *\{[^{}]*["']"""  # as in "user": {"id": 7}
+        pattern = rf"""(?i)["'](?:{field})(?:[_ -]?|{nested})id["'] *: *["']?(?:{value})["',\s}}]"""
         stored = (table for table in self.id_map.tables.values() if table.stores_rows)
         return pattern, self.searcher.matching(self.id_map, stored, pattern)
+
+    @cached_property
+    def _anchor_ids(self) -> set[str]:
+        """The identities of the anchor's own keys."""
+        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        keys = (h for h in anchor.owners if naming.is_own_key(h.column, anchor) and not h.also)
+        return {holder.identity for holder in keys}
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted(value for each in self._anchor_ids for value in self.values.get(each, ()))
 
     def _dealt_with(self, build: Builder, name: str) -> exp.Expr:
         table = build.table
@@ -162,9 +217,14 @@ class WeakMatches:
 
     def _identities(self, table: Table, name: str) -> list[str]:
         """Those that a column could hold, by its name."""
-        if (table.key, name) in self.linked or naming.is_own_key(name, table):
+        if (table.key, name) in self.linked:
             return []
+        if naming.is_own_key(name, table):
+            return [each for source, each in self._own_keys if naming.is_copy_of(table, source)]
         found = set(self._names.get(naming.stem(name), ()))
+        tables = self.id_map.tables
+        if naming.may_refer_to_person(name, tables[self.id_map.anchor[0]], tables.values()):
+            found |= self._anchor_ids
         if naming.is_key_like(name) or len(naming.words(name)) == 1:
             for source, identity in self._own_keys:
                 if source.key != table.key and naming.names_table(name, source):
@@ -198,15 +258,16 @@ class WeakMatches:
         return any(map(is_common_word, self.values[self.id_map.subject]))
 
 
-def _says_more(masked: str) -> bool:
-    """Whether a payload has text, or a personal field, under another key than the masked one."""
+def _says_more(masked: str, keys: Collection[str]) -> bool:
+    """Whether a payload has text, a personal field or the subject's key, beside what is masked."""
     try:
         fields = list(_fields(json.loads(masked), ""))
     except (ValueError, RecursionError):
         return True  # a struct, or JSON that is cut short
     own = {key for key, value in fields if isinstance(value, str) and ERASED in value}
     return any(
-        value not in (None, "") and (isinstance(value, str) or naming.is_personal(key))
+        (value not in (None, "") and (isinstance(value, str) or naming.is_personal(key)))
+        or (naming.is_key_like(key) and str(value) in keys)
         for key, value in fields
         if key not in own
     )

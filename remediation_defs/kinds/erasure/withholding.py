@@ -14,6 +14,8 @@ def without_doubtful(planned: ErasurePlan, objections: Mapping[str, str]) -> Era
     through = {key: {h.via for h in table.leading if h.via} for key, table in tables.items()}
     through[id_map.anchor[0]] = set()
     reached = distances(dict.fromkeys(objections, 0), through)
+    if id_map.anchor[0] in objections:  # then any identifier may be another person's
+        reached = dict.fromkeys(tables, 0)
     held = {key: blocker("other_people", cause) for key, cause in objections.items()}
     names = ", ".join(sorted(tables[key].name for key in objections))
     for key in reached.keys() & set(planned.changed) - held.keys():
