@@ -6,7 +6,8 @@ from tests.erasure.generated.trial import shortfalls, try_seeds
 
 pytestmark = pytest.mark.slow
 
-SEEDS = {"duckdb": range(21, 520, 42), "postgres": (3, 403)}
+# In 100, another region numbers its customers in the same way, with keys that look unique.
+SEEDS = {"duckdb": (*range(21, 520, 42), 100), "postgres": (3, 403)}
 
 
 @pytest.mark.parametrize("engine", SEEDS)

@@ -37,6 +37,7 @@ from remediation_defs.kinds.erasure.queries import (
     column,
     unless,
 )
+from remediation_defs.kinds.erasure.reused_keys import find_reused_keys, tables_with_reused_keys
 from remediation_defs.kinds.erasure.roles import settle_roles
 from remediation_defs.kinds.erasure.search import Searcher, SearchResult
 from remediation_defs.kinds.erasure.unfollowed import LinkCheck, Unfollowed
@@ -71,6 +72,7 @@ class Explorer:
             start, self._tables, inventory.reads, flows, labels, self._identities, self._facts
         )
         self._found: dict[ColumnRef, str] = {}  # columns whose whole value is an identifier
+        self._reused: dict[str, str] = {}  # identities whose value is a key in another table too
         self._unreadable = searcher.unreadable(start)
         self._targets = {  # of declared links, which say that the column is a key
             (link.parent, link.parent_key)
@@ -90,9 +92,15 @@ class Explorer:
                 self._found.clear()
                 continue
             result = self._searcher.search(id_map, values)
-            if not self._adopt(id_map, values, result):
+            if reused := find_reused_keys(self._searcher, id_map, values, result):
+                self._reused |= reused
+                self._found.clear()
+            elif not self._adopt(id_map, values, result):
                 break
-        self.unfollowed = list(dict.fromkeys(self._report(check)))
+        self.unfollowed = [
+            *dict.fromkeys(self._report(check)),
+            *tables_with_reused_keys(self._searcher, id_map, values, self._reused, self.linked),
+        ]
         for key, columns in result.hits.items():
             table = self._tables[key]
             texts = tuple(name for name in columns if self._in_text(id_map, table, name, values))
@@ -178,11 +186,12 @@ class Explorer:
             *address_lookups(self._tables, self._start.anchor, self._identities.sql),
         ]
         links = (link for table in self._tables.values() for link in self._links_into(table))
+        personal = (self._identities.personal & used) - self._reused.keys()
         return self._start.model_copy(
             update={
                 "tables": dict(self._tables),
                 "lookups": tuple(lookups),
-                "personal": (*sorted(self._identities.personal & used), OWN_ADDRESSES, SPELLINGS),
+                "personal": (*sorted(personal), OWN_ADDRESSES, SPELLINGS),
                 "links": (*links, *self._copied_keys()),
             }
         )

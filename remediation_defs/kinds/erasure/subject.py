@@ -141,6 +141,11 @@ def is_distinctive(value: str) -> bool:
     return is_phone(value) or (len(value) >= 8 and mixed and not moment and " " not in value)
 
 
+def is_random(value: str) -> bool:
+    """Whether it is a UUID or a hash, which no other row has by chance."""
+    return bool(_RANDOM.fullmatch(value))
+
+
 def is_common_word(value: str) -> bool:
     return sum(map(str.isalpha, value)) >= 3 and not is_distinctive(value)
 
@@ -172,7 +177,7 @@ def within(values: Iterable[str], forms: Forms = _AS_GIVEN) -> str:
     """
     addresses, keys, random = set[str](), set[str](), set[str]()
     for value in values:
-        kind = addresses if is_address(value) else random if _RANDOM.fullmatch(value) else keys
+        kind = addresses if is_address(value) else random if is_random(value) else keys
         kind.update(_in_text(value, forms))
         random.update(_hashes(value) if forms.copies else ())
     return (
@@ -257,7 +262,7 @@ def _untagged(address: str) -> str:
 
 def _hashes(value: str) -> set[str]:
     """Of the value as it is stored, and as advertising and mail tools tidy it before they hash."""
-    if _RANDOM.fullmatch(value) and "-" not in value:
+    if is_random(value) and "-" not in value:
         return set()
     texts = {value, value.strip().lower()}
     if is_phone(value):
