@@ -15,8 +15,8 @@ from statistics import median
 
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.sandbox.engines import open_sandbox
-from resources.sandbox.interface import Sandbox, Target
+from resources.engines.interface import Sandbox, Target
+from resources.engines.registry import open_sandbox
 
 CHANGED = 10
 COLUMNS = [

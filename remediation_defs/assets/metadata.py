@@ -18,7 +18,7 @@ from remediation_defs.report import markdown
 from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import fenced
 from remediation_defs.report.picture import lineage_markdown
-from remediation_defs.report.standing import (
+from remediation_defs.report.status import (
     approvers,
     blind_spots,
     fetch_lines,

@@ -12,7 +12,7 @@ from remediation_defs.delivery.record import load_standing
 from remediation_defs.kinds import open_kind
 from remediation_defs.model.errors import Failure, RemediationError
 from remediation_defs.model.migration import KindName
-from remediation_defs.report.standing import Standing, standing_json
+from remediation_defs.report.status import Standing, standing_json
 from remediation_defs.report.terminal import print_standing
 from resources.runtime import Runtime
 from resources.services import Services

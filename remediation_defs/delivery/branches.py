@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from remediation_defs.delivery.landing import Landing, landing
+from remediation_defs.delivery.merge_status import Landing, landing
 from remediation_defs.delivery.reviews import BRANCH, Review, configured, review_of
 from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.errors import Failure

@@ -1,6 +1,6 @@
 """Whether the files that a plan read are still as it saw or predicted them."""
 
-from remediation_defs.delivery.landing import made_edits
+from remediation_defs.delivery.merge_status import made_edits
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.values import digest_of
 from resources.git.checkout import pin, read_files

@@ -6,7 +6,7 @@ from remediation_defs.model.errors import RemediationError
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.plan import Delivery
 from remediation_defs.report.escape import one_line
-from remediation_defs.report.standing import tally
+from remediation_defs.report.status import tally
 from resources.services import Services
 from resources.webhook import post, webhook_url
 

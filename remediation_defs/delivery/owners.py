@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from remediation_defs.delivery.ties import tied_groups
+from remediation_defs.delivery.patch_groups import tied_groups
 from remediation_defs.model.consumer import Decision, Finding, Verdict
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.settings.approvals import ApprovalSettings

@@ -6,7 +6,7 @@ from remediation_defs.delivery.decisions import decisions_in_force
 from remediation_defs.model.effect import Receipt, Status
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Delivery, Gate
-from remediation_defs.report.standing import Standing
+from remediation_defs.report.status import Standing
 from resources.ledger.outbox import Entry
 from resources.services import Services
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, cast
 
-from remediation_defs.delivery.ties import tied_groups
+from remediation_defs.delivery.patch_groups import tied_groups
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.errors import Failure

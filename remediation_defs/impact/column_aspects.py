@@ -16,7 +16,7 @@ from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.catalog.port import Json
 from resources.catalog.urns import DBT, field_urn, relation_urn
 from resources.dbt.project import Project
-from resources.sandbox.interface import Tables
+from resources.engines.interface import Tables
 
 
 def add_column_lineage(

@@ -15,8 +15,8 @@ from remediation_defs.model.relation import Relation
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.offline import OfflineDbt
 from resources.dbt.project import Node, Project, Rendering
-from resources.sandbox.interface import Tables, Target, Warehouse
-from resources.sandbox.stored_code import query_of, stored_code
+from resources.engines.interface import Tables, Target, Warehouse
+from resources.engines.stored_code import query_of, stored_code
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 

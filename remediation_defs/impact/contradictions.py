@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from remediation_defs.impact.cone import Cone, Link, downstream_links, link_of
+from remediation_defs.impact.downstream import Cone, Link, downstream_links, link_of
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.gaps import listed
 from remediation_defs.model.errors import Failure

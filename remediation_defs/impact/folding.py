@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from remediation_defs.impact.cone import Cone
+from remediation_defs.impact.downstream import Cone
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.lineage import Asset, Field
 from remediation_defs.impact.sameness import groups

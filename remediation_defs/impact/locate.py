@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from remediation_defs.impact.code_graph import CodeNode
-from remediation_defs.impact.cone import downstream_links
+from remediation_defs.impact.downstream import downstream_links
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.sameness import (
     evident_siblings,

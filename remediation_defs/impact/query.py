@@ -9,8 +9,8 @@ from remediation_defs.impact.bound_models import without_lineage
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes, listed
 from remediation_defs.impact.lineage import Lineage
+from remediation_defs.impact.merged_lineage import Subject, disagreements, survey
 from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
-from remediation_defs.impact.survey import Subject, disagreements, survey
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Relation

@@ -21,8 +21,8 @@ from resources.dbt.artifacts import CompiledProject
 from resources.dbt.offline import OfflineDbt
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
-from resources.sandbox.engines import open_warehouse
-from resources.sandbox.interface import Tables
+from resources.engines.interface import Tables
+from resources.engines.registry import open_warehouse
 from resources.services import Services
 
 # Held from reading a warehouse to writing what it showed, so older columns never replace newer.

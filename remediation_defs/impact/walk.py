@@ -5,8 +5,8 @@ A missing column edge proves nothing, so columns never narrow the walk.
 
 from collections.abc import Collection, Iterator, Mapping
 
-from remediation_defs.impact.cone import Cone, Link
 from remediation_defs.impact.contradictions import await_any, contradiction, missing_links
+from remediation_defs.impact.downstream import Cone, Link
 from remediation_defs.impact.folding import Group, fold, trace
 from remediation_defs.impact.lineage import Lineage
 from remediation_defs.impact.ordering import distances, upstreams_first

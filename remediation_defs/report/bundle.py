@@ -17,7 +17,7 @@ from remediation_defs.model.values import digest_of
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.history import History
 from remediation_defs.report.page import html_page
-from remediation_defs.report.standing import Standing, standing_json
+from remediation_defs.report.status import Standing, standing_json
 from resources.ledger.store import Ledger
 
 MANIFEST = "SHA256SUMS"

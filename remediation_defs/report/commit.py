@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
 from remediation_defs.report.escape import one_line
-from remediation_defs.report.standing import describe_step
+from remediation_defs.report.status import describe_step
 
 
 def commit_message(delivery: Delivery, patches: Sequence[FilePatch]) -> str:

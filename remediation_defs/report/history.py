@@ -9,7 +9,7 @@ from itertools import groupby
 from remediation_defs.model.effect import Receipt
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Approval, Delivery
-from remediation_defs.report.standing import describe_approval
+from remediation_defs.report.status import describe_approval
 from resources.ledger.events import Event
 from resources.ledger.store import Ledger
 

@@ -9,7 +9,7 @@ from remediation_defs.model.plan import Delivery
 from remediation_defs.model.stages import Step, Verification
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.escape import fenced, markdown, web_address
-from remediation_defs.report.standing import (
+from remediation_defs.report.status import (
     RUNS_TITLE,
     approvers,
     blind_spots,

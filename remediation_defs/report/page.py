@@ -9,12 +9,12 @@ from markupsafe import Markup
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.patch import FilePatch, patches_for
 from remediation_defs.model.plan import Delivery
-from remediation_defs.report import standing as facts
+from remediation_defs.report import status as facts
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.escape import printable, web_address
 from remediation_defs.report.history import History
 from remediation_defs.report.picture import lineage_svg
-from remediation_defs.report.standing import Standing
+from remediation_defs.report.status import Standing
 
 _FOLD_AFTER = 12  # longer lists start closed
 _LINE_STYLES = {"+": "added", "-": "removed", "@": "hunk"}

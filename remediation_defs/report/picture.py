@@ -8,7 +8,7 @@ from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.plan import Delivery, Plan
 from remediation_defs.report.escape import one_line
 from remediation_defs.report.layers import Box, arrange
-from remediation_defs.report.standing import tally
+from remediation_defs.report.status import tally
 from resources.catalog.urns import short_name
 
 _WIDTH, _HEIGHT = 160, 40  # of a box

@@ -15,7 +15,7 @@ from remediation_defs.model.plan import Delivery, Gate
 from remediation_defs.model.stages import Step, Verification
 from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import one_line, printable
-from remediation_defs.report.standing import (
+from remediation_defs.report.status import (
     RUNS_TITLE,
     Standing,
     approvers,

@@ -17,9 +17,9 @@ from resources.dbt.artifact_age import REGENERATE, Code, ensure_current, plain_t
 from resources.dbt.origin import Origin
 from resources.dbt.profiles import COMPILED_ADAPTERS
 from resources.dbt.project import Macro, Node, Project
+from resources.engines.interface import Tables, Target
+from resources.engines.registry import ADAPTERS
 from resources.git.tree import normalise
-from resources.sandbox.engines import ADAPTERS
-from resources.sandbox.interface import Tables, Target
 
 _SECTIONS = (
     *("nodes", "sources", "exposures", "metrics"),

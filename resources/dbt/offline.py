@@ -11,8 +11,8 @@ from resources.dbt.parses import cache_of, explain, key_of, setup_of
 from resources.dbt.process import Worker
 from resources.dbt.project import Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
+from resources.engines.interface import Tables
 from resources.git.tree import normalise
-from resources.sandbox.interface import Tables
 from resources.scratch import Scratch
 from resources.services import Services
 

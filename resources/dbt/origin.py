@@ -25,6 +25,7 @@ from resources.dbt.layout import (
 from resources.dbt.packages import Checkout, Files, find_packages
 from resources.dbt.profiles import dbt_variable, read_target
 from resources.dbt.templates import render
+from resources.engines.interface import Target
 from resources.git.checkout import is_bare, locate
 from resources.git.tree import (
     Blob,
@@ -36,7 +37,6 @@ from resources.git.tree import (
     select,
     write_tree,
 )
-from resources.sandbox.interface import Target
 
 # dbt needs none of these once packages are installed, and they can hold secrets.
 _WITHHELD = ("profiles.yml", ".env", "package-lock.yml", *PACKAGE_LISTS)

@@ -11,7 +11,7 @@ from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.settings.repositories import DbtSettings
 from remediation_defs.model.text import read_text
 from resources.dbt.templates import load_mapping, render
-from resources.sandbox.interface import Target
+from resources.engines.interface import Target
 
 # Those that have no sandbox, and are planned from the project's own artifacts.
 COMPILED_ADAPTERS = ("snowflake", "bigquery", "databricks")

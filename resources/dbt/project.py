@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from remediation_defs.model.relation import Relation
-from resources.sandbox.interface import Target
+from resources.engines.interface import Target
 
 
 @dataclass(frozen=True)

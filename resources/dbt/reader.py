@@ -20,9 +20,9 @@ from resources.dbt.origin import Origin, is_our_secret
 from resources.dbt.parses import cache_of, key_of, project_of
 from resources.dbt.profiles import dbt_variable
 from resources.dbt.project import Project
+from resources.engines.interface import Target
 from resources.git.checkout import Pin, pin, root_of
 from resources.git.tree import is_under
-from resources.sandbox.interface import Target
 from resources.services import Services
 
 _ENV_VAR = re.compile(rb"""env_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+(\w+)""")

@@ -12,7 +12,7 @@ from resources.dbt.parses import project_of, setup_of
 from resources.dbt.process import Worker
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
-from resources.sandbox.interface import Sandbox
+from resources.engines.interface import Sandbox
 from resources.scratch import Scratch
 from resources.services import Services
 

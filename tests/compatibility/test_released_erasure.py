@@ -21,7 +21,7 @@ from remediation_defs.model.errors import Refused
 from remediation_defs.report.history import load_history
 from remediation_defs.report.page import html_page
 from resources.services import load_services
-from tests.erasure import driver
+from tests.kinds.erasure import driver
 from tests.support.cli import remediate
 from tests.support.repos import git, make_repo
 

@@ -12,7 +12,6 @@ from remediation_defs.kinds.schema_change.lineage import (
     merge_findings,
     read_lineage,
 )
-from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.consumer import Consumer, Finding, Proof, Verdict
 from remediation_defs.model.migration import KindName, Request
@@ -20,10 +19,11 @@ from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.stages import Impact, Verification
+from remediation_defs.model.table_diff import Shift
 from resources.catalog.port import Proposal
 from resources.catalog.urns import dataset_urn
 from resources.dbt.project import Node, Project
-from resources.sandbox.interface import Target
+from resources.engines.interface import Target
 from tests.support.datahub.records import (
     chart,
     dashboard,

@@ -1,4 +1,4 @@
-from remediation_defs.kinds.schema_change.reasons import MEANINGS, NEXT_STEPS, Reason
+from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS, Reason
 from tests.support.needs import CHECKOUT
 
 

@@ -12,7 +12,7 @@ from remediation_defs.report.layers import arrange
 from remediation_defs.report.markdown import links_text, review_text
 from remediation_defs.report.page import html_page
 from remediation_defs.report.picture import lineage_svg
-from remediation_defs.report.standing import Standing
+from remediation_defs.report.status import Standing
 from remediation_defs.report.terminal import print_standing
 from tests.support.needs import needs_browser
 from tests.support.plans import crowd, delivery_of, finding

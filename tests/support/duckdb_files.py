@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from resources.sandbox.interface import Target
+from resources.engines.interface import Target
 
 
 def duckdb_target(folder: Path, script: str | None = "", name: str = "shop", **output) -> Target:

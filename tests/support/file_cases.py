@@ -4,17 +4,17 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from remediation_defs.kinds.schema_change.ddl import apply_shift
-from remediation_defs.kinds.schema_change.scene import AFTER, Scene
-from remediation_defs.kinds.schema_change.shift import Shift
-from remediation_defs.kinds.schema_change.sql.schemas import Schemas
 from remediation_defs.model.consumer import Consumer
 from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact
-from resources.sandbox.engines import open_sandbox, open_warehouse
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.repair.context import AFTER, Scene
+from remediation_defs.sql.schemas import Schemas
+from resources.engines.ddl import apply_shift
+from resources.engines.registry import open_sandbox, open_warehouse
 from resources.services import Services
 from tests.support.duckdb_files import duckdb_target
 from tests.support.repos import git, make_repo

@@ -20,7 +20,7 @@ import pytest
 
 from remediation_defs.model.relation import quote
 from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.sandbox.interface import Target
+from resources.engines.interface import Target
 from tests.support.needs import needs_docker, needs_postgres
 
 OWNER, READER = "builder", "reader"
@@ -75,7 +75,7 @@ class SourceCluster:
 
     def run(self, database: str, *statements: str, user: str = OWNER) -> list[tuple]:
         """The rows of the last statement."""
-        from resources.sandbox.postgres.server import connect
+        from resources.engines.postgres.server import connect
 
         with closing(connect(self.socket, database, user)) as connection:
             cursor = connection.cursor()
@@ -84,7 +84,7 @@ class SourceCluster:
             return cursor.fetchall() if cursor.description else []
 
     def administer(self, database: str, *statements: str) -> list[tuple]:
-        from resources.sandbox.postgres.server import ADMIN
+        from resources.engines.postgres.server import ADMIN
 
         return self.run(database, *statements, user=ADMIN)
 
@@ -100,8 +100,8 @@ class SourceCluster:
 @contextmanager
 def source_cluster():
     settings = settings_for("local")
-    from resources.sandbox.postgres.cluster import start_cluster
-    from resources.sandbox.postgres.server import private_folder
+    from resources.engines.postgres.cluster import start_cluster
+    from resources.engines.postgres.server import private_folder
 
     with private_folder() as folder:
         server = start_cluster(folder, 0, settings)

@@ -38,7 +38,7 @@ def forget(
     from remediation_defs.cli.migrations import plan_again
     from remediation_defs.delivery.record import load_standing
     from remediation_defs.kinds.erasure.intake import Intake
-    from remediation_defs.report.standing import standing_json
+    from remediation_defs.report.status import standing_json
     from remediation_defs.report.terminal import print_standing
 
     services = open_services()

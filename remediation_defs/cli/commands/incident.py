@@ -52,7 +52,7 @@ def raise_(
     until: _Until = None,
 ) -> None:
     """Raise an incident in the catalog, and plan its controls."""
-    from remediation_defs.kinds.incident.by_hand import raise_incident
+    from remediation_defs.kinds.incident.manual import raise_incident
 
     urn = raise_incident(
         open_services(), subjects, column or [], title, priority, description, since, until
@@ -74,7 +74,7 @@ def window(
     as_json: JsonFlag = False,
 ) -> None:
     """Record in the catalog when an incident's data was bad, and plan it again."""
-    from remediation_defs.kinds.incident.by_hand import set_window
+    from remediation_defs.kinds.incident.manual import set_window
     from remediation_defs.kinds.incident.window import shown
 
     stored = set_window(open_services(), urn.strip(), since, until)
@@ -105,7 +105,7 @@ def resolve(
     as_json: JsonFlag = False,
 ) -> None:
     """Mark an incident resolved. No new control is sent for it from then on."""
-    from remediation_defs.kinds.incident.by_hand import resolve_incident
+    from remediation_defs.kinds.incident.manual import resolve_incident
 
     changed = resolve_incident(open_services(), urn.strip(), message, withdraw=false_alarm)
     if as_json:

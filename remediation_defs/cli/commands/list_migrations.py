@@ -11,7 +11,7 @@ def register(app: typer.Typer) -> None:
 
 def list_migrations(as_json: JsonFlag = False) -> None:
     """List the migrations, oldest first."""
-    from remediation_defs.report.standing import migration_json
+    from remediation_defs.report.status import migration_json
     from remediation_defs.report.terminal import print_migrations
 
     migrations = open_services().ledger.migrations.list()

@@ -21,7 +21,7 @@ def show(
 ) -> None:
     """Show a migration's plan, decisions and receipts."""
     from remediation_defs.delivery.record import load_standing
-    from remediation_defs.report.standing import standing_json
+    from remediation_defs.report.status import standing_json
     from remediation_defs.report.terminal import print_standing
 
     standing = load_standing(open_services(), migration_id)

@@ -10,7 +10,7 @@ from remediation_defs.cli.demo.stage import Stage
 from remediation_defs.cli.main import build_app
 from remediation_defs.delivery.record import load_delivery
 from remediation_defs.model.errors import Refused
-from remediation_defs.report.standing import undecided
+from remediation_defs.report.status import undecided
 
 _SUBJECT = b"customer07@example.com\n"
 

@@ -96,8 +96,8 @@ def _reads(services: Services) -> str:
 
 def _lineage(services: Services, dataset: str) -> None:
     """Both directions, held to the dataset's own aspect as a walk would hold them."""
-    from remediation_defs.impact.cone import downstream_links
     from remediation_defs.impact.contradictions import await_any
+    from remediation_defs.impact.downstream import downstream_links
     from remediation_defs.impact.facts import Facts
     from resources.catalog.lag import IndexWait
 

@@ -10,9 +10,9 @@ from remediation_defs.cli.doctor.results import Caution, Health, Result, attempt
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.dbt.reader import open_projects, open_targets
+from resources.engines.registry import open_sandbox, open_warehouse
 from resources.git.checkout import pin
 from resources.git.command import git
-from resources.sandbox.engines import open_sandbox, open_warehouse
 from resources.services import Services
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from remediation_defs.delivery.landing import Landing, landing, remainder
+from remediation_defs.delivery.merge_status import Landing, landing, remainder
 from remediation_defs.delivery.pull_requests import text
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,

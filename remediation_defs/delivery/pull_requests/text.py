@@ -14,7 +14,7 @@ from remediation_defs.report.markdown import (
     steps_text,
     table,
 )
-from remediation_defs.report.standing import blind_spots, notes, with_verdict
+from remediation_defs.report.status import blind_spots, notes, with_verdict
 
 _START, _END = "<!-- remediation: {} -->", "<!-- /remediation -->"
 _OURS = re.compile(r"<!-- remediation: \w+ -->.*<!-- /remediation -->", re.DOTALL)

@@ -87,7 +87,7 @@ class Cases:
         """Destroy the identifiers of ended cases, and whatever a killed run left behind."""
         Scratch(self._services.home, "reaper").close()
         with suppress(ImportError):  # without the extra, there never was a server
-            from resources.sandbox.postgres.server import private_folder
+            from resources.engines.postgres.server import private_folder
 
             private_folder().close()
         if not self._vault.handles():

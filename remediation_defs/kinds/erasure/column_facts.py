@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from remediation_defs.kinds.erasure.identifier_map import IdentifierMap, Table
 from remediation_defs.kinds.erasure.queries import Builder, Data, as_text, is_set
-from resources.sandbox.interface import SqlError, TimeLimit
+from resources.engines.interface import SqlError, TimeLimit
 
 
 class ColumnFacts:

@@ -7,7 +7,7 @@ from remediation_defs.kinds.erasure.checking import erasure_plan_of
 from remediation_defs.kinds.erasure.script import Script
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.report.escape import fenced, markdown
-from remediation_defs.report.standing import blind_spots
+from remediation_defs.report.status import blind_spots
 
 _LIMIT = "This records what was searched and found. It makes no legal claim."
 

@@ -22,8 +22,8 @@ from remediation_defs.model.relation import Relation, quote
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Node, Project
 from resources.dbt.reader import open_projects
-from resources.sandbox.engines import open_warehouse
-from resources.sandbox.interface import SqlError
+from resources.engines.interface import SqlError
+from resources.engines.registry import open_warehouse
 from resources.services import Services
 from resources.sql_parsing import parse_sql
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.lineage import Lineage
-from remediation_defs.impact.survey import Subject, survey
+from remediation_defs.impact.merged_lineage import Subject, survey
 from remediation_defs.kinds.erasure.identifier_map import Table
 from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import Labels

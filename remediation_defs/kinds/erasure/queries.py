@@ -17,7 +17,7 @@ from remediation_defs.kinds.erasure.identifier_map import (
     is_fractional,
 )
 from remediation_defs.kinds.erasure.naming import is_phone_column
-from resources.sandbox.interface import Row
+from resources.engines.interface import Row
 
 IN_TEXT = "the identifiers within text"  # the name of a parameter, as identities are
 AS_WORD = "the subject as a word"

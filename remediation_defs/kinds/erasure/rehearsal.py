@@ -21,7 +21,7 @@ from remediation_defs.kinds.erasure.withholding import without_doubtful, without
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import Failure
 from resources.dbt.project import Outcome
-from resources.sandbox.interface import Capture, SqlError, TimeLimit
+from resources.engines.interface import Capture, SqlError, TimeLimit
 
 # The search has no sure hit in a table that is held for one of these, yet it has not cleared it.
 _MAY_STAY = (

@@ -14,8 +14,8 @@ from remediation_defs.kinds.erasure.tracing import trace
 from remediation_defs.model.relation import Relation, quote
 from resources.dbt.project import Outcome, Project, Rendering
 from resources.dbt.session import DbtSession
-from resources.sandbox.engines import open_sandbox
-from resources.sandbox.interface import Capture, Row, SqlError, TimeLimit
+from resources.engines.interface import Capture, Row, SqlError, TimeLimit
+from resources.engines.registry import open_sandbox
 
 _DEEPEST = 200  # chains of references within one table
 

@@ -39,7 +39,7 @@ from remediation_defs.kinds.erasure.queries import (
 from remediation_defs.kinds.erasure.secrecy import Censor
 from remediation_defs.kinds.erasure.subject import is_loose, tagged
 from remediation_defs.model.relation import quote
-from resources.sandbox.interface import Row, SqlError, TimeLimit
+from resources.engines.interface import Row, SqlError, TimeLimit
 
 _FILTERED = "Row-level security may hide rows of it"
 _ADDRESS = r"^ *[^@ ,;:<>/]+@[^@ ,;:<>/]+\.[A-Za-z]+ *$"

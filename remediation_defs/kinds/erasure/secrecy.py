@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from remediation_defs.kinds.erasure.subject import near
 from remediation_defs.model.errors import Failure, RemediationError
-from resources.sandbox.interface import SqlError, TimeLimit
+from resources.engines.interface import SqlError, TimeLimit
 
 _T = TypeVar("_T")
 _HIDDEN = "***"

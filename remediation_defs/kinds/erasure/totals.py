@@ -8,7 +8,7 @@ from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.identifier_map import Table, is_number
 from remediation_defs.kinds.erasure.queries import Data
 from remediation_defs.model.relation import quote
-from resources.sandbox.interface import SqlError, TimeLimit
+from resources.engines.interface import SqlError, TimeLimit
 
 _DIGITS = 12  # a sum of floats differs beyond this with the order of its rows
 

@@ -25,7 +25,7 @@ from remediation_defs.kinds.erasure.queries import (
 )
 from remediation_defs.kinds.erasure.search import Searcher
 from remediation_defs.kinds.erasure.subject import is_distinctive, near
-from resources.sandbox.interface import SqlError, TimeLimit
+from resources.engines.interface import SqlError, TimeLimit
 
 
 @dataclass(frozen=True)

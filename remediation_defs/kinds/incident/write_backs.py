@@ -8,7 +8,7 @@ from remediation_defs.delivery.catalog.writes import Write, write
 from remediation_defs.kinds.incident.activations import end_inactive, still_active
 from remediation_defs.kinds.incident.effects import incident_document
 from remediation_defs.kinds.incident.incidents import Activation
-from remediation_defs.kinds.incident.memory import compose
+from remediation_defs.kinds.incident.playbook_history import compose
 from remediation_defs.kinds.incident.progress import overall, standings, summary
 from remediation_defs.kinds.incident.status import set_status
 from remediation_defs.model.effect import Effect, Receipt, Status

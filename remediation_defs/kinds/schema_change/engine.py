@@ -4,24 +4,24 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from remediation_defs.kinds.schema_change.dbt.draft import Draft, Entry, Limits
-from remediation_defs.kinds.schema_change.dbt.findings import files_read, findings_of, patches_of
-from remediation_defs.kinds.schema_change.dbt.verify import check_draft, verify_draft
-from remediation_defs.kinds.schema_change.dbt.walk import Walk
-from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
-from remediation_defs.kinds.schema_change.ddl import failures
+from remediation_defs.consumers.dbt.draft import Draft, Entry, Limits
+from remediation_defs.consumers.dbt.findings import files_read, findings_of, patches_of
+from remediation_defs.consumers.dbt.verify import check_draft, verify_draft
+from remediation_defs.consumers.dbt.walk import Walk
+from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.kinds.schema_change.rollout import choose_rollout, plan_steps
-from remediation_defs.kinds.schema_change.scene import Scene
-from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Preparation, Step, Verification
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.repair.context import Scene
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
+from resources.engines.ddl import failures
+from resources.engines.interface import Sandbox
 from resources.git.checkout import read_files
-from resources.sandbox.interface import Sandbox
 from resources.services import Services
 
 _HELD_FIRST = "First have each held consumer mended or answered: the steps below may break it."

@@ -14,7 +14,7 @@ from remediation_defs.kinds.schema_change.gate import (
 from remediation_defs.kinds.schema_change.lineage import lineage_drift, read_lineage
 from remediation_defs.kinds.schema_change.planner import Planner
 from remediation_defs.kinds.schema_change.readers import new_code_readers
-from remediation_defs.kinds.schema_change.subjects import changed_columns, resolve_request
+from remediation_defs.kinds.schema_change.subjects import resolve_request
 from remediation_defs.kinds.schema_change.write_backs import catalog_effects, catalog_performers
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.effect import Effect
@@ -22,6 +22,7 @@ from remediation_defs.model.kind import Kind, Performer
 from remediation_defs.model.migration import Migration, Request
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.model.stages import Impact, Preparation, Verification
+from remediation_defs.operations.relations import changed_columns
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.git.checkout import pin

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
+from remediation_defs.consumers.catalog.verdicts import judge
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes
 from remediation_defs.impact.lineage import Asset
-from remediation_defs.impact.survey import Subject, Survey, survey
+from remediation_defs.impact.merged_lineage import Subject, Survey, survey
 from remediation_defs.kinds.schema_change.lineage_changes import unpredicted_changes
-from remediation_defs.kinds.schema_change.lineage_verdicts import judge
-from remediation_defs.kinds.schema_change.shift import Shift
 from remediation_defs.model.consumer import Finding
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact
+from remediation_defs.model.table_diff import Shift
 from remediation_defs.model.values import digest_of
 from resources.catalog.choice import datahub_url
 from resources.dbt.project import Project

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from remediation_defs.impact.lineage import Asset
-from remediation_defs.impact.survey import Subject, Survey, survey
+from remediation_defs.impact.merged_lineage import Subject, Survey, survey
 from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.plan import Plan
 from resources.services import Services

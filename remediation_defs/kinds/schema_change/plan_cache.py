@@ -12,13 +12,13 @@ from typing import TypeVar
 
 import remediation_defs
 import resources
-from remediation_defs.kinds.schema_change.reasons import Reason
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.stages import Impact, Preparation, Verification
 from remediation_defs.model.values import digest_of
+from remediation_defs.repair.reasons import Reason
 from resources.dbt.cache import ParseCache
 from resources.dbt.reader import project_keys
-from resources.sandbox.engines import open_warehouse
+from resources.engines.registry import open_warehouse
 from resources.services import Services
 
 Stage = TypeVar("Stage", Preparation, Verification)

@@ -4,29 +4,26 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from remediation_defs.kinds.schema_change.files import recheck_files, repair_files
 from remediation_defs.kinds.schema_change.lineage import merge_findings
-from remediation_defs.kinds.schema_change.memory import recall
 from remediation_defs.kinds.schema_change.plan_cache import PlanCache
+from remediation_defs.kinds.schema_change.playbook_history import recall
 from remediation_defs.kinds.schema_change.reservations import reserve
-from remediation_defs.kinds.schema_change.shift import Shift
-from remediation_defs.kinds.schema_change.subjects import (
-    changed_columns,
-    relation_of,
-    warehouse_relations,
-)
+from remediation_defs.kinds.schema_change.subjects import warehouse_relations
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact, Preparation, RolloutName, Verification
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.operations.relations import changed_columns, relation_of
+from remediation_defs.repair.files import recheck_files, repair_files
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.services import Services
 
 if TYPE_CHECKING:
-    from remediation_defs.kinds.schema_change.compiled.engine import CompiledEngine
+    from remediation_defs.consumers.dbt.artifacts.engine import CompiledEngine
     from remediation_defs.kinds.schema_change.engine import Engine
 
 
@@ -70,7 +67,7 @@ class Planner:
         return engine.with_steps(found) if engine else found
 
     def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        from remediation_defs.kinds.schema_change.compiled.engine import (
+        from remediation_defs.consumers.dbt.artifacts.engine import (
             FROM_ARTIFACTS,
             CompiledEngine,
         )
@@ -94,7 +91,7 @@ class Planner:
         """None if no configured project can reach the changed relations."""
         projects = self._projects(open_projects(self._services, commits))
         if compiled := [project for project in projects if isinstance(project, CompiledProject)]:
-            from remediation_defs.kinds.schema_change.compiled.engine import CompiledEngine
+            from remediation_defs.consumers.dbt.artifacts.engine import CompiledEngine
 
             return CompiledEngine(compiled, self.request)
         if projects:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from remediation_defs.kinds.schema_change.subjects import changed_columns
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
+from remediation_defs.operations.relations import changed_columns
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.git.checkout import pin
@@ -40,7 +40,7 @@ def _readers(
     projects: Sequence[Project], roots: Collection[Relation], changing: Collection[str]
 ) -> dict[str, tuple[str, tuple[str, str]]]:
     """By key: the node's name, and its repository and path."""
-    from remediation_defs.kinds.schema_change.dbt.graph import Graph
+    from remediation_defs.consumers.dbt.graph import Graph
 
     graph = Graph(projects, "duckdb", roots)  # ignoring letter case can only find more readers
     built = (graph.members[key].relation for key in changing if key in graph.members)

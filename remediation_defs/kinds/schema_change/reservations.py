@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from remediation_defs.delivery.owners import RESERVED, TIED
-from remediation_defs.delivery.ties import tied_groups
+from remediation_defs.delivery.patch_groups import tied_groups
 from remediation_defs.impact.gaps import listed
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.patch import FilePatch

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from remediation_defs.kinds.schema_change.dbt.draft import Draft
-from remediation_defs.kinds.schema_change.dbt.graph import Member
-from remediation_defs.kinds.schema_change.dbt.judge import Judge
-from remediation_defs.kinds.schema_change.dbt.template import Key
-from remediation_defs.kinds.schema_change.dbt.walk import Walk
-from remediation_defs.kinds.schema_change.dbt.workbench import Workbench
-from remediation_defs.kinds.schema_change.ddl import expand, rehearse
-from remediation_defs.kinds.schema_change.shift import Shift
-from remediation_defs.kinds.schema_change.situation import Progress
+from remediation_defs.consumers.dbt.check_candidate import Judge
+from remediation_defs.consumers.dbt.draft import Draft
+from remediation_defs.consumers.dbt.graph import Member
+from remediation_defs.consumers.dbt.template import Key
+from remediation_defs.consumers.dbt.walk import Walk
+from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.stages import RolloutName, Step
-from resources.sandbox.interface import Capture, SqlError
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.operations.status import Progress
+from resources.engines.ddl import expand, rehearse
+from resources.engines.interface import Capture, SqlError
 
 _EXPANDED = "expanded"
 

@@ -1,6 +1,5 @@
 """From the relations that a request names to the ones that it means."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,10 +7,11 @@ from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.errors import BadInput, RemediationError
 from remediation_defs.model.migration import KindName, Request
 from remediation_defs.model.relation import Relation, quote
+from remediation_defs.operations.relations import relation_of
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Project
-from resources.sandbox.engines import open_warehouse
+from resources.engines.registry import open_warehouse
 from resources.services import Services
 
 _LONGEST_NAME = 255
@@ -38,21 +38,6 @@ def resolve_request(
         title=f"{str(first)[0].upper()}{str(first)[1:]}{more}",
         body=request.model_copy(update={"changes": changes}).model_dump(mode="json"),
     )
-
-
-def relation_of(change: Change) -> Relation:
-    """Of a resolved change. A dataset that is no table has only a name: its URN."""
-    parts = split_name(change.relation)
-    if change.relation.startswith("urn:") or len(parts) != 3:
-        return Relation("", "", change.relation)
-    return Relation(*parts)
-
-
-def changed_columns(request: SchemaChange) -> dict[Relation, tuple[str, ...]]:
-    columns = defaultdict[Relation, tuple[str, ...]](tuple)
-    for change in request.changes:
-        columns[relation_of(change)] += (change.column,) if change.column else ()
-    return dict(columns)
 
 
 def warehouse_relations(services: Services, projects: Sequence[Project]) -> list[Relation]:

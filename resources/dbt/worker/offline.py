@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from dbt_common.exceptions import DbtRuntimeError
 
 from remediation_defs.model.relation import Relation
-from resources.sandbox.interface import Tables
+from resources.engines.interface import Tables
 
 
 @contextmanager

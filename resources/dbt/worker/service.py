@@ -16,7 +16,7 @@ from resources.dbt.worker.offline import without_database
 from resources.dbt.worker.rendering import Renderer
 from resources.dbt.worker.runtime import Runtime, message_of
 from resources.dbt.worker.tuning import complaints
-from resources.sandbox.interface import Tables
+from resources.engines.interface import Tables
 
 
 @dataclass(frozen=True)

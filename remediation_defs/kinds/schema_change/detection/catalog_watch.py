@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from remediation_defs.kinds.schema_change.detection.budget import Budget
-from remediation_defs.kinds.schema_change.detection.sightings import SCHEMA, look_at, watched
+from remediation_defs.kinds.schema_change.detection.drift import SCHEMA, look_at, watched
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.values import digest_of
 from resources.catalog.choice import datahub_url

@@ -11,10 +11,10 @@ from remediation_defs.kinds.schema_change.detection.difference import (
     type_family,
 )
 from remediation_defs.kinds.schema_change.detection.subject import Subject
-from remediation_defs.kinds.schema_change.shift import spare_name
 from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Plan
+from remediation_defs.model.table_diff import spare_name
 from resources.ledger.store import Ledger
 
 

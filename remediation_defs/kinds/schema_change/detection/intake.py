@@ -8,8 +8,8 @@ from remediation_defs.delivery.migrations import open_migration
 from remediation_defs.kinds import open_kind
 from remediation_defs.kinds.schema_change.detection.budget import Budget
 from remediation_defs.kinds.schema_change.detection.difference import Difference, changes_in
+from remediation_defs.kinds.schema_change.detection.drift import Sighting, dequeue, queued
 from remediation_defs.kinds.schema_change.detection.expectations import Expectation
-from remediation_defs.kinds.schema_change.detection.sightings import Sighting, dequeue, queued
 from remediation_defs.kinds.schema_change.detection.subject import Subject, relation_name
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.errors import Failure, RemediationError

@@ -5,9 +5,9 @@ from remediation_defs.kinds.schema_change.detection.budget import Budget
 from remediation_defs.model.errors import RemediationError
 from remediation_defs.model.values import digest_of
 from resources.dbt.reader import open_targets
+from resources.engines.interface import Target
+from resources.engines.registry import ADAPTERS, open_warehouse
 from resources.git.checkout import pin
-from resources.sandbox.engines import ADAPTERS, open_warehouse
-from resources.sandbox.interface import Target
 from resources.services import Services
 
 _NAMESPACE = "schema_warehouses"

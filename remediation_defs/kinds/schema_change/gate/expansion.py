@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from remediation_defs.kinds.schema_change.memory import roots_of
+from remediation_defs.kinds.schema_change.playbook_history import roots_of
 from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation, quote
 from resources.catalog.urns import DBT_DATASETS, simple_path
 from resources.dbt.reader import open_targets
-from resources.sandbox.engines import open_warehouse
-from resources.sandbox.interface import Tables, Warehouse
+from resources.engines.interface import Tables, Warehouse
+from resources.engines.registry import open_warehouse
 from resources.services import Services
 
 

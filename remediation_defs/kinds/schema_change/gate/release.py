@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from remediation_defs.delivery.landing import Landing, landing
+from remediation_defs.delivery.merge_status import Landing, landing
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
     current_round,

@@ -11,7 +11,7 @@ from remediation_defs.kinds.schema_change.gate.inspection import Inspector, as_d
 from remediation_defs.kinds.schema_change.gate.release import read_release
 from remediation_defs.model.plan import Delivery, Gate
 from remediation_defs.model.stages import RolloutName
-from remediation_defs.report.standing import undecided
+from remediation_defs.report.status import undecided
 from resources.services import Services
 
 _OPENED = {

@@ -6,8 +6,7 @@ from typing import Any
 
 from remediation_defs.delivery.catalog.documents import document_urn
 from remediation_defs.delivery.catalog.marks import is_asset, property_urn, tag_urn
-from remediation_defs.kinds.schema_change.memory import patterns, roots_of
-from remediation_defs.kinds.schema_change.reasons import Reason
+from remediation_defs.kinds.schema_change.playbook_history import patterns, roots_of
 from remediation_defs.kinds.schema_change.write_backs.gaps import (
     Assets,
     propose_descriptions,
@@ -18,6 +17,7 @@ from remediation_defs.model.consumer import Finding, Proof, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.stages import Impact, Verification
+from remediation_defs.repair.reasons import Reason
 from resources.catalog.urns import entity_type
 from resources.dbt.project import Project
 from resources.services import Services

@@ -10,7 +10,7 @@ from remediation_defs.delivery.catalog.assertions import Check, record_checks, r
 from remediation_defs.delivery.catalog.definitions import define_properties, define_tag
 from remediation_defs.delivery.catalog.documents import Document, publish
 from remediation_defs.delivery.catalog.writes import Write, write
-from remediation_defs.kinds.schema_change.memory import earlier_playbooks
+from remediation_defs.kinds.schema_change.playbook_history import earlier_playbooks
 from remediation_defs.kinds.schema_change.write_backs.effects import WriteBack, counted
 from remediation_defs.kinds.schema_change.write_backs.playbook import (
     decision_text,

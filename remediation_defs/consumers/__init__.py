@@ -1,0 +1,1 @@
+"""The tools whose code reads tables, one folder for each."""

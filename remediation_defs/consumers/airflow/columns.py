@@ -1,0 +1,188 @@
+"""Uses of a table that go without SQL: its name, with column lists and mappings beside it."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from remediation_defs.consumers.airflow.mappings import Names, collections_in, names_in
+from remediation_defs.consumers.airflow.values import (
+    Call,
+    Pairs,
+    Value,
+    options_of,
+    parts_of,
+    texts_in,
+)
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.codes import Code
+from remediation_defs.repair.files.scan import Estate, Hold, Query, Reader
+from remediation_defs.repair.files.statements import (
+    add_query,
+    column_query,
+    name_parts,
+    with_values,
+)
+from remediation_defs.repair.files.traced import (
+    HOLE,
+    VALUE,
+    Mode,
+    Spot,
+    Traced,
+    joined,
+    made_up,
+)
+from remediation_defs.repair.reasons import Reason
+
+TABLE_KEY = re.compile(r"(?i).*table(?:_?name)?_*|relation|source|(?:source_)?dataset|model")
+HEADER_KEY = re.compile(r"(?i).*(?:header|fieldnames|labels).*")
+_COLUMN_KEY = re.compile(r"(?i).*(?:col|field|mapping|_map\b|index|primary_key|_keys|cursor|_by).*")
+_CONDITION_KEY = re.compile(r"check_statement|partition_clause|where\w*|\w*filter\w*|date_filter")
+_BY_POSITION = {"insert_rows", "bulk_load", "bulk_dump", "copy_from", "to_sql", "read_sql_table"}
+_WRITES = re.compile(r"insert_rows|bulk_load|copy_from|.*To(?:Postgres|Sql|Redshift)\w*")
+_EXPORTS = re.compile(r"read_sql\w*|\w*To(?:S3|GCS|Gcs|Csv|CSV|S?[Ff][Tt][Pp]|GoogleSheets)\w*")
+_DESTINATION = re.compile(r"(?i)dest|target|sink|output")
+
+
+class Tables:
+    """Adds a reader's uses of tables by name. `used` are the characters accounted for."""
+
+    def __init__(self, reader: Reader, estate: Estate, code: str) -> None:
+        self._reader, self._estate, self._code = reader, estate, code
+        self.tied = set(reader.reads)
+        self.called: set[Relation] = set()  # named in a call
+        self.listed: set[Relation] = set()  # with a list or mapping of their columns
+        self.used: set[Spot] = set()
+        self.elsewhere: set[Spot] = set()  # names that go with other tables
+        self.edited: set[Spot] = set()  # of those, the names that follow the table's
+        self.opaque: list[Spot | None] = []  # where a table is read by code that we cannot see
+
+    def table_in(self, keywords: Mapping[str, Value]) -> Iterable[tuple[str, Traced, Relation]]:
+        schemas = [v for k, v in keywords.items() if "schema" in k and isinstance(v, Traced)]
+        for key, value in keywords.items():
+            for name in options_of(value) if TABLE_KEY.fullmatch(key) else ():
+                if isinstance(name, Traced):
+                    full = schemas[0] + "." + name if schemas and "." not in name.text else name
+                    if found := self.resolve(full):
+                        yield key, full, found
+
+    def resolve(self, name: Traced) -> Relation | None:
+        parts, find = name_parts(name.text), self._estate.find
+        if not parts:
+            return None
+        found = (find([key.schema, *parts]) for key in sorted(self.tied) if len(parts) == 1)
+        key = next(filter(None, found), None) or find(parts)
+        return key if key in self._estate.watched else None
+
+    def add_call(self, call: Call) -> None:
+        keywords = dict(call.keywords)
+        if call.name in _BY_POSITION:
+            places = (None, "table") if call.name == "copy_from" else ("table", None, "fields")
+            placed = zip(
+                places[: 3 if call.name == "insert_rows" else 2], call.arguments, strict=False
+            )
+            keywords.update({place: value for place, value in placed if place})
+            keywords.setdefault("table", keywords.get("name"))
+        elif not any(map(TABLE_KEY.fullmatch, keywords)):
+            dotted = (a for a in call.arguments if isinstance(a, Traced) and "." in a.text)
+            keywords["table"] = next(dotted, None)
+            lists = (a for a in call.arguments if names_in("", a))
+            keywords.update({f"columns{number}": each for number, each in enumerate(lists)})
+        found = list(self.table_in(keywords))
+        given = texts_in([value for key, value in keywords.items() if TABLE_KEY.fullmatch(key)])
+        if given and not any(HOLE in t.text or self._estate.mentioned(t.text) for t in given):
+            self.elsewhere |= {s for text in texts_in(list(keywords.values())) for s in text.spots}
+        for key, table, relation in found:
+            writes = bool(_WRITES.fullmatch(call.name) or _DESTINATION.search(key))
+            self._add(call, keywords, table, relation, writes)
+
+    def add_names(self, names: Names, table: Traced, key: Relation, *, wholly: bool) -> bool:
+        """Whether one side of the collection is this table's columns."""
+        candidates = names.fitting(self._estate.column_names(key), wholly=wholly)
+        if not candidates:
+            return False
+        self.listed.add(key)
+        side = names.source_side(candidates, self._code)
+        self.used.update(spot for name in names.all for spot in name.spots)
+        old = [name for name in names.all if self._estate.old_words.fullmatch(name.text)]
+        if side is None and old:
+            detail = f"Both sides of {names.label or 'this mapping'} could be the table's columns."
+            self._reader.holds.append(Hold(Code.AMBIGUOUS_MAPPING, detail, old[0].spot()))
+        for name in names.sides[side] if side is not None else ():
+            self._add_column(name, table, key)
+        return True
+
+    def add_table(self, table: Traced, key: Relation) -> None:
+        self.tied.add(key)
+        self._reader.reads.add(key)
+        self.used |= table.spots
+        self.edited |= table.spots
+        add_query(self._reader, column_query(table, None), self._estate, [key])
+
+    def _add(
+        self, call: Call, keywords: Mapping[str, Value], table: Traced, key: Relation, writes: bool
+    ) -> None:
+        self.add_table(table, key)
+        self.called.add(key)
+        if key not in self._estate.changed:
+            return
+        spot, listed = (call.path, call.offset), False
+        for label, value in keywords.items():
+            if is_column_key(label):
+                exports = bool(_EXPORTS.fullmatch(call.name))
+                listed |= self._add_argument(label, value, table, key, spot, exports)
+        conditions = Pairs([(made_up(label), value) for label, value in keywords.items()])
+        listed |= self._add_conditions(conditions, table, key)
+        shift = self._estate.scene.schemas.shifts[key]
+        by_position = writes or call.name == "bulk_dump"
+        if listed or not (shift.dropped or shift.retyped or (shift.renamed and not by_position)):
+            return
+        self.opaque.append(spot if call.offset else table.spot())
+
+    def _add_argument(
+        self, label: str, value: Value, table: Traced, key: Relation, spot: Spot, exports: bool
+    ) -> bool:
+        listed = False
+        for option in options_of(value):
+            if isinstance(option, Traced):
+                self._add_column(option, table, key)
+            elif names := names_in(label, option):
+                listed |= self.add_names(names, table, key, wholly=False)
+                old = [n for n in names.all if self._estate.old_words.fullmatch(n.text)]
+                if exports and old and len(names.sides) == 1:
+                    detail = f"The names in {label} are also the names of what it gives out."
+                    self._reader.holds.append(Hold(Code.EXPORTED_NAME, detail, old[0].spot()))
+            elif re.search(r"(?i)columns|fields|mapping", label):
+                detail = f"Its {label} are only known when it runs."
+                self._reader.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
+        return listed
+
+    def _add_conditions(self, arguments: Pairs, table: Traced, key: Relation) -> bool:
+        holders = (part.by_name() for part in parts_of(arguments) if isinstance(part, Pairs))
+        found = [(k, v) for each in holders for k, v in each.items() if _CONDITION_KEY.fullmatch(k)]
+        for condition in (text for _, value in found for text in texts_in(value)):
+            self.used |= condition.spots
+            self.edited |= condition.spots
+            plain = condition.sub(re.compile(r"\{\{.*?\}\}"), lambda match: VALUE)
+            sql = joined(["select (", plain, "\n) as item from ", table.marked(Mode.NAME)])
+            add_query(self._reader, Query(with_values(sql), True), self._estate, [key])
+        return any(label == "check_statement" for label, _ in found)
+
+    def _add_column(self, name: Traced, table: Traced, key: Relation) -> None:
+        shift = self._estate.scene.schemas.shifts[key]
+        if name.text.lower() not in self._estate.column_names(key):
+            return
+        self.used |= name.spots
+        self.edited |= name.spots
+        if shift.column(name.text) in shift.dropped:
+            detail = f"It lists {name.text}, which goes."
+            self._reader.holds.append(Hold(Reason.USED_IN_LOGIC, detail, name.spot()))
+        exact = shift.column(name.text) == name.text or not name.text.isupper()
+        item = '"' + name + '"' if exact else name
+        add_query(self._reader, column_query(table, item), self._estate, [key])
+
+
+def is_column_key(label: str) -> bool:
+    return bool(_COLUMN_KEY.fullmatch(label)) and not HEADER_KEY.fullmatch(label)
+
+
+def labelled(named: Iterable[tuple[str, Value]]) -> list[tuple[Names, Pairs | None]]:
+    return [found for label, value in named for found in collections_in(label, value)]

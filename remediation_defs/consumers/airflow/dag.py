@@ -1,0 +1,256 @@
+"""What one DAG file, or one file of configuration, does with the tables that change."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from remediation_defs.consumers.airflow.columns import (
+    HEADER_KEY,
+    Tables,
+    is_column_key,
+    labelled,
+)
+from remediation_defs.consumers.airflow.data_files import ENDINGS
+from remediation_defs.consumers.airflow.jinja import render
+from remediation_defs.consumers.airflow.mappings import Names
+from remediation_defs.consumers.airflow.program import Program
+from remediation_defs.consumers.airflow.values import (
+    Call,
+    Pairs,
+    Value,
+    parts_of,
+    texts_in,
+)
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.codes import Code
+from remediation_defs.repair.files.scan import (
+    Estate,
+    Hold,
+    Query,
+    Reader,
+    Reading,
+    stem,
+)
+from remediation_defs.repair.files.statements import add_script, looks_like_sql
+from remediation_defs.repair.files.traced import (
+    HOLE,
+    Spot,
+    Traced,
+    made_up,
+    unescaped,
+    written_at,
+)
+from remediation_defs.sql.bind import bind
+
+_PROSE = re.compile(r"doc(_\w+)?|description|tags|\w+_id|owner|subject|html_content|(in|out)lets")
+_LABELS = {"Dataset", "Asset", "DAG", "dag", "TaskGroup", "Label", "xcom_pull", "xcom_push"}
+_WRITERS = {"writerow", "DictWriter", "to_csv", "DataFrame", "dump", "dumps", "zip", "write"}
+_RUNNERS = {"execute", "get_records", "get_first", "get_pandas_df", "get_df", "read_sql_query"}
+_BY_POSITION = re.compile(r"Check|Sensor|Branch|get_first|get_records")
+_SHELL_SQL = re.compile(
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|<<-?\s*'?(\w+)'?\n(.*?)\n\s*\3)""", re.S
+)
+_SQL_FILE = re.compile(rf"[\w./{HOLE}-]+\.(?:sql(?:\.j2)?|sh)\b")
+_INCLUDE = re.compile(r"""\{%-?\s*include\s+['"]([^'"]+)['"]\s*-?%\}""")
+_FIELD = re.compile(r"(?<!\{)\{\w*\}")
+
+
+class Dag:
+    def __init__(self, reader: Reader, program: Program, estate: Estate, reading: Reading) -> None:
+        self.reader, self._program, self._estate, self._reading = reader, program, estate, reading
+        self._facts = program.facts[reader.path]
+        self._lineage = set(reader.reads)
+        self._tables = Tables(reader, estate, estate.texts[reader.path])
+        self.covered: set[Spot] = set()  # the text that is read as SQL
+        self._headers: list[Value] = list(self._facts.exported)
+        self._arguments: list[Value] = []
+        self._others: list[Value] = list(self._facts.loose)
+        data = sorted(path for path in self._facts.files if path.endswith(ENDINGS))
+        self._named = [*self._facts.named, *((stem(path), program.data(path)) for path in data)]
+
+    def read_calls(self) -> None:
+        """SQL and table names that are handed to operators, hooks and libraries."""
+        shared = self._shared_params()
+        for call in self._facts.calls:
+            if call.name not in _LABELS:
+                self._read_call(call, shared)
+
+    def read_leftovers(self, covered: set[Spot]) -> None:
+        """SQL that reaches no call that we can see, and configuration that no code explains."""
+        for text in sorted(self._strings(), key=lambda each: -len(each.text)):
+            if looks_like_sql(text.text) and not _within(text, covered | self.covered):
+                self._add_sql(text.sub(_FIELD, lambda match: HOLE), self._shared_params())
+        for holder in self._dicts():
+            keywords = holder.by_name()
+            tables = [table for _, table, _ in self._tables.table_in(keywords)]
+            if any(not _within(t, covered | self.covered | self._tables.used) for t in tables):
+                self._tables.add_call(Call("", [], keywords, self.reader.path, 0))
+
+    def read_names(self, covered: set[Spot]) -> None:
+        """Lists and mappings that only lineage, or a table's name nearby, ties to the change."""
+        tables, changed = self._tables, self._estate.changed
+        nearby = [t for t in self._strings() if "." in t.text and not _within(t, covered)]
+        named = {key: text for text in nearby if (key := tables.resolve(text))}
+        self.reader.reads |= set(named)
+        explained = set()
+        for key in sorted((self._lineage | tables.tied | set(named)) & changed):
+            table = named.get(key) or made_up(key.sql)
+            free = self._free_collections(covered | tables.used | tables.elsewhere)
+            if [names for names in free if tables.add_names(names, table, key, wholly=True)]:
+                tables.add_table(table, key)
+                explained.add(key)
+            elif self._explained(key):
+                explained.add(key)
+            elif key in named:
+                tables.opaque.append(table.spot())
+        # Lineage does not say which of several changed tables a task reads.
+        if self._lineage & changed and not explained & self._lineage:
+            tables.opaque.append(None)
+
+    def finish(self, covered: set[Spot]) -> None:
+        """Hold what may still touch the change, and pin the text that has other uses."""
+        tables, estate = self._tables, self._estate
+        headers = [text for text in texts_in(self._headers) if not looks_like_sql(text.text)]
+        exported = {spot for text in headers for spot in text.spots}
+        loose = [text for text in texts_in(self._others) if not looks_like_sql(text.text)]
+        listed = tables.edited - covered
+        self._reading.pinned |= exported | {s for text in loose for s in text.spots} - listed
+        known = covered | tables.used | tables.elsewhere
+        twins = (twin for at, each in self._reading.twins.items() if at in known for twin in each)
+        known = known | {spot for twin in twins for spot in twin.spots}
+        strays = [t for t in loose if not _within(t, known) and not re.match(r"\w+://", t.text)]
+        for text in strays:
+            if estate.mentioned(text.text) & estate.changed and self._is_command(text):
+                self._hold("It names the table in text that is not plain SQL.", text.spot())
+        bare = (t for t in self._strings() if estate.table_words.fullmatch(t.text))
+        hinted = any(estate.mentioned(t.text) & estate.changed for t in bare if not t.spots & known)
+        if hinted or tables.tied & estate.changed & (tables.called | tables.listed):
+            self._hold_mentions([text for text in strays if not text.spots & exported])
+        for spot in tables.opaque:
+            self._hold("It uses the table through code that names no columns.", spot)
+
+    def _free_collections(self, taken: set[Spot]) -> Iterator[Names]:
+        """Those that are not accounted for, and do not name the results of a query."""
+        queried = self._queried_names()
+        given = [item for call in self._facts.calls for item in call.keywords.items()]
+        for names, _ in labelled([*self._named, *(i for i in given if is_column_key(i[0]))]):
+            results = all(name.text.lower() in queried for name in names.sides[0])
+            results = results or any(n.text.lower() in queried for n in self._old(names.all))
+            slight = len(names.all) == 1 and not is_column_key(names.label)
+            used = any(name.spots & taken for name in names.all)
+            if not (results or slight or used or HEADER_KEY.fullmatch(names.label)):
+                yield names
+
+    def _hold_mentions(self, strays: list[Traced]) -> None:
+        """Without a query to keep the old name, any other use of it may break."""
+        queried, spot = self._queried_names(), None
+        for text in self._old([*strays, *self._facts.attributes]):
+            if text.text.lower() not in queried:
+                spot = spot or text.spot()
+        if spot:
+            self._hold("It uses the column's name in a way that cannot be followed.", spot)
+
+    def _read_call(self, call: Call, shared: dict[str, Value]) -> None:
+        own = call.keywords.get("params")
+        params = {**shared, **(own.by_name() if isinstance(own, Pairs) else {})}
+        given = {
+            k: v for k, v in call.keywords.items() if not _PROSE.fullmatch(k) and k != "params"
+        }
+        values = [*call.arguments, *given.values()]
+        certain = [given["sql"]] if "sql" in given else call.arguments[: call.name in _RUNNERS]
+        if any(part is None for part in parts_of(certain)):
+            self.reader.queries.append(Query(written_at(HOLE, call.path, call.offset)))
+        for text in texts_in(values):
+            is_sql = text in texts_in(certain) and re.search(rf"\s|^{HOLE}$", text.text)
+            scripts = [text] if is_sql else list(self._scripts(text, call.path))
+            for script in scripts:
+                self._add_sql(script, params, nameless=bool(_BY_POSITION.search(call.name)))
+            self._others += _outside(text, self.covered) if scripts else [text]
+        self._tables.add_call(Call(call.name, call.arguments, given, call.path, call.offset))
+        self._arguments += values
+        headers = [value for key, value in given.items() if HEADER_KEY.fullmatch(key)]
+        self._headers += values if call.name in _WRITERS else headers
+
+    def _scripts(self, text: Traced, near: str, depth: int = 2) -> Iterator[Traced]:
+        """The SQL that an argument is, names the file of, or gives to a shell command."""
+        if looks_like_sql(text.text):
+            yield text
+            return
+        for match in _SQL_FILE.finditer(text.text) if depth else ():
+            if path := self._program.find(match[0], near):
+                script = self._file(path)
+                yield from (
+                    self._scripts(script, near, depth - 1) if path.endswith("sh") else [script]
+                )
+        for match in _SHELL_SQL.finditer(text.text):
+            group = next(n for n in (1, 2, 4) if match[n] is not None)
+            if looks_like_sql(match[group]):
+                inner = unescaped(text.cut(*match.span(group)), re.compile(r'\\["$`]'))
+                yield inner.sub(re.compile(r"\$\{?\w+\}?"), lambda variable: HOLE)
+
+    def _file(self, path: str) -> Traced:
+        self._facts.files.add(path)
+        return written_at(self._estate.texts[path], path)
+
+    def _add_sql(self, script: Traced, params: dict[str, Value], *, nameless: bool = False) -> None:
+        def included(match: re.Match[str]) -> Traced | None:
+            path = self._program.find(match[1], self.reader.path)
+            return self._file(path) if path else None
+
+        self.covered |= script.spots
+        names = {"params": Pairs([(made_up(key), value) for key, value in params.items()])}
+        for text in render(script.sub(_INCLUDE, included), names):
+            self.covered |= text.spots
+            add_script(self.reader, text, self._estate, self._lineage, nameless=nameless)
+
+    def _shared_params(self) -> dict[str, Value]:
+        params: dict[str, Value] = {}
+        for call in self._facts.calls:
+            defaults = call.keywords.get("default_args")
+            inherited = defaults.by_name().get("params") if isinstance(defaults, Pairs) else None
+            for each in (inherited, call.keywords.get("params")):
+                if call.name in ("DAG", "dag") and isinstance(each, Pairs):
+                    params.update(each.by_name())
+        return params
+
+    def _strings(self) -> list[Traced]:
+        return [*self._facts.strings, *texts_in([value for _, value in self._named])]
+
+    def _dicts(self) -> Iterator[Pairs]:
+        values = [*(value for _, value in self._named), *self._others, *self._arguments]
+        return (part for part in parts_of(values) if isinstance(part, Pairs))
+
+    def _old(self, texts: Iterable[Traced]) -> list[Traced]:
+        return [text for text in texts if self._estate.old_words.search(text.text)]
+
+    def _queried_names(self) -> set[str]:
+        """The names in its queries' results, which stay, so that Python may go on using them."""
+        schemas = self._estate.scene.schemas
+        queries = (query.sql.text for query in self.reader.queries if not query.fragment)
+        return {output.name.lower() for sql in queries for output in bind(sql, schemas).outputs}
+
+    def _explained(self, key: Relation) -> bool:
+        """Whether SQL, or a call with the table's name, accounts for its use of the table."""
+        whole = (query.sql.text for query in self.reader.queries if not query.fragment)
+        in_sql = any(key in self._estate.mentioned(sql) or HOLE in sql for sql in whole)
+        return in_sql or key in self._tables.called
+
+    def _is_command(self, text: Traced) -> bool:
+        words = re.search(r"(?i)\b(from|join|into|update|psql|pg_dump)\b|--table|-t ", text.text)
+        return bool(words or self._estate.old_words.search(text.text))
+
+    def _hold(self, detail: str, spot: Spot | None) -> None:
+        self.reader.reads |= self._estate.mentioned(self._estate.texts[self.reader.path])
+        self.reader.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
+
+
+def _within(text: Traced, covered: set[Spot]) -> bool:
+    """Whether most of it is there. Templates lose their fields on the way."""
+    spots = text.spots
+    return 2 * len(spots & covered) > len(spots) or not spots
+
+
+def _outside(text: Traced, covered: set[Spot]) -> list[Traced]:
+    """The stretches of a command that were not read as SQL."""
+    mask = "".join(" " if o and (o.path, o.start) in covered else "x" for o in text.origins)
+    stretches = (text.cut(*match.span()) for match in re.finditer("x+", mask))
+    return [each.sub(_SQL_FILE, lambda match: "") for each in stretches]

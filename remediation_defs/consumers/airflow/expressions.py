@@ -1,0 +1,256 @@
+"""Working out what a Python expression holds, without running it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import libcst as cst
+
+from remediation_defs.consumers.airflow.library import (
+    UNKNOWN,
+    call_function,
+    call_method,
+)
+from remediation_defs.consumers.airflow.program import Function, Program
+from remediation_defs.consumers.airflow.strings import interpolated, literal, represented
+from remediation_defs.consumers.airflow.values import (
+    Call,
+    Either,
+    Pairs,
+    Scope,
+    Value,
+    combined,
+    either,
+    elements,
+    item_of,
+    options_of,
+    text_of,
+)
+from remediation_defs.repair.files.traced import (
+    Traced,
+    joined,
+    made_up,
+    name_or_text,
+    written_at,
+)
+
+_LOGGING = {"print", "debug", "info", "warning", "warn", "error", "exception", "critical"}
+
+
+class Expressions(ABC):
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @abstractmethod
+    def follow(self, function: Function, call: Call | None) -> Value: ...
+
+    @abstractmethod
+    def assign(self, target: cst.BaseExpression, value: Value, scope: Scope) -> None: ...
+
+    def value(self, node: cst.CSTNode | None, scope: Scope) -> Value:
+        match node:
+            case None:
+                return None
+            case cst.Name():
+                return scope.get(node.value)
+            case cst.Integer() | cst.Float():
+                return made_up(node.value)
+            case cst.SimpleString() | cst.FormattedString() | cst.ConcatenatedString():
+                return self._noted(self._string(node, scope))
+            case cst.List() | cst.Tuple() | cst.Set() | cst.Dict():
+                return self._collection(node, scope)
+            case cst.ListComp() | cst.SetComp() | cst.GeneratorExp() | cst.DictComp():
+                return self._comprehension(node, scope)
+            case cst.BinaryOperation():
+                sides = [self.value(side, scope) for side in (node.left, node.right)]
+                return self.operate(node.operator, sides)
+            case cst.IfExp():
+                self.lose(self.value(node.test, scope))
+                return either(self.value(arm, scope) for arm in (node.body, node.orelse))
+            case cst.BooleanOperation():
+                return either(self.value(side, scope) for side in (node.left, node.right))
+            case cst.Attribute():
+                return self._attribute(self.value(node.value, scope), node.attr, scope)
+            case cst.Subscript():
+                return self._subscript(node, scope)
+            case cst.Call():
+                return self._call(node, scope)
+            case cst.Lambda():
+                return self.program.functions.setdefault(node, Function(node, scope))
+        for child in node.children:
+            self.lose(self.value(child, scope))
+        return None
+
+    def operate(self, operator: cst.CSTNode, sides: Sequence[Value]) -> Value:
+        def one(chosen: Sequence[Value]) -> Value:
+            left, right = chosen
+            textual = isinstance(left, Traced) or isinstance(right, Traced)
+            if isinstance(operator, cst.Add | cst.AddAssign):
+                if textual:
+                    return text_of(left) + text_of(right)
+                if isinstance(left, list) or isinstance(right, list):
+                    return elements(left) + elements(right)
+            if isinstance(operator, cst.Modulo) and isinstance(left, Traced):
+                return interpolated(left, right)
+            if isinstance(operator, cst.Divide) and isinstance(right, Traced):
+                return text_of(left) + "/" + right
+            if isinstance(left, Pairs) and isinstance(right, Pairs):
+                return Pairs(left.items + right.items)
+            self.lose([left, right])
+            return None
+
+        return self._noted(combined(sides, one))
+
+    def lose(self, value: Value) -> None:
+        if value is not None:
+            self.program.now.loose.append(value)
+
+    def _noted(self, value: Value) -> Value:
+        self.program.now.strings += [each for each in options_of(value) if isinstance(each, Traced)]
+        return value
+
+    def _offset(self, node: cst.CSTNode, scope: Scope) -> int:
+        source = self.program.source(scope.path)
+        return source.offset(node) if source else 0
+
+    def _string(self, node: cst.BaseString, scope: Scope) -> Value:
+        parts = list(self._string_parts(node, scope))
+        if isinstance(node, cst.SimpleString):
+            return name_or_text(text_of(parts[0]))
+        # The same name twice is the same alternative twice.
+        distinct = list({id(part): part for part in parts}.values())
+
+        def build(chosen: Sequence[Value]) -> Value:
+            texts = {id(part): text_of(one) for part, one in zip(distinct, chosen, strict=True)}
+            return joined(texts[id(part)] for part in parts)
+
+        return combined(distinct, build)
+
+    def _string_parts(self, node: cst.BaseString, scope: Scope) -> Iterator[Value]:
+        if isinstance(node, cst.ConcatenatedString):
+            yield from self._string_parts(node.left, scope)
+            yield from self._string_parts(node.right, scope)
+        elif isinstance(node, cst.SimpleString):
+            start = self._offset(node, scope) + len(node.prefix + node.quote)
+            yield literal(node.raw_value, scope.path, start, node.prefix, node.quote)
+        elif isinstance(node, cst.FormattedString):
+            source = self.program.source(scope.path)
+            at = self._offset(node, scope) + len(node.start)
+            for part in node.parts:
+                code = source.module.code_for_node(part) if source else ""
+                if isinstance(part, cst.FormattedStringExpression):
+                    value = self.value(part.expression, scope)
+                    yield literal("", scope.path, at, node.prefix, node.quote)
+                    yield represented(value) if part.conversion == "r" else value
+                    yield literal("", scope.path, at + len(code), node.prefix, node.quote)
+                else:
+                    yield literal(code, scope.path, at, node.prefix, node.quote)
+                at += len(code)
+
+    def _collection(self, node: cst.List | cst.Tuple | cst.Set | cst.Dict, scope: Scope) -> Value:
+        items: list[Value] = []
+        pairs = Pairs()
+        for element in node.elements:
+            key = self.value(element.key, scope) if isinstance(element, cst.DictElement) else None
+            value = self.value(element.value, scope)
+            if isinstance(element, cst.DictElement):
+                pairs.items.append((key, value))
+                self.program.now.exported += [key] if value is None else []
+            elif isinstance(element, cst.StarredDictElement):
+                pairs.items += value.items if isinstance(value, Pairs) else [(None, None)]
+            else:
+                items += elements(value) if isinstance(element, cst.StarredElement) else [value]
+        return pairs if isinstance(node, cst.Dict) else items
+
+    def _comprehension(self, node: cst.BaseSimpleComp | cst.DictComp, scope: Scope) -> Value:
+        turns = self._turns(node.for_in, scope)
+        if isinstance(node, cst.DictComp):
+            items = [(self.value(node.key, turn), self.value(node.value, turn)) for turn in turns]
+            self.program.now.exported += [key for key, value in items if value is None]
+            return Pairs(items)
+        return [self.value(node.elt, turn) for turn in turns]
+
+    def _turns(self, loop: cst.CompFor, scope: Scope) -> Iterator[Scope]:
+        for item in elements(self.value(loop.iter, scope)):
+            turn = Scope(scope.path, scope)
+            self.assign(loop.target, item, turn)
+            for condition in loop.ifs:
+                self.lose(self.value(condition.test, turn))
+            yield from self._turns(loop.inner_for_in, turn) if loop.inner_for_in else [turn]
+
+    def _attribute(self, subject: Value, name: cst.Name, scope: Scope) -> Value:
+        if isinstance(subject, Either):
+            return either(self._attribute(each, name, scope) for each in subject.options)
+        if isinstance(subject, Scope) and subject.names.get(name.value) is not None:
+            return subject.names[name.value]
+        if isinstance(subject, Pairs):
+            return subject.by_name().get(name.value)
+        where = self._offset(name, scope)
+        self.program.now.attributes.append(written_at(name.value, scope.path, where))
+        return None
+
+    def _subscript(self, node: cst.Subscript, scope: Scope) -> Value:
+        subject, index = self.value(node.value, scope), node.slice[0].slice
+        if len(node.slice) > 1 or not isinstance(index, cst.Index):
+            self.lose([subject, *(self.value(each, scope) for each in node.slice)])
+            return None
+        key = self.value(index.value, scope)
+        if isinstance(key, list):
+            self.program.now.exported.append(key)
+        # A key must go on matching what it looks up.
+        self.lose([key, elements(subject) if isinstance(subject, Pairs) and key is None else None])
+        return combined([subject, key], lambda chosen: item_of(*chosen))
+
+    def _call(self, node: cst.Call, scope: Scope) -> Value:
+        callee, subject, function = node.func, None, None
+        name = callee.value if isinstance(callee, cst.Name) else ""
+        if isinstance(callee, cst.Attribute):
+            name, subject = callee.attr.value, self.value(callee.value, scope)
+            function = subject.names.get(name) if isinstance(subject, Scope) else None
+        else:
+            function = self.value(callee, scope)
+        call = self._arguments(
+            node, Call(name, [], {}, scope.path, self._offset(node, scope)), scope
+        )
+        if isinstance(function, Function):
+            return self.follow(function, call)
+        if isinstance(subject, Function):
+            return self._task_method(subject, call)
+        if name in _LOGGING:
+            return None
+        return self._noted(either(self._outside(each, call) for each in options_of(subject)))
+
+    def _arguments(self, node: cst.Call, call: Call, scope: Scope) -> Call:
+        for argument in node.args:
+            value = self.value(argument.value, scope)
+            if argument.keyword:
+                call.keywords[argument.keyword.value] = value
+            elif argument.star == "**":
+                call.keywords.update(value.by_name() if isinstance(value, Pairs) else {})
+            else:
+                call.arguments += elements(value) if argument.star else [value]
+        return call
+
+    def _task_method(self, function: Function, call: Call) -> Value:
+        """`override`, `partial` and `expand`, on a decorated function."""
+        if call.name != "expand":
+            return function
+        keywords = {name: either(elements(value)) for name, value in call.keywords.items()}
+        return self.follow(function, replace(call, keywords=keywords))
+
+    def _outside(self, subject: Value, call: Call) -> Value:
+        plain = subject is None
+        known = (
+            call_function(call, self.program) if plain else call_method(subject, call, self.program)
+        )
+        if known is not UNKNOWN:
+            return known
+        self.lose(subject)
+        keywords = dict(call.keywords)
+        if isinstance(task := keywords.get("python_callable"), Function):
+            named, given = keywords.pop("op_kwargs", None), keywords.pop("op_args", [])
+            inner = named.by_name() if isinstance(named, Pairs) else {}
+            result = self.follow(task, replace(call, arguments=elements(given), keywords=inner))
+            self.program.now.exported.append(result)
+        self.program.now.calls.append(replace(call, keywords=keywords))
+        return None

@@ -1,0 +1,231 @@
+"""Following a module's statements: both arms of each `if`, each turn of a known loop."""
+
+from collections.abc import Iterable, Sequence
+
+import libcst as cst
+from libcst.helpers import get_full_name_for_node
+
+from remediation_defs.consumers.airflow.expressions import Expressions
+from remediation_defs.consumers.airflow.program import Function, Program
+from remediation_defs.consumers.airflow.values import (
+    Call,
+    Pairs,
+    Scope,
+    Value,
+    either,
+    elements,
+    options_of,
+)
+from remediation_defs.repair.files.traced import made_up
+
+_DEPTH = 6  # of calls within calls
+_STEPS = 50_000  # statements followed for one file
+
+
+class _TooMuch(Exception):
+    pass
+
+
+def follow_files(program: Program, paths: Iterable[str]) -> None:
+    """Fill `program.facts`. Functions that nothing calls are followed with unknown arguments."""
+    interpreter = _Interpreter(program)
+    for path in paths:
+        interpreter.module(path)
+    while waiting := [f for node, f in program.functions.items() if node not in program.followed]:
+        # Constructors, then the last: helpers come before the callers who know their arguments.
+        first = (f for f in waiting if f.owner and f.owner.names.get("__init__") is f)
+        interpreter.orphan(next(first, waiting[-1]))
+
+
+class _Interpreter(Expressions):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._returns: list[list[Value]] = []
+        self._steps: dict[str, int] = {}
+
+    def module(self, path: str) -> Scope:
+        program = self.program
+        if path not in program.modules:
+            program.modules[path] = scope = Scope(path)
+            importer, program.entry = program.entry, path
+            try:
+                if source := program.source(path):
+                    self._block(source.module.body, scope)
+            except (_TooMuch, RecursionError):
+                program.problems[path] = ("it has too many paths to follow.", 0)
+            program.entry = importer
+        return program.modules[path]
+
+    def orphan(self, function: Function) -> None:
+        self.program.entry = path = function.scope.path
+        try:
+            self.lose(self.follow(function, None))
+        except (_TooMuch, RecursionError):
+            self.program.problems[path] = ("it has too many paths to follow.", 0)
+
+    def follow(self, function: Function, call: Call | None) -> Value:
+        node = function.node
+        self.program.followed.add(node)
+        if len(self._returns) >= _DEPTH:
+            self.lose([call.arguments, list(call.keywords.values())] if call else None)
+            return None
+        scope = Scope(function.scope.path, function.scope, self._parameters(function, call))
+        self._returns.append([])
+        try:
+            if isinstance(node, cst.Lambda):
+                return self.value(node.body, scope)
+            self._block(node.body.body, scope)
+            result = either(self._returns[-1] or [None])
+            # What a task returns leaves the file, whoever seems to call it.
+            if node.decorators or call is None:
+                self.program.now.exported.append(result)
+            return result
+        finally:
+            self._returns.pop()
+
+    def assign(self, target: cst.BaseExpression, value: Value, scope: Scope) -> None:
+        if isinstance(target, cst.Name):
+            scope.names[target.value] = value
+        elif isinstance(target, cst.Tuple | cst.List):
+            size = len(target.elements)
+            rows = [
+                row if isinstance(row, list) and len(row) == size else [None] * size
+                for row in options_of(value)
+            ]
+            for number, element in enumerate(target.elements):
+                self.assign(element.value, either(row[number] for row in rows), scope)
+        elif isinstance(target, cst.Attribute | cst.Subscript):
+            self._store(target, value, scope)
+
+    def _store(self, target: cst.Attribute | cst.Subscript, value: Value, scope: Scope) -> None:
+        subject = self.value(target.value, scope)
+        if isinstance(target, cst.Attribute) and isinstance(subject, Scope):
+            subject.names[target.attr.value] = value
+            return
+        key = None
+        if isinstance(target, cst.Subscript) and isinstance(target.slice[0].slice, cst.Index):
+            key = self.value(target.slice[0].slice.value, scope)
+        if isinstance(subject, Pairs):
+            subject.items.append((key, value))
+        else:
+            self.lose([key, value])
+        self.program.now.exported += [] if isinstance(subject, Pairs) and value else [key, value]
+
+    def _parameters(self, function: Function, call: Call | None) -> dict[str, Value]:
+        declared = function.node.params
+        ordered = [*declared.posonly_params, *declared.params]
+        names = {
+            each.name.value: self.value(each.default, function.scope)
+            for each in (*ordered, *declared.kwonly_params)
+        }
+        bound = [function.owner] if ordered and ordered[0].name.value in ("self", "cls") else []
+        given = [*bound, *(call.arguments if call else [])]
+        keywords = call.keywords if call else {}
+        rest = Pairs([(made_up(key), value) for key, value in keywords.items() if key not in names])
+        names.update(zip((each.name.value for each in ordered), given, strict=False))
+        names.update({key: value for key, value in keywords.items() if key in names})
+        if isinstance(declared.star_arg, cst.Param):
+            names[declared.star_arg.name.value] = given[len(ordered) :] if call else None
+        if declared.star_kwarg:
+            names[declared.star_kwarg.name.value] = rest if rest.items else None
+        return names
+
+    def _block(self, statements: Sequence[cst.CSTNode], scope: Scope) -> None:
+        entry = self.program.entry
+        self._steps[entry] = self._steps.get(entry, 0) + len(statements)
+        if self._steps[entry] > _STEPS:
+            raise _TooMuch
+        for statement in statements:
+            self._statement(statement, scope)
+
+    def _statement(self, node: cst.CSTNode, scope: Scope) -> None:
+        match node:
+            case cst.Assign() | cst.AnnAssign() | cst.AugAssign():
+                self._assignment(node, scope)
+            case cst.Expr(value=cst.SimpleString()) | cst.Raise():
+                pass  # a docstring, or a message
+            case cst.Return() if self._returns:
+                self._returns[-1].append(self.value(node.value, scope))
+            case cst.If():
+                self.lose(self.value(node.test, scope))
+                self._arms([node.body, node.orelse], scope)
+            case cst.Try():
+                self._statement(node.body, scope)
+                self._arms([node.orelse, *node.handlers], scope)
+                self._arms([node.finalbody], scope)
+            case cst.Match():
+                self.lose(self.value(node.subject, scope))
+                self._arms([None, *(case.body for case in node.cases)], scope)
+            case cst.For():
+                for item in elements(self.value(node.iter, scope)) or [None]:
+                    self.assign(node.target, item, scope)
+                    self._statement(node.body, scope)
+                self._arms([node.orelse], scope)
+            case cst.WithItem() if node.asname:
+                self.assign(node.asname.name, self.value(node.item, scope), scope)
+            case cst.FunctionDef() | cst.ClassDef():
+                self._definition(node, scope)
+            case cst.Import() | cst.ImportFrom():
+                self._import(node, scope)
+            case cst.Expr():
+                self.lose(self.value(node.value, scope))
+            case cst.BaseExpression():
+                self.lose(self.value(node, scope))
+            case cst.SimpleStatementLine() | cst.IndentedBlock() | cst.SimpleStatementSuite():
+                self._block(node.body, scope)
+            case _:
+                self._block(node.children, scope)
+
+    def _assignment(self, node: cst.Assign | cst.AnnAssign | cst.AugAssign, scope: Scope) -> None:
+        value = self.value(node.value, scope)
+        if isinstance(node, cst.AugAssign):
+            value = self.operate(node.operator, [self.value(node.target, scope), value])
+        targets = (
+            [t.target for t in node.targets] if isinstance(node, cst.Assign) else [node.target]
+        )
+        for target in targets:
+            self.assign(target, value, scope)
+            if isinstance(target, cst.Name):
+                self.program.now.named.append((target.value, value))
+
+    def _arms(self, arms: Sequence[cst.CSTNode | None], scope: Scope) -> None:
+        start, ends = dict(scope.names), []
+        for arm in arms:
+            scope.names = dict(start)
+            if arm:
+                self._statement(arm, scope)
+            ends.append(scope.names)
+        names = dict.fromkeys(name for end in ends for name in end)
+        scope.names = {name: either(end[name] for end in ends if name in end) for name in names}
+
+    def _definition(self, node: cst.FunctionDef | cst.ClassDef, scope: Scope) -> None:
+        for decorator in node.decorators:
+            self.value(decorator.decorator, scope)
+        if isinstance(node, cst.FunctionDef):
+            scope.names[node.name.value] = self.program.functions[node] = Function(node, scope)
+            return
+        scope.names[node.name.value] = members = Scope(scope.path, scope)
+        self._statement(node.body, members)
+        for member in members.names.values():
+            if isinstance(member, Function):
+                member.owner = members
+
+    def _import(self, node: cst.Import | cst.ImportFrom, scope: Scope) -> None:
+        origin = node.module if isinstance(node, cst.ImportFrom) else None
+        package = (get_full_name_for_node(origin) or "") if origin else ""
+        module = self._imported(package, scope)
+        if isinstance(node.names, cst.ImportStar):
+            scope.names.update(module.names if module else {})
+            return
+        for alias in node.names:
+            name = alias.evaluated_name
+            known = module.names.get(name) if module else None
+            dotted = f"{package}.{name}".lstrip(".")
+            scope.names[alias.evaluated_alias or name] = known or self._imported(dotted, scope)
+
+    def _imported(self, dotted: str, scope: Scope) -> Scope | None:
+        path = self.program.module_path(dotted, scope.path) if dotted else None
+        if path is None:
+            return None
+        self.program.now.files.add(path)
+        return self.module(path)

@@ -1,0 +1,118 @@
+"""What a DAG's expressions are known to hold. `None` stands for anything at all."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, product
+
+from remediation_defs.repair.files.traced import HOLE, Traced, made_up
+
+_MOST = 256  # combinations of alternatives; one more stands for the rest
+
+# Text and numbers are Traced, sequences are lists, and the classes below are the rest.
+Value = object
+
+
+@dataclass(eq=False)
+class Pairs:
+    """A dict."""
+
+    items: list[tuple[Value, Value]] = field(default_factory=list)
+
+    def by_name(self) -> dict[str, Value]:
+        return {key.text: value for key, value in self.items if isinstance(key, Traced)}
+
+
+@dataclass(eq=False)
+class Either:
+    options: list[Value]
+
+
+@dataclass(eq=False)
+class Opened:
+    """A file of the repository."""
+
+    path: str
+
+
+@dataclass(eq=False)
+class Scope:
+    """The names of a module, a class or a call."""
+
+    path: str
+    outer: "Scope | None" = None
+    names: dict[str, Value] = field(default_factory=dict)
+
+    def get(self, name: str) -> Value:
+        if name in self.names or not self.outer:
+            return self.names.get(name)
+        return self.outer.get(name)
+
+
+@dataclass(eq=False)
+class Call:
+    """A call of something whose code is not in the repository, such as an operator."""
+
+    name: str
+    arguments: list[Value]
+    keywords: dict[str, Value]
+    path: str
+    offset: int
+
+
+def either(options: Iterable[Value]) -> Value:
+    flat: list[Value] = []
+    for option in options:
+        flat += [each for each in options_of(option) if each not in flat]
+    return flat[0] if len(flat) == 1 else Either(flat[:_MOST] + [None] * (len(flat) > _MOST))
+
+
+def options_of(value: Value) -> list[Value]:
+    return value.options if isinstance(value, Either) else [value]
+
+
+def text_of(value: Value) -> Traced:
+    return value if isinstance(value, Traced) else made_up(HOLE)
+
+
+def combined(values: Sequence[Value], build: Callable[[Sequence[Value]], Value]) -> Value:
+    """Build something from each combination of these values' alternatives."""
+    choices = list(islice(product(*map(options_of, values)), _MOST + 1))
+    if len(choices) > _MOST:
+        return build([None if isinstance(value, Either) else value for value in values])
+    return either(map(build, choices))
+
+
+def elements(value: Value) -> list[Value]:
+    """What a loop over the value gives."""
+    if isinstance(value, Pairs):
+        return [key for key, _ in value.items]
+    if isinstance(value, Either):
+        return [element for option in value.options for element in elements(option)]
+    return list(value) if isinstance(value, list) else [None]
+
+
+def item_of(value: Value, key: Value) -> Value:
+    name = key.text if isinstance(key, Traced) and HOLE not in key.text else None
+    if isinstance(value, Pairs) and value.items:
+        return either(v for _, v in value.items) if name is None else value.by_name().get(name)
+    if isinstance(value, list) and value:
+        return {str(number): each for number, each in enumerate(value)}.get(
+            name or "", either(value)
+        )
+    return None
+
+
+def parts_of(value: Value, depth: int = 8) -> Iterator[Value]:
+    """The value, and all that it holds."""
+    yield value
+    inner: Iterable[Value] = ()
+    if isinstance(value, Pairs):
+        inner = (side for item in value.items for side in item)
+    elif isinstance(value, list | Either):
+        inner = value if isinstance(value, list) else value.options
+    for each in inner if depth else ():
+        yield from parts_of(each, depth - 1)
+
+
+def texts_in(value: Value) -> list[Traced]:
+    return [part for part in parts_of(value) if isinstance(part, Traced)]

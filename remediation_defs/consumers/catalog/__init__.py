@@ -1,0 +1,1 @@
+"""Consumers that only the catalog knows, so that there is no code to read."""

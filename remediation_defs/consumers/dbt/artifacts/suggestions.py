@@ -1,0 +1,53 @@
+"""Edits that bind as the SQL does today. Nothing has run them, so they are only ever shown."""
+
+import re
+from dataclasses import dataclass, replace
+
+from remediation_defs.repair.search import repair_sql, rewritten
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.names import quoted, word_pattern
+from remediation_defs.sql.rewrite import Rewrite, Style, edit_names
+from remediation_defs.sql.schemas import Schemas
+
+# A catalog gives these without their precision and scale, so a cast to them would round.
+_IMPRECISE = ("number", "decimal")
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    rewrites: tuple[Rewrite, ...]
+    outputs: dict[str, str | None]  # the output columns that are then renamed, or gone
+
+
+def suggest(text: str, schemas: Schemas, *, propagate: bool) -> Suggestion | None:
+    binding = bind(text, schemas)
+    read = [schemas.shifts[r.key] for r in binding.reads if r.key in schemas.shifts]
+    if any(c.name in s.retyped and c.type.lower() in _IMPRECISE for s in read for c in s.columns):
+        return None
+    if propagate and not any(shift.retyped or shift.dropped for shift in read):
+        rewrites = edit_names(binding, schemas, Style(restores=lambda token: False))
+        after = bind(rewritten(text, rewrites), schemas, after=True)
+        names = [output.name for output in after.outputs]
+        if after.form == binding.form and len(set(map(schemas.fold, names))) == len(names):
+            pairs = zip((output.name for output in binding.outputs), names, strict=True)
+            renamed: dict[str, str | None] = {old: new for old, new in pairs if old != new}
+            return Suggestion(tuple(_spelled(each, schemas) for each in rewrites), renamed)
+    repair = repair_sql(text, schemas, cast=True, may_remove=True)
+    if repair.rewrites is None:
+        return None
+    gone = dict.fromkeys(output.name for output in binding.outputs if output.gone)
+    return Suggestion(tuple(_spelled(each, schemas) for each in repair.rewrites), gone)
+
+
+def _spelled(rewrite: Rewrite, schemas: Schemas) -> Rewrite:
+    """Snowflake stores a plain name in capitals, and keeps a mixed one only in quotes."""
+    if schemas.dialect != "snowflake":
+        return rewrite
+    text = re.sub(r'"[a-z_][a-z0-9_]*"', lambda match: match[0].upper(), rewrite.text)
+    mixed = {c.name for s in schemas.shifts.values() for c in s.columns if not c.name.islower()}
+
+    def exact(match: re.Match[str]) -> str:
+        bare = match[0] in mixed and not text[: match.start()].endswith('"')
+        return quoted(match[0], "snowflake") if bare else match[0]
+
+    return replace(rewrite, text=word_pattern(mixed).sub(exact, text))

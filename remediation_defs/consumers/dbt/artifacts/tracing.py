@@ -1,0 +1,61 @@
+"""Which changed columns a piece of compiled SQL uses, and which of them it passes on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from remediation_defs.model.change import Action, Change
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.binding import Binding, Field, Place
+from remediation_defs.sql.schemas import Schemas
+
+# By relation and column: the change that arrives there.
+Carried = Mapping[Relation, Mapping[str, Change]]
+
+
+@dataclass(frozen=True)
+class Usage:
+    binding: Binding
+    offsets: tuple[int, ...]  # of the names that mean a changed column or table
+    outputs: dict[str, Change]  # the output columns that carry a change on
+    unnamed: bool  # it depends on one without naming it, as a star or a natural join does
+
+    def __bool__(self) -> bool:
+        return bool(self.offsets or self.outputs or self.unnamed)
+
+
+def trace(text: str, schemas: Schemas, carried: Carried) -> Usage:
+    """`schemas.shifts` only says which tables are renamed."""
+    moved = {key: shift.moved_to for key, shift in schemas.shifts.items() if shift.moved_to}
+    probes = {key: _probe(key, schemas, changes) for key, changes in carried.items() if changes}
+    schemas = replace(schemas, shifts=probes)
+    binding = bind(text, schemas)
+    uses = [(use, change) for use in binding.uses if (change := _reaching(use.field, carried))]
+    offsets = {use.token[0] for use, _ in uses if use.token}
+    offsets |= {read.name[0] for read in binding.reads if read.key in moved}
+    outputs = {f.name: change for f in binding.outputs if (change := _reaching(f, carried))}
+    # DISTINCT and the like see a column's values, but not its name.
+    by_value = any(use.place is Place.IMPLICIT and c.action is not Action.RENAME for use, c in uses)
+    unnamed = by_value or bind(text, schemas, after=True).form != binding.form
+    return Usage(binding, tuple(sorted(offsets)), outputs, unnamed)
+
+
+def _probe(key: Relation, schemas: Schemas, changes: Mapping[str, Change]) -> Shift:
+    """Every changed column under another name. SQL that binds the same does not depend on it."""
+    renamed = {
+        name: change.to if change.action is Action.RENAME else f"{name} changed"
+        for name, change in changes.items()
+    }
+    return Shift(key, schemas.tables[key], renamed)
+
+
+def _reaching(field: Field, carried: Carried) -> Change | None:
+    """A rename follows the name, and stops where that changes. Other changes follow the values."""
+    named = field
+    while (earlier := named.parent or named.copy_of) and earlier.name.lower() == field.name.lower():
+        named = earlier
+    if named.column and (change := carried.get(named.column[0], {}).get(named.column[1])):
+        return change
+    change = carried.get(field.origin[0], {}).get(field.origin[1]) if field.origin else None
+    return change if change and change.action is not Action.RENAME else None

@@ -1,0 +1,204 @@
+"""Edits that might repair a template, smallest first."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from remediation_defs.consumers.dbt import jinja
+from remediation_defs.consumers.dbt.guards import guarded_reads
+from remediation_defs.consumers.dbt.template import CODE, Cut, Template
+from remediation_defs.consumers.dbt.trace import Occurrence, Shown, Trace
+from remediation_defs.repair.reasons import Reason
+from remediation_defs.sql.binding import Naming, Span
+from remediation_defs.sql.removal import remove_columns, tidied
+from remediation_defs.sql.rewrite import (
+    Rewrite,
+    Style,
+    alias_reads,
+    edit_names,
+    naming_token,
+)
+
+Cuts = frozenset[Cut]
+_MOST_STEERING = 6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    reason: Reason
+    cuts: Cuts = frozenset()
+
+
+def candidates(
+    trace: Trace, *, flows: bool, cast: bool, own: Mapping[str, str]
+) -> Iterator[Candidate]:
+    """`flows` lets new names reach the output. `own` are outputs that it must itself rename."""
+    bases = []
+    for base in _bases(trace, flows, cast, own):
+        bases.append(base)
+        yield base
+    steering = [cut for found in trace.steering() if (cut := _renamed(trace, found))]
+    choices = [steering, *([cut] for cut in steering[:_MOST_STEERING])] if steering else []
+    for extra, base in product(choices, bases):
+        reason = Reason.EDITED if base.reason is Reason.NOT_USED else base.reason
+        yield Candidate(reason, base.cuts | frozenset(extra))
+
+
+def aliased_output(template: Template, base: Candidate, items: Sequence[str]) -> Candidate:
+    """Select from the whole query. Unlike an aliased read, this leaves macros their table."""
+    code = template.pieces[CODE]
+    start, end = jinja.body_start(code), len(code.rstrip())
+    columns = ",\n".join(f"    {item}" for item in items)
+    opening, closing = f"select\n{columns}\nfrom (\n\n", "\n\n) as query"
+    # Two insertions at one offset have no order, so ours takes the other in.
+    last = [cut for cut in base.cuts if cut.piece == CODE and cut.start == end]
+    cuts = {
+        Cut(CODE, start, start, opening),
+        Cut(CODE, end, end, "".join(c.text for c in last) + closing),
+    }
+    return Candidate(Reason.OUTPUT_ALIASED, base.cuts.difference(last) | cuts)
+
+
+def without_outputs(trace: Trace, base: Candidate, names: frozenset[str]) -> Iterator[Candidate]:
+    """Remove the final select-list items that give these outputs, if nothing refers to them."""
+
+    def rewrites(shown: Shown) -> list[Rewrite]:
+        binding = shown.binding
+        tokens = {naming_token(output) for output in binding.outputs if output.name in names}
+        tokens -= {None, *(use.field.token for use in binding.uses)}
+        return remove_columns(binding, trace.schemas.dialect, lambda field: field.token in tokens)
+
+    if cuts := _located(trace, rewrites):
+        yield Candidate(Reason.COLUMN_REMOVED, base.cuts | cuts)
+
+
+def _bases(trace: Trace, flows: bool, cast: bool, own: Mapping[str, str]) -> Iterator[Candidate]:
+    schemas = trace.schemas
+    removals = _removals(trace)
+    plain = Reason.CAST_ADDED if cast else Reason.COLUMN_REMOVED if removals else Reason.EDITED
+    yield Candidate(Reason.COLUMN_REMOVED if removals else Reason.NOT_USED, removals)
+    restoring: list[Callable[[Shown, Span], bool]] = [
+        lambda shown, token: False,
+        # An alias cannot be added inside a Jinja string: let the name run on to the next select.
+        lambda shown, token: any(shown.in_text(*token)),
+        lambda shown, token: True,
+    ]
+    for restores, qualify in product(restoring[not flows :], (False, True)):
+        cuts = _edited_names(trace, restores, Style(qualify=qualify, cast=cast), own)
+        if cuts is not None:
+            yield Candidate(plain, cuts | removals)
+    for in_star in (True, False):
+        cuts = _located(
+            trace,
+            lambda s, star=in_star: alias_reads(s.binding, schemas, cast=cast, in_star=star),  # type: ignore[misc]
+        )
+        if cuts:
+            yield Candidate(Reason.READ_ALIASED, cuts | removals)
+    if cuts := guarded_reads(trace, cast=cast):
+        yield Candidate(Reason.READ_ALIASED, cuts | removals)
+
+
+def _located(trace: Trace, rewrites: Callable[[Shown], list[Rewrite]]) -> Cuts | None:
+    cuts = set()
+    for shown in trace.shown:
+        for rewrite in rewrites(shown):
+            if cut := trace.locate(shown, rewrite):
+                cuts.add(cut)
+            elif not _follows_anyway(trace, shown, rewrite):
+                return None
+    return frozenset(cuts)
+
+
+def _follows_anyway(trace: Trace, shown: Shown, rewrite: Rewrite) -> bool:
+    """A name that is written nowhere may come from `ref()` or the warehouse, and follow alone."""
+    token = (rewrite.start, rewrite.end)
+    return bool(rewrite.name) and not any(
+        trace.probe(shown, occurrence).lands_in(token) for occurrence in trace.occurrences
+    )
+
+
+def _edited_names(
+    trace: Trace, restores: Callable[[Shown, Span], bool], style: Style, own: Mapping[str, str]
+) -> Cuts | None:
+    """Editing a Jinja string may rename an alias too, whose readers must then follow."""
+    aliases = {shown.view: _own_aliases(shown, own) for shown in trace.shown}
+
+    def rewrites(shown: Shown) -> list[Rewrite]:
+        chosen = replace(
+            style, restores=lambda token: restores(shown, token), aliases=aliases[shown.view]
+        )
+        return edit_names(shown.binding, trace.schemas, chosen)
+
+    while (cuts := _located(trace, rewrites)) is not None:
+        found = [
+            (shown.view, token, name)
+            for shown in trace.shown
+            for token, name in _dragged_aliases(trace, shown, cuts)
+            if token not in aliases[shown.view]
+        ]
+        if not found:
+            break
+        for view, token, name in found:
+            aliases[view][token] = name
+    return cuts
+
+
+def _own_aliases(shown: Shown, own: Mapping[str, str]) -> dict[Span, str]:
+    outputs = (output for output in shown.binding.outputs if output.name in own)
+    return {token: own[output.name] for output in outputs if (token := naming_token(output))}
+
+
+def _dragged_aliases(trace: Trace, shown: Shown, cuts: Cuts) -> Iterator[tuple[Span, str]]:
+    names = {(cut.piece, (cut.start, cut.end)): cut.text for cut in cuts}
+    fields = [item.field for items in shown.binding.lists for item in items if item.field]
+    for occurrence in trace.occurrences:
+        if name := names.get((occurrence.piece, occurrence.span)):
+            probe = trace.probe(shown, occurrence)
+            for field in fields:
+                same = field.naming is Naming.OWN and field.name.lower() == occurrence.word.lower()
+                if same and field.token and probe.lands_in(field.token):
+                    yield field.token, name.strip('"')
+
+
+def _renamed(trace: Trace, occurrence: Occurrence) -> Cut | None:
+    for shift in trace.schemas.shifts.values():
+        if new := shift.renamed.get(shift.column(occurrence.word) or ""):
+            return Cut(
+                occurrence.piece,
+                *occurrence.span,
+                new.upper() if occurrence.word.isupper() else new,
+            )
+    return None
+
+
+def _removals(trace: Trace) -> Cuts:
+    """Dropped columns leave select lists, and the Jinja lists that those are made from."""
+    cuts: set[Cut] = set()
+    for shown in trace.shown:
+        rewrites = remove_columns(shown.binding, trace.schemas.dialect)
+        listed = [
+            cut
+            for occurrence in (trace.occurrences if rewrites else ())
+            if any(trace.probe(shown, occurrence).lands_in((r.start, r.end)) for r in rewrites)
+            and (cut := _list_element(trace.template, occurrence))
+        ]
+        located = [cut for rewrite in rewrites if (cut := trace.locate(shown, rewrite))]
+        cuts.update(listed, (cut for cut in located if not (listed and _in_loop(trace, cut))))
+    return frozenset(cuts)
+
+
+def _list_element(template: Template, occurrence: Occurrence) -> Cut | None:
+    text, (start, end) = template.pieces[occurrence.piece], occurrence.span
+    before = re.search(r"""(,\s*|\[\s*)['"]$""", text[:start])
+    after = re.match(r"""['"]\s*([,\]])""", text[end:])
+    if not (before and after and occurrence.part and occurrence.part.kind != "text"):
+        return None
+    if after[1] == ",":
+        return Cut(occurrence.piece, *tidied(text, start - 1, end + after.end()), "")
+    return Cut(occurrence.piece, before.start() if before[1][0] == "," else start - 1, end + 1, "")
+
+
+def _in_loop(trace: Trace, cut: Cut) -> bool:
+    parts = jinja.scan(trace.template.pieces[cut.piece])
+    return any(part.looped and part.start <= cut.start < part.end for part in parts)

@@ -1,0 +1,145 @@
+"""Checking one candidate: the same bindings in every view, the right names, the same rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from remediation_defs.consumers.dbt.template import Key, Template
+from remediation_defs.consumers.dbt.trace import Trace
+from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.model.relation import Column
+from remediation_defs.repair.rows import Rows, compare_rows, paired
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.binding import Binding, Field
+from resources.engines.interface import Capture, Sandbox, SqlError, TimeLimit
+
+
+class Names(Enum):
+    KEEP = auto()
+    FLOW = auto()  # a column that is passed through may take its new name
+    FREE = auto()  # nothing reads its output by name
+
+
+@dataclass(frozen=True)
+class Goal:
+    names: Names = Names.KEEP
+    own: Mapping[str, str] = field(default_factory=dict)  # outputs that it must itself rename
+    runs: bool = True  # it is a query, so its rows can be compared
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An edited template that binds as the original does."""
+
+    bindings: Sequence[Binding]  # one for each view
+    today: Sequence[Column] = ()  # the outputs that stay, if the engine could run it
+    after: Sequence[Column] = ()
+    capture: Capture | None = None
+    error: str = ""
+
+
+class Judge:
+    def __init__(
+        self, bench: Workbench, trace: Trace, goal: Goal, after: Callable[[], Sandbox]
+    ) -> None:
+        self.bench, self.trace, self.goal, self.after = bench, trace, goal, after
+        self.binding = trace.shown[0].binding
+        self.leaving = frozenset(output.name for output in self.binding.outputs if output.gone)
+
+    @cached_property
+    def expected(self) -> Capture | None:
+        return self._run_today() if self.goal.runs else None
+
+    def rebind(
+        self, texts: Mapping[Key, str], template: Template | None = None
+    ) -> list[Binding] | None:
+        """With these pieces, after the change. None if any view then means something else."""
+        template, shown = template or self.trace.template, self.trace.shown
+        self.after()
+        renderings = [template.rendering(texts, each.view) for each in shown]
+        bindings = []
+        for each, now in zip(
+            shown,
+            self.bench.render(self.trace.template.member, renderings, moved=True),
+            strict=True,
+        ):
+            binding = bind(now.sql, self.trace.schemas, after=True)
+            if now.error or binding.form != each.binding.form:
+                return None
+            bindings.append(binding)
+        return bindings
+
+    def run(self, bindings: Sequence[Binding]) -> Trial:
+        if self.expected is None:
+            return Trial(bindings)
+        try:
+            capture = self.after().capture(bindings[0].text)
+        except TimeLimit:
+            raise
+        except SqlError as error:
+            return Trial(bindings, error=error.message)
+        today = [column for column in self.expected.columns if column.name not in self.leaving]
+        if len(today) != len(capture.columns):
+            return Trial(bindings, error="Its output gains or loses a column.")
+        return Trial(bindings, today, capture.columns, capture)
+
+    def name_pairs(self, trial: Trial) -> list[tuple[str, str]]:
+        """Each output's name today and afterwards."""
+        if trial.capture:
+            return [(a.name, b.name) for a, b in zip(trial.today, trial.after, strict=True)]
+        return _name_pairs(self.binding, trial.bindings[0])
+
+    def names_fit(self, trial: Trial) -> bool:
+        if self.goal.names is Names.FREE:
+            return True
+        pairs, fold = self.name_pairs(trial), self.trace.schemas.fold
+        if len({fold(new) for _, new in pairs}) < len({fold(old) for old, _ in pairs}):
+            return False
+        chosen = {fold(old): fold(new) for old, new in pairs}
+        for shown, binding in zip(self.trace.shown[1:], trial.bindings[1:], strict=True):
+            others = _name_pairs(shown.binding, binding)
+            if any(chosen.get(fold(old), fold(old)) != fold(new) for old, new in others):
+                return False
+        return all(self._may_become(old, new) for old, new in pairs)
+
+    def rows(self, trial: Trial, tolerance: float) -> Rows:
+        if not (self.expected and trial.capture):
+            return Rows(doubt="It was not run on its own.")
+        pairs = paired(self.expected, self.leaving)
+        return compare_rows(
+            self.bench.sandbox,
+            self.expected,
+            trial.capture,
+            pairs,
+            lambda _: self._run_today(),
+            tolerance,
+        )
+
+    def output(self, name: str) -> Field | None:
+        fold = self.trace.schemas.fold
+        return next((o for o in self.binding.outputs if fold(o.name) == fold(name)), None)
+
+    def _may_become(self, old: str, new: str) -> bool:
+        if old in self.goal.own:
+            return new == self.goal.own[old]
+        if old == new or self.goal.names is Names.KEEP:
+            return old == new
+        output, fold = self.output(old), self.trace.schemas.fold
+        if not (output and output.origin and fold(output.origin[1]) == fold(old)):
+            return False
+        shift = self.trace.schemas.shifts.get(output.origin[0])
+        return shift is not None and fold(shift.renamed.get(output.origin[1], "")) == fold(new)
+
+    def _run_today(self) -> Capture | None:
+        try:
+            return self.bench.worlds.before().capture(self.binding.text)
+        except TimeLimit:
+            raise
+        except SqlError:
+            return None
+
+
+def _name_pairs(today: Binding, after: Binding) -> list[tuple[str, str]]:
+    staying = (output.name for output in today.outputs if not output.gone)
+    return list(zip(staying, (output.name for output in after.outputs), strict=False))

@@ -1,0 +1,80 @@
+"""What the repair has decided so far, node by node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from remediation_defs.consumers.dbt.graph import Graph
+from remediation_defs.model.consumer import Proof
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.repair.edits import Edit, Hold
+from remediation_defs.repair.reasons import Reason
+
+
+@dataclass(frozen=True)
+class Entry:
+    reason: Reason
+    hold: Hold | None = None
+    edits: tuple[Edit, ...] = ()
+    shift: Shift | None = None  # how its own output changes
+    query: str = ""  # if its values change: the SQL that gives the new ones
+    # Outputs that are plain copies of a changed column: the input relation and its column.
+    carries: Mapping[str, tuple[Relation, str]] = field(default_factory=dict)
+    examined: bool = False  # its inputs change, so it has to be built to be believed
+    proofs: tuple[Proof, ...] = ()
+    notes: tuple[str, ...] = ()
+    name: str = ""  # a test's name after the patch
+
+    @classmethod
+    def held(cls, reason: Reason, detail: str, path: str = "", line: int | None = None) -> "Entry":
+        return cls(reason, Hold(reason, detail, path, line))
+
+    @property
+    def broken(self) -> bool:
+        """Whether its readers have nothing to be checked against."""
+        return self.hold is not None and not self.query
+
+    def with_evidence(self, *proofs: Proof, notes: tuple[str, ...] = ()) -> "Entry":
+        known = {*self.proofs, *proofs}
+        ordered = tuple(proof for proof in Proof if proof in known)
+        return replace(self, proofs=ordered, notes=tuple(dict.fromkeys((*self.notes, *notes))))
+
+
+@dataclass
+class Limits:
+    """What earlier attempts ruled out. All by member key."""
+
+    contained: set[str] = field(default_factory=set)  # keep their output names
+    failed: dict[str, dict[Reason, Hold]] = field(default_factory=dict)  # repairs, and why
+    held: dict[str, Hold] = field(default_factory=dict)
+
+
+@dataclass
+class Draft:
+    entries: dict[str, Entry]  # upstreams first
+    limits: Limits
+    views: Mapping[Relation, str] = field(default_factory=dict)  # the warehouse's that break
+
+    def shifts(self, graph: Graph, roots: Mapping[Relation, Shift]) -> dict[Relation, Shift]:
+        """Every relation that looks different afterwards."""
+        shifts = dict(roots)
+        for key, entry in self.entries.items():
+            if entry.shift and (relation := graph.members[key].relation):
+                shifts.setdefault(relation, entry.shift)
+        return shifts
+
+    def queries(self, graph: Graph) -> dict[Relation, str]:
+        return {
+            relation: entry.query
+            for key, entry in self.entries.items()
+            if entry.query and (relation := graph.members[key].relation)
+        }
+
+    def broken(self, graph: Graph, roots: Mapping[Relation, Shift]) -> set[Relation]:
+        """A changed relation is never among them: it changes whether or not we make the edit."""
+        members = (
+            graph.members[key]
+            for key, entry in self.entries.items()
+            if entry.broken and key in graph.members
+        )
+        return {m.relation for m in members if m.built and m.relation and m.relation not in roots}

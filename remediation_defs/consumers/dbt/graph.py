@@ -1,0 +1,206 @@
+"""Every project's nodes as one graph, joined by the relations that they read and build."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from remediation_defs.consumers.dbt.code import Code, hooks_of, vars_in
+from remediation_defs.consumers.dbt.mentions import (
+    Calls,
+    Mentions,
+    computed_tables,
+    search_path_of,
+)
+from remediation_defs.model.relation import Relation
+from remediation_defs.sql.names import fold, fold_relation
+from resources.dbt.project import Node, Project
+
+_BUILT = ("seed", "model", "snapshot")
+_WRITTEN = ("model", "snapshot", "test", "analysis", "operation")
+_GRAPH = re.compile(r"""\bgraph(?:\.get\(|\.|\[)["']?(nodes|sources)\b""")
+_STATEFUL = ("incremental", "snapshot")
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """One project, with the indexes that are built on it."""
+
+    project: Project
+    code: Code
+    calls: Calls
+
+    @classmethod
+    def of(cls, project: Project) -> "Unit":
+        return cls(project, Code(project), Calls(project))
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    key: str  # its unique ID, with the repository in front if another project has the same one
+    unit: Unit
+    node: Node
+    relation: Relation | None  # as a key
+
+    @property
+    def kind(self) -> str:
+        return self.node.resource_type
+
+    @property
+    def built(self) -> bool:
+        return self.kind in _BUILT
+
+    @property
+    def has_code(self) -> bool:
+        return self.kind in _WRITTEN or (self.kind == "seed" and bool(hooks_of(self.node)))
+
+    @property
+    def stateful(self) -> bool:
+        return self.built and self.node.materialized in _STATEFUL
+
+    @property
+    def generic(self) -> bool:
+        return "test_metadata" in self.node.details
+
+    @property
+    def installed(self) -> bool:
+        return self.node.package != self.unit.project.name
+
+
+class Graph:
+    def __init__(
+        self, projects: Sequence[Project], dialect: str, tables: Iterable[Relation]
+    ) -> None:
+        self.dialect = dialect
+        self.units = [Unit.of(project) for project in projects]
+        self.members: dict[str, Member] = {}
+        self.owners = defaultdict[Relation, list[Member]](list)  # sources, and what builds it
+        self._by_id: dict[tuple[Unit, str], Member] = {}
+        for unit in self.units:
+            for node in unit.project.nodes.values():
+                self._add(unit, node)
+        searched = {schema for project in projects for schema in search_path_of(project)}
+        self.mentions = Mentions({*self.owners, *(self.key(table) for table in tables)}, searched)
+        self.reads = {key: self._reads(member) for key, member in self.members.items()}
+        self.readers = defaultdict[Relation, list[Member]](list)
+        for key, relations in self.reads.items():
+            for relation in relations:
+                self.readers[relation].append(self.members[key])
+        # Models named by something upstream of them, as a hook may. No order serves both.
+        self.read_early: set[str] = set()
+        self.parents = self._order()
+
+    def key(self, relation: Relation) -> Relation:
+        return fold_relation(relation, self.dialect)
+
+    def fold(self, name: str) -> str:
+        return fold(name, self.dialect)
+
+    def member(self, unit: Unit, unique_id: str) -> Member | None:
+        return self._by_id.get((unit, unique_id))
+
+    def builder(self, relation: Relation) -> Member | None:
+        return next((member for member in self.owners.get(relation, ()) if member.built), None)
+
+    def cone(self, roots: Collection[Relation]) -> dict[str, int]:
+        """Whatever may read these relations, directly or not, and in how many hops."""
+        hops = {member.key: 0 for root in roots for member in self.owners.get(root, ())}
+        pending, seen = [(root, 1) for root in roots], set(roots)
+        for relation, distance in pending:
+            for member in self.readers.get(relation, ()):
+                hops.setdefault(member.key, distance)
+                if member.built and member.relation and member.relation not in seen:
+                    seen.add(member.relation)
+                    pending.append((member.relation, distance + 1))
+        return hops
+
+    def upstream(self, relations: Iterable[Relation]) -> set[Relation]:
+        """These relations, and all that it takes to build them."""
+        found, pending = set[Relation](), list(relations)
+        while pending:
+            relation = pending.pop()
+            if relation not in found:
+                found.add(relation)
+                builder = self.builder(relation)
+                pending += self.reads[builder.key] if builder else ()
+        return found
+
+    def levels(self, keys: Collection[str]) -> list[list[Member]]:
+        """These members in layers, each after everything it reads."""
+        edges, pending = dict[str, set[str]](), list(keys)
+        while pending:
+            key = pending.pop()
+            if key not in edges:
+                edges[key] = self.parents[key]
+                pending += edges[key]
+        sorter, levels = TopologicalSorter(edges), []
+        sorter.prepare()
+        while ready := sorter.get_ready():
+            sorter.done(*ready)
+            levels.append([self.members[key] for key in sorted(ready) if key in keys])
+        return [level for level in levels if level]
+
+    def _add(self, unit: Unit, node: Node) -> None:
+        key = node.unique_id
+        if key in self.members:
+            key = f"{unit.project.repository}/{unit.project.folder}:{key}"
+        member = Member(key, unit, node, self.key(node.relation) if node.relation else None)
+        self.members[key] = self._by_id[unit, node.unique_id] = member
+        if member.relation:
+            self.owners[member.relation].append(member)
+
+    def _declared(self, member: Member) -> set[Relation]:
+        parents = (self._by_id.get((member.unit, parent)) for parent in member.node.parents)
+        return {parent.relation for parent in parents if parent and parent.relation}
+
+    def _reads(self, member: Member) -> frozenset[Relation]:
+        found = self._declared(member)
+        if member.node.code or member.has_code:
+            texts = member.unit.code.texts(member.node)
+            # Together, because a macro may assemble a name from its caller's strings.
+            found |= self.mentions(whole := "\n".join(texts))
+            found.update(self._chosen_at_run_time(member, whole))
+            named = (node.relation for text in texts for _, node in member.unit.calls(text))
+            found.update(self.key(relation) for relation in named if relation)
+        return frozenset(found - {member.relation})
+
+    def _chosen_at_run_time(self, member: Member, text: str) -> Iterator[Relation]:
+        """All that it may read by walking dbt's `graph`, or by a name that is set from outside."""
+        pinned = member.unit.project.pinned_vars
+        if member.kind == "operation" or not ("graph" in text or "env_var" in text or pinned):
+            return
+        names = computed_tables(text)
+        last = " ".join(re.split(r"""\.(?![^{]*\}\})""", name)[-1] for name in names)
+        walked = set(_GRAPH.findall(text) if names else ())
+        if "env_var" in last or vars_in(last) & pinned:
+            walked.add("sources")
+        for other in self.members.values() if walked else ():
+            section = "nodes" if other.built else "sources"
+            if other.relation and other.unit is member.unit and section in walked:
+                yield other.relation
+
+    def _order(self) -> dict[str, set[str]]:
+        """dbt's own edges, then each other edge that closes no cycle."""
+        parents: dict[str, set[str]] = {}
+        for key, member in self.members.items():
+            own = (self._by_id.get((member.unit, parent)) for parent in member.node.parents)
+            parents[key] = {parent.key for parent in own if parent and parent.built}
+        for key, relations in self.reads.items():
+            builders = {builder.key for r in relations if (builder := self.builder(r))}
+            for builder_key in sorted(builders - parents[key]):
+                if self.members[key].built and _reaches(parents, builder_key, key):
+                    self.read_early.add(builder_key)
+                else:
+                    parents[key].add(builder_key)
+        return parents
+
+
+def _reaches(parents: dict[str, set[str]], start: str, goal: str) -> bool:
+    seen, pending = set[str](), [start]
+    while pending:
+        key = pending.pop()
+        if key not in seen:
+            seen.add(key)
+            pending += parents[key]
+    return goal in seen

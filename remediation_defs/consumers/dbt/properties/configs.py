@@ -1,0 +1,278 @@
+"""Settings that name a node's columns or its table, wherever dbt lets them be set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from remediation_defs.consumers.dbt.properties.config_call import Literal, literals
+from remediation_defs.consumers.dbt.properties.document import (
+    Document,
+    Item,
+    open_document,
+)
+from remediation_defs.consumers.dbt.properties.editor import Pen
+from remediation_defs.consumers.dbt.properties.entries import (
+    PROJECT_FILE,
+    Entry,
+    folders,
+    other_versions,
+)
+from remediation_defs.consumers.dbt.properties.fragments import JINJA, Mention
+from remediation_defs.consumers.dbt.properties.scalars import Span, spliced
+from remediation_defs.repair.edits import Edit, line_of
+from remediation_defs.repair.reasons import Reason
+from resources.dbt.project import Node
+
+_NAMING_TEXT = """
+    bucketed_by check_cols cluster_by clustered_by dist distributed_by event_time
+    incremental_predicates liquid_clustered_by loaded_at_field loaded_at_query
+    merge_exclude_columns merge_on_using_columns merge_update_columns order_by partitioned_by
+    predicates primary_key sort sorted_by unique_key updated_at zorder
+"""
+# Each setting, with the keys under it that hold columns when it is a mapping.
+_NAMING: dict[str, tuple[str, ...]] = dict.fromkeys(_NAMING_TEXT.split(), ()) | {
+    "freshness": ("filter",),
+    "indexes": ("columns",),
+    "options": ("partition_by",),
+    "partition_by": ("field", "fields", "columns"),
+    "time_spine": ("standard_granularity_column", "column_name"),
+}
+_KEYWORDS = {"check_cols": ("all",), "dist": ("all", "auto", "even")}
+
+
+@dataclass(frozen=True)
+class Place:
+    """One level's value for a setting."""
+
+    value: Item
+    in_config: bool
+    others: Sequence[Node] = ()  # the other nodes under that level
+
+
+@dataclass
+class Settings:
+    """One node's settings."""
+
+    pen: Pen
+    entry: Entry | None
+
+    @cached_property
+    def _code(self) -> str:
+        node = self.pen.owner
+        own = node.package == self.pen.draft.project.name and node.path.endswith((".sql", ".py"))
+        return (self.pen.draft.read(node.path) or "") if own else ""
+
+    @cached_property
+    def _project_file(self) -> Document | None:
+        return open_document(self.pen.draft.read, PROJECT_FILE)
+
+    @cached_property
+    def _literals(self) -> list[Literal]:
+        return list(literals(self.pen.owner, self._code))
+
+    def follow(self) -> None:
+        for key in _NAMING:
+            self._follow(key)
+        if self.pen.shift.moved_to:
+            self._move()
+
+    def _follow(self, key: str) -> None:
+        pen, in_effect = self.pen, self._in_effect(self.pen.owner, key)
+        written = [literal for literal in self._literals if literal.keys[:1] == (key,)]
+        found = {column for literal in written for column in self._follow_literal(literal)}
+        overridden = bool(written)
+        for place in self.places(key):
+            if not place.others or (in_effect and not overridden):
+                found |= self._follow_place(key, place)
+            # A table's `freshness` adds to its source's, so only a filter hides a filter.
+            overridden = overridden or key != "freshness" or bool(place.value.get("filter"))
+        missed = [Mention(column, 0, 0, certain=False) for column in sorted(in_effect - found)]
+        if missed and pen.owner.package != pen.draft.project.name:
+            pen.in_package(pen.owner.package, f"Its `{key}`")
+        else:
+            pen.can_follow(missed, f"`{key}`", pen.owner.path, None)
+
+    def _in_effect(self, node: Node, key: str) -> set[str]:
+        """The changing columns in the value that dbt arrived at."""
+        # The manifest's own `primary_key` is inferred from tests, not set.
+        value = node.config.get(key) or (key != "primary_key" and node.details.get(key))
+        return {m.column for path, text in _strings(value) for m in self._mentions(key, path, text)}
+
+    def _follow_place(self, key: str, place: Place) -> set[str]:
+        pen, strings = self.pen, place.value.strings()
+        items = [item for path, item in strings if self._mentions(key, path, item.text)]
+        named = {mention.column for item in items for mention in pen.names.mentions(item.text)}
+        if pen.agrees((other for other in place.others if self._in_effect(other, key)), named):
+            for item in items:
+                pen.follow(item, f"`{key}`")
+        else:
+            self._override(key, place, items)
+        return named
+
+    def _mentions(self, key: str, path: Sequence[str | int], text: str) -> list[Mention]:
+        inner = [step for step in path if isinstance(step, str)]
+        if (inner and inner[-1] not in _NAMING[key]) or text in _KEYWORDS.get(key, ()):
+            return []
+        return self.pen.names.mentions(text)
+
+    def _follow_literal(self, literal: Literal) -> set[str]:
+        pen, key = self.pen, literal.keys[0]
+        raw = self._code[literal.start : literal.end]
+        # An escape keeps its width, so that offsets hold: `\"a\"` reads as ` "a" `.
+        sql = _unescaped(raw)
+        mentions = self._mentions(key, literal.keys[1:], sql)
+        if literal.computed:
+            mentions = [Mention(m.column, m.start, m.end, certain=False) for m in mentions]
+        line = line_of(self._code, literal.start)
+        if mentions and pen.can_follow(mentions, f"`{key}`", pen.owner.path, line):
+            self._splice(literal, pen.names.renames(sql, mentions))
+        return {mention.column for mention in mentions}
+
+    def _splice(self, literal: Literal, spans: Sequence[Span]) -> None:
+        mark, offset = self._code[literal.start - 1], literal.start
+        for start, end, text in spans:
+            start -= self._code[offset + start - 1] == "\\"
+            end += self._code[offset + end - 1] == "\\"
+            text = text.replace("\\", "\\\\").replace(mark, "\\" + mark)
+            self.pen.edit([Edit(self.pen.owner.path, offset + start, offset + end, text)])
+
+    def _override(self, key: str, place: Place, items: Sequence[Item]) -> None:
+        """Give the node its own copy of a value that it shares with nodes that do not shift."""
+        pen, changed = self.pen, {}
+        for item in items:
+            mentions = pen.names.mentions(item.text)
+            if not pen.can_follow(mentions, f"`{key}`", item.document.path, item.line):
+                return
+            changed[item] = spliced(item.text, pen.names.renames(item.text, mentions))
+        value = _copied(place.value, changed)
+        if key == "time_spine":
+            pen.stuck(Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value)
+        elif key == "freshness":
+            self.set([key, "filter"], value["filter"], in_config=place.in_config)
+        else:
+            self.set([key], value, in_config=place.in_config)
+
+    def set(self, keys: Sequence[str], value: object, *, in_config: bool = True) -> None:
+        """Set a value for this node alone: in its YAML entry, or else in dbt_project.yml."""
+        pen, node = self.pen, self.pen.owner
+        if self.entry:
+            pen.put(self.entry.own, ["config", *keys] if in_config else keys, value)
+            return
+        document, name = self._project_file, self._own_name
+        if document is None or self._others_under(name):
+            pen.stuck(Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`.")
+            return
+        section = f"{node.resource_type}s"
+        first = keys[0] if document.root.get(section, *name, keys[0]) else f"+{keys[0]}"
+        pen.put(document.root, [section, *name, first, *keys[1:]], value)
+
+    def places(self, key: str) -> Iterator[Place]:
+        """Where YAML sets this for the node, strongest first."""
+        node = self.pen.owner
+        for holder in self._holders():
+            for keys in (("config", key), (key,)):
+                if value := holder.get(*keys):
+                    yield Place(value, len(keys) == 2, self._sharers(holder))
+        document = self._project_file
+        if document is None or not (section := document.root.get(f"{node.resource_type}s")):
+            return
+        name = self._own_name
+        for depth in range(len(name), -1, -1):
+            level = section.get(*name[:depth])
+            if value := level.get(f"+{key}") or level.get(key):
+                yield Place(value, True, self._others_under(name[:depth]))
+
+    def _holders(self) -> list[Item]:
+        if self.entry is None:
+            return []
+        tables = self.entry.main.parent
+        source = tables.parent if tables and self.pen.owner.resource_type == "source" else None
+        return [item for item in (self.entry.version, self.entry.main, source) if item]
+
+    def _sharers(self, holder: Item) -> list[Node]:
+        if self.entry is None or holder is self.entry.own:
+            return []
+        if holder is self.entry.main:
+            return other_versions(self.pen.draft.project, self.pen.owner)
+        return self._others_under(self._own_name[:2])
+
+    @cached_property
+    def _own_name(self) -> tuple[str, ...]:
+        return self._full_name(self.pen.owner)
+
+    @cached_property
+    def _folders(self) -> list[str]:
+        return folders(self.pen.draft.read, self.pen.owner.resource_type)
+
+    def _full_name(self, node: Node) -> tuple[str, ...]:
+        """dbt's `fqn`: the keys that lead to a node in dbt_project.yml."""
+        if node.resource_type == "source":
+            return node.package, str(node.details.get("source_name")), node.name
+        path = PurePosixPath(node.path)
+        root = next((f for f in self._folders if path.is_relative_to(f)), path.parts[0])
+        inner = path.relative_to(root).parts[:-1]
+        in_block = node.resource_type == "snapshot" and path.suffix == ".sql"
+        version = node.details.get("version")
+        suffix = [] if version is None else [f"v{version}"]
+        return node.package, *inner, *[path.stem] * in_block, node.name, *suffix
+
+    def _others_under(self, prefix: tuple[str, ...]) -> list[Node]:
+        node = self.pen.owner
+        return [
+            other
+            for other in self.pen.draft.project.nodes.values()
+            if other.resource_type == node.resource_type
+            and other is not node
+            and self._full_name(other)[: len(prefix)] == prefix
+        ]
+
+    def _move(self) -> None:
+        """Point the node at the table's new name. Its dbt name stays, and so every `ref()`."""
+        pen, new = self.pen, self.pen.shift.moved_to
+        if pen.owner.resource_type == "source":
+            if self.entry is None:
+                pen.in_package(pen.owner.package, "The source")
+            elif JINJA.search((identifier := self.entry.main.get("identifier")).text):
+                pen.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `identifier`.", identifier)
+            else:
+                pen.put(self.entry.main, ["identifier"], new)
+            return
+        written = [literal for literal in self._literals if literal.keys == ("alias",)]
+        place = next((place for place in self.places("alias") if not place.others), None)
+        if len(written) == 1 and not written[0].computed:
+            self._splice(written[0], [Span(0, written[0].end - written[0].start, new)])
+        elif written or (place and JINJA.search(place.value.text)):
+            pen.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
+        elif place:
+            pen.replace(place.value, new)
+        else:
+            self.set(["alias"], new)
+
+
+def _unescaped(raw: str) -> str:
+    for mark in "\"'":
+        parts = raw.split("\\" + mark)
+        joints = [f" {mark}", f"{mark} "] * len(parts)
+        raw = parts[0] + "".join(a + b for a, b in zip(joints, parts[1:], strict=False))
+    return raw
+
+
+def _strings(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _strings(item, path)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _strings(item, (*path, key))
+
+
+def _copied(item: Item, changed: dict[Item, str]) -> Any:
+    if item.entries:
+        return {key: _copied(value, changed) for key, value in item.entries.items()}
+    if item.items:
+        return [_copied(value, changed) for value in item.items]
+    return changed.get(item, item.data)

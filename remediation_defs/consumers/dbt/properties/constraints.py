@@ -1,0 +1,138 @@
+"""Constraints on a shifted node, and foreign keys that point at one."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from remediation_defs.consumers.dbt.properties.document import Item
+from remediation_defs.consumers.dbt.properties.editor import Draft, Pen
+from remediation_defs.consumers.dbt.properties.entries import (
+    Entry,
+    column_entries,
+    find_entry,
+    other_versions,
+    referent,
+    yaml_home,
+)
+from remediation_defs.consumers.dbt.properties.fragments import (
+    Mention,
+    masked,
+    unquoted,
+)
+from remediation_defs.consumers.dbt.properties.scalars import Span
+from remediation_defs.repair.reasons import Reason
+from resources.dbt.project import Node
+
+# The older form of a foreign key: `expression: schema.table (column, ...)`.
+_REFERENCES = re.compile(r'\s*(?:("[^"]+"|\w+)\.)*("[^"]+"|\w+)\s*(?:\(([^()]*)\))?')
+
+
+def follow_model_constraints(pen: Pen, entry: Entry) -> None:
+    constraints = entry.version.get("constraints") or entry.main.get("constraints")
+    named = {m.column for c in constraints.items for m in _mentions(pen, c)}
+    draft = pen.draft
+    heirs = [
+        other
+        for other in other_versions(draft.project, pen.owner)
+        if not entry.version.get("constraints")
+        and (theirs := find_entry(draft.project, draft.read, other))
+        and not theirs.version.get("constraints")
+    ]
+    if pen.agrees(heirs, named):
+        follow_constraints(pen, constraints)
+    else:
+        detail = "Other versions of the model share its constraints."
+        pen.stuck(Reason.SHARED_DEFINITION, detail, constraints)
+
+
+def follow_constraints(pen: Pen, constraints: Item) -> None:
+    """A constraint on dropped columns alone goes with them."""
+    doomed = [item for item in constraints.items if _only_dropped(pen, item)]
+    pen.remove(doomed, with_key=True)
+    for constraint in constraints.items:
+        for item in _own_sql(constraint) if constraint not in doomed else ():
+            pen.follow(item, "A constraint")
+
+
+def _own_sql(constraint: Item) -> list[Item]:
+    foreign = constraint.get("type").text == "foreign_key"
+    return [*constraint.get("columns").items, *([] if foreign else [constraint.get("expression")])]
+
+
+def _mentions(pen: Pen, constraint: Item) -> list[Mention]:
+    return [mention for item in _own_sql(constraint) for mention in pen.names.mentions(item.text)]
+
+
+def _only_dropped(pen: Pen, constraint: Item) -> bool:
+    texts = [item.text for item in _own_sql(constraint)]
+    named = {column for text in texts for column in pen.names.columns_in(text)}
+    return bool(named) and named <= pen.shift.dropped
+
+
+def follow_foreign_keys(draft: Draft) -> None:
+    for node in draft.project.nodes.values():
+        if node.resource_type != "model":
+            continue
+        targets = {_target(draft, key) for key in _declared_keys(node)}
+        if not targets & draft.shifts.keys():
+            continue
+        entry = find_entry(draft.project, draft.read, node)
+        if entry is None:
+            _hold_unwritable(draft, node)
+            continue
+        own = draft.pen(node, node.unique_id) if node.unique_id in draft.shifts else None
+        for holder in (entry.main, entry.version, *column_entries(entry)):
+            if own and own.names.column(holder.get("name").text) in own.shift.dropped:
+                continue
+            for key in holder.get("constraints").items:
+                if key.get("type").text != "foreign_key" or (own and _only_dropped(own, key)):
+                    continue
+                if (target := _target(draft, key.data)) in draft.shifts:
+                    _follow_key(draft.pen(node, target), key)
+
+
+def _declared_keys(node: Node) -> Iterator[Mapping[str, Any]]:
+    for holder in (node.details, *node.columns.values()):
+        for constraint in holder.get("constraints") or ():
+            if constraint.get("type") == "foreign_key":
+                yield constraint
+
+
+def _target(draft: Draft, key: Mapping[str, Any]) -> str:
+    """The unique ID of the node that a foreign key points at, if it may be a shifted one."""
+    text = str(key.get("to") or key.get("expression") or "")
+    if node := referent(text, draft.project.nodes.values(), draft.read, draft.project):
+        return node.unique_id
+    if match := _REFERENCES.match(masked(text)):
+        schema, name = (unquoted(part or "").lower() for part in match.group(1, 2))
+        for unique_id, shift in draft.shifts.items():
+            relation = shift.relation.folded
+            if name == relation.name and (not schema.strip("_") or schema == relation.schema):
+                return unique_id
+    return ""
+
+
+def _hold_unwritable(draft: Draft, node: Node) -> None:
+    for key in _declared_keys(node):
+        if (target := _target(draft, key)) in draft.shifts:
+            pen = draft.pen(node, target)
+            texts = [*(key.get("to_columns") or ()), key.get("expression") or ""]
+            if any(pen.names.mentions(text) for text in texts):
+                pen.in_package(yaml_home(node)[0], "Its foreign key")
+
+
+def _follow_key(pen: Pen, key: Item) -> None:
+    for item in key.get("to_columns").items:
+        pen.follow(item, "A foreign key")
+    written = key.get("to") or key.get("expression")
+    match = _REFERENCES.match(masked(written.text))
+    if not match or re.match(r"\s*(ref|source)\s*\(", written.text):
+        return
+    spans = []
+    if pen.shift.moved_to and match[2].strip("_"):
+        spans.append(Span(*match.span(2), pen.names.sql(pen.shift.moved_to, match[2])))
+    mentions = pen.names.mentions(match[3] or "")
+    if pen.can_follow(mentions, "A foreign key", written.document.path, written.line):
+        offset, renames = match.start(3), pen.names.renames(match[3], mentions)
+        spans += [Span(start + offset, end + offset, text) for start, end, text in renames]
+        pen.rewrite(written, spans)

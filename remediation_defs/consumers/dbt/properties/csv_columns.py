@@ -1,0 +1,54 @@
+"""Renaming and removing columns of CSV text, with every other character left alone."""
+
+import re
+from collections.abc import Iterator
+
+from remediation_defs.consumers.dbt.properties.fragments import Names
+from remediation_defs.consumers.dbt.properties.layout import cut
+from remediation_defs.consumers.dbt.properties.scalars import Span
+
+
+def header(text: str, delimiter: str = ",") -> list[str]:
+    return [_value(text[start:end]) for start, end in next(_rows(text, delimiter), [])]
+
+
+def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Span]:
+    cells = header(text, delimiter)
+    columns = [names.column(c, exact=True) or names.column(c.strip(), exact=True) for c in cells]
+    gone = {
+        index
+        for index, column in enumerate(columns)
+        if column in names.shift.dropped or names.superseded(column, cells)
+    }
+    spans = []
+    for index, (start, end) in enumerate(next(_rows(text, delimiter), [])):
+        if index not in gone and (new := names.shift.renamed.get(columns[index])):
+            written = text[start:end]
+            if written.startswith('"') or re.search(rf'["\r\n{re.escape(delimiter)}]', new):
+                new = '"' + new.replace('"', '""') + '"'
+            elif columns[index] == columns[index].strip():
+                start, end = end - len(written.lstrip()), start + len(written.rstrip())
+            spans.append(Span(start, end, new))
+    for row in _rows(text, delimiter) if gone else ():
+        cuts = cut(row, {index for index in gone if index < len(row)})
+        if cuts and sum(end - start for start, end, _ in cuts) == row[-1][1] - row[0][0]:
+            cuts = [Span(row[0][0], row[-1][1], '""')]  # an empty line would not be a row
+        spans += cuts
+    return sorted(spans)
+
+
+def _rows(text: str, delimiter: str) -> Iterator[list[tuple[int, int]]]:
+    cell = re.compile(rf'(?:"[^"]*")*[^\r\n{re.escape(delimiter)}]*')
+    position, row = int(text.startswith("\ufeff")), []
+    while position <= len(text) and (match := cell.match(text, position)):
+        row.append(match.span())
+        position = match.end() + 1
+        if not text.startswith(delimiter, match.end()):
+            if len(row) > 1 or match[0].strip():
+                yield row
+            row = []
+
+
+def _value(cell: str) -> str:
+    quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].replace('""', '"') if quoted else cell

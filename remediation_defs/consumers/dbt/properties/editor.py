@@ -1,0 +1,190 @@
+"""Collects edits and holds, and settles those that meet at a shared anchor."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from remediation_defs.consumers.dbt.properties import layout
+from remediation_defs.consumers.dbt.properties.anchors import Proposal, settle
+from remediation_defs.consumers.dbt.properties.document import Item, Route, Written
+from remediation_defs.consumers.dbt.properties.fragments import Mention, Names
+from remediation_defs.consumers.dbt.properties.scalars import Span, rewrite, spliced
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.repair.edits import Edit, Hold, ReadFile
+from remediation_defs.repair.reasons import Reason
+from resources.dbt.project import Node, Project
+
+
+@dataclass(frozen=True)
+class Paperwork:
+    edits: Mapping[str, tuple[Edit, ...]] = field(default_factory=dict)  # by consumer
+    holds: Mapping[str, Hold] = field(default_factory=dict)
+    removed_tests: frozenset[str] = frozenset()  # they go with a dropped column's entry
+    contain: frozenset[str] = frozenset()  # models whose paperwork cannot follow a new name
+
+
+@dataclass
+class Draft:
+    project: Project
+    read: ReadFile
+    shifts: Mapping[str, Shift]
+    producers: Collection[str]
+    proposals: list[Proposal] = field(default_factory=list)
+    holds: dict[str, Hold] = field(default_factory=dict)
+    removed_tests: set[str] = field(default_factory=set)
+    contain: set[str] = field(default_factory=set)
+    additions: dict[tuple[Written, Route], "_Addition"] = field(default_factory=dict)
+
+    def pen(self, owner: Node, subject: str) -> "Pen":
+        names = Names(self.shifts[subject], self.project.target.adapter)
+        return Pen(self, owner, subject, names)
+
+    def stuck(self, owner: str, subject: str, hold: Hold) -> None:
+        """Paperwork cannot follow. A model that only passes a new name on can keep the old."""
+        is_model = self.project.nodes[subject].resource_type == "model"
+        if is_model and subject not in self.producers and self.shifts[subject].renamed:
+            self.contain.add(subject)
+        else:
+            self.holds.setdefault(owner, hold)
+
+    def finish(self) -> Paperwork:
+        for addition in self.additions.values():
+            edit = layout.add_keys(addition.mapping, addition.values)
+            for owner, subject in addition.wanted_by:
+                self.proposals.append(Proposal(owner, subject, (edit,), addition.mapping))
+        accepted, refused = settle(self.proposals)
+        for proposal in refused:
+            detail = "Its YAML shares a definition, through an anchor, with one that differs."
+            place = (proposal.item.document.path, proposal.item.line) if proposal.item else ()
+            hold = Hold(Reason.SHARED_DEFINITION, detail, *place)
+            self.stuck(proposal.owner, proposal.subject, hold)
+        edits = defaultdict[str, set[Edit]](set)
+        for proposal in accepted:
+            if proposal.edits and proposal.subject not in self.contain:
+                edits[proposal.owner].update(proposal.edits)
+        return Paperwork(
+            {owner: tuple(sorted(found)) for owner, found in sorted(edits.items())},
+            self.holds,
+            frozenset(self.removed_tests),
+            frozenset(self.contain),
+        )
+
+
+@dataclass
+class _Addition:
+    """Keys bound for one mapping. They are gathered so that a missing parent is added once."""
+
+    mapping: Item
+    values: dict[str, Any] = field(default_factory=dict)
+    wanted_by: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Pen:
+    """Writes what one consumer needs because one relation shifts."""
+
+    draft: Draft
+    owner: Node
+    subject: str
+    names: Names
+
+    @property
+    def shift(self) -> Shift:
+        return self.names.shift
+
+    def edit(self, edits: Iterable[Edit], item: Item | None = None) -> None:
+        self.draft.proposals.append(Proposal(self.owner.unique_id, self.subject, (*edits,), item))
+
+    def rewrite(self, item: Item, spans: Sequence[Span]) -> None:
+        if spliced(item.text, spans) == item.text:
+            return
+        if edits := rewrite(item, spans):
+            self.edit(edits, item)
+        else:
+            self.stuck(Reason.NO_SAFE_EDIT, "The new name cannot be written in this string.", item)
+
+    def replace(self, item: Item, value: str) -> None:
+        self.rewrite(item, [Span(0, len(item.text), value)])
+
+    def put(self, mapping: Item, keys: Sequence[str], value: object) -> None:
+        """Set a value under a mapping, adding the keys that it lacks."""
+        while keys and (child := mapping.get(keys[0])):
+            mapping, keys = child, keys[1:]
+        if not keys:
+            if isinstance(mapping.data, str) and isinstance(value, str):
+                self.replace(mapping, value)
+            elif mapping.data != value:
+                self.edit([layout.overwrite(mapping, value)], mapping)
+            return
+        addition = self.draft.additions.setdefault(
+            (mapping.node, mapping.route), _Addition(mapping)
+        )
+        addition.wanted_by.append((self.owner.unique_id, self.subject))
+        values = addition.values
+        for key in keys[:-1]:
+            values = values.setdefault(key, {})
+        values[keys[-1]] = value
+
+    def remove(self, items: Sequence[Item], *, with_key: bool = False) -> None:
+        """Remove siblings. `with_key` also removes their parent if nothing is left in it."""
+        parent = items[0].parent if items else None
+        if parent is None:
+            return
+        own_key = parent.key and not parent.merged
+        if with_key and own_key and len(items) == len(parent.items or parent.entries):
+            self.remove([parent])
+            return
+        for item in items:
+            if item.merged and item.key:
+                self.stuck(Reason.SHARED_DEFINITION, "A merge key supplies the column.", item)
+        if own := [item.slot for item in items if not item.merged]:
+            self.edit(layout.remove(parent, own), parent)
+
+    def follow(self, item: Item, what: str, *, in_jinja: bool = True) -> None:
+        """Rename columns in a scalar that holds SQL."""
+        mentions = self.names.mentions(item.text, in_jinja=in_jinja)
+        if mentions and self.can_follow(mentions, what, item.document.path, item.line):
+            self.rewrite(item, self.names.renames(item.text, mentions))
+
+    def can_follow(
+        self, mentions: Sequence[Mention], what: str, path: str, line: int | None
+    ) -> bool:
+        for mention in mentions:
+            if mention.column in self.shift.dropped:
+                detail = f"{what} names {mention.column}, which is dropped."
+                self.hold(Hold(Reason.USED_IN_LOGIC, detail, path, line))
+                return False
+            if not mention.certain:
+                detail = f"{what} may name {mention.column}, in Jinja or beside another table."
+                hold = Hold(Reason.NO_SAFE_EDIT, detail, path, line)
+                self.draft.stuck(self.owner.unique_id, self.subject, hold)
+                return False
+        return True
+
+    def agrees(self, others: Iterable[Node], columns: Iterable[str]) -> bool:
+        """Whether these columns meet the same fate in other nodes."""
+        fates = {column: _fate(self.shift, column) for column in columns}
+        return all(
+            _fate(self.draft.shifts.get(other.unique_id), column) == fate
+            for other in others
+            for column, fate in fates.items()
+        )
+
+    def hold(self, hold: Hold) -> None:
+        self.draft.holds.setdefault(self.owner.unique_id, hold)
+
+    def stuck(self, reason: Reason, detail: str, item: Item | None = None) -> None:
+        place = (item.document.path, item.line) if item else (self.owner.path, None)
+        self.draft.stuck(self.owner.unique_id, self.subject, Hold(reason, detail, *place))
+
+    def in_package(self, package: str, what: str) -> None:
+        detail = f"{what} is declared in the installed package {package}."
+        self.hold(Hold(Reason.INSTALLED_PACKAGE, detail))
+
+
+def _fate(shift: Shift | None, name: str) -> tuple[str | None, str]:
+    column = shift.column(name) if shift else None
+    if shift is None or column is None:
+        return "", ""
+    return shift.outputs.get(column, ""), shift.retyped.get(column, "")

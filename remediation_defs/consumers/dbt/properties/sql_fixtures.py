@@ -1,0 +1,115 @@
+"""Unit-test fixtures that are written as a query."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from remediation_defs.consumers.dbt.properties.fragments import Names, masked
+from remediation_defs.consumers.dbt.properties.layout import cut
+from remediation_defs.consumers.dbt.properties.scalars import Span
+
+_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
+_CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
+_LIST_ENDS = (TokenType.UNION, TokenType.SEMICOLON)
+
+
+def sql_spans(names: Names, sql: str) -> list[Span] | None:
+    """Make a fixture's query return the shifted columns. None if it cannot be read."""
+    if not any(name.lower() in sql.lower() for name in names.shift.outputs):
+        return []
+    try:
+        tokens = names.dialect.tokenize(masked(sql))
+        tree = names.dialect.parse(masked(sql))[0]
+    except SqlglotError:
+        return None
+    if not isinstance(tree, exp.Query):
+        return None
+    found = [
+        (names.column(name.name, exact=name.quoted), name.meta["start"], name.meta["end"] + 1)
+        for name in tree.find_all(exp.Identifier)
+        if "start" in name.meta and _names_a_column(name)
+    ]
+    changing = [place for place in found if place[0] in names.shift.outputs]
+    if not changing:
+        return []
+    written = [sql[start:end] for _, start, end in found]
+    ctes = {cte.alias for cte in tree.find_all(exp.CTE)}
+    reads_tables = any(t.name and t.name not in ctes for t in tree.find_all(exp.Table))
+    dropping = any(column in names.shift.dropped for column, _, _ in changing)
+    cuts = _cuts(names, tree, tokens) if dropping else []
+    if reads_tables or cuts is None or any(names.superseded(c, written) for c, _, _ in changing):
+        return _wrapped(names, tree, tokens, {column for column, _, _ in found})
+    # The query reads nothing else, so renaming a name throughout keeps its meaning.
+    return cuts + [
+        Span(start, end, names.sql(names.shift.renamed[column], sql[start:end]))
+        for column, start, end in changing
+        if column in names.shift.renamed and not any(a <= start < b for a, b, _ in cuts)
+    ]
+
+
+def _names_a_column(name: exp.Identifier) -> bool:
+    if isinstance(name.parent, exp.TableAlias):
+        return name.arg_key == "columns"
+    if isinstance(name.parent, exp.Column | exp.Alias):
+        return name.arg_key in ("this", "alias")
+    return name.arg_key == "using"
+
+
+def _cuts(names: Names, tree: exp.Query, tokens: Sequence[Token]) -> list[Span] | None:
+    """Remove dropped columns from `select ... union all select ...` over constants."""
+    lists = list(_select_lists(tokens))
+    by_name = any(union.args.get("by_name") for union in tree.find_all(exp.Union))
+    if (
+        by_name
+        or tree.find(exp.Column, exp.From)
+        or len(lists) != len([*tree.find_all(exp.Select)])
+    ):
+        return None
+    dropped = names.shift.dropped
+    gone = {i for i, item in enumerate(tree.selects) if names.column(item.alias) in dropped}
+    if len(gone) == len(tree.selects) or {len(places) for places in lists} != {len(tree.selects)}:
+        return None
+    return [span for places in lists for span in cut(places, gone)]
+
+
+def _select_lists(tokens: Sequence[Token]) -> Iterator[list[tuple[int, int]]]:
+    depth, fresh = 0, True
+    places: list[tuple[int, int]] | None = None
+    for token in tokens:
+        kind = token.token_type
+        if not depth and kind == TokenType.SELECT:
+            places, fresh = [], True
+        elif not depth and kind in _LIST_ENDS and places:
+            yield places
+            places = None
+        elif not depth and kind == TokenType.COMMA:
+            fresh = True
+        elif places is not None:
+            places.append((token.start if fresh else places.pop()[0], token.end + 1))
+            fresh = False
+        depth += (kind in _OPENING) - (kind in _CLOSING)
+    if places:
+        yield places
+
+
+def _wrapped(
+    names: Names, tree: exp.Query, tokens: Sequence[Token], named: set[str]
+) -> list[Span] | None:
+    outputs = tree.named_selects
+    if "*" in outputs:
+        outputs = [column.name for column in names.shift.columns if column.name in named]
+    items = []
+    for output in outputs:
+        column = names.column(output, exact=True)
+        if column not in names.shift.dropped and not names.superseded(column, outputs):
+            new = names.shift.renamed.get(column)
+            items.append(names.sql(output) + (f" as {names.sql(new)}" if new else ""))
+    if not items or not all(outputs):
+        return None
+    last = next(token for token in reversed(tokens) if token.token_type != TokenType.SEMICOLON)
+    return [
+        Span(tokens[0].start, tokens[0].start, f"select {', '.join(items)} from ("),
+        Span(last.end + 1, last.end + 1, ") as fixture"),
+    ]

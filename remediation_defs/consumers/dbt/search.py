@@ -1,0 +1,247 @@
+"""Finding the smallest candidate that passes every check."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from remediation_defs.consumers.dbt.candidates import (
+    Candidate,
+    aliased_output,
+    candidates,
+)
+from remediation_defs.consumers.dbt.check_candidate import Judge, Names, Trial
+from remediation_defs.consumers.dbt.runner import brief
+from remediation_defs.consumers.dbt.trace import Occurrence
+from remediation_defs.repair.edits import Edit, Hold, line_of
+from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.rows import Rows, described
+from remediation_defs.repair.search import depends_on_retyped
+from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.removal import blocking_use
+from remediation_defs.sql.rewrite import select_item
+
+_NUMBER = re.compile(
+    r"u?(tiny|small|big|huge)?int(?!erval)|decimal|numeric|float|real|double", re.IGNORECASE
+)
+_TEXT = re.compile(r"text|(var)?char", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Solution:
+    candidate: Candidate
+    edits: tuple[Edit, ...]
+    trial: Trial
+    rows: Rows
+    equivalent: bool
+
+
+class Search:
+    def __init__(self, judge: Judge, barred: Collection[Reason] = ()) -> None:
+        self._judge, self._barred = judge, barred
+        self._trace, self._template = judge.trace, judge.trace.template
+        schemas, bindings = self._trace.schemas, [shown.binding for shown in self._trace.shown]
+        self._readable = all(binding.form is not None for binding in bindings)
+        self.retyped = any(depends_on_retyped(binding, schemas) for binding in bindings) or (
+            not self._readable and any(shift.retyped for shift in schemas.shifts.values())
+        )
+        self._misnamed: list[tuple[Candidate, Trial]] = []
+        self._obstacle: Hold | None = None
+
+    def run(self) -> Solution | Hold:
+        if hold := self._dropped_column() or self._unrendered_table() or self._written_ahead():
+            return hold
+        if hold := self._queried_as_another_type():
+            return hold
+        tried = set()
+        for candidate, cast in self._candidates():
+            if (candidate.cuts, cast) not in tried and candidate.reason not in self._barred:
+                tried.add((candidate.cuts, cast))
+                if solution := self._try(candidate, cast):
+                    return solution
+        return self._obstacle or self._no_edit()
+
+    def _candidates(self) -> Iterator[tuple[Candidate, bool]]:
+        goal = self._judge.goal
+        for cast in self._casts():
+            flows = goal.names is not Names.KEEP
+            for candidate in candidates(self._trace, flows=flows, cast=cast, own=goal.own):
+                yield candidate, cast
+            for base, trial in self._misnamed[:1] if goal.runs else ():
+                dialect = self._trace.schemas.dialect
+                pairs = self._judge.name_pairs(trial)
+                items = [
+                    select_item(now, goal.own.get(was, was), "", dialect) for was, now in pairs
+                ]
+                yield aliased_output(self._template, base, items), cast
+            self._misnamed.clear()
+
+    def _try(self, candidate: Candidate, cast: bool) -> Solution | None:
+        try:
+            texts = self._template.edited(candidate.cuts)
+        except ValueError:
+            return None
+        edits = self._template.file_edits(candidate.cuts)
+        bindings = None if edits is None else self._judge.rebind(texts)
+        if edits is None or bindings is None or not self._covers_the_unseen(candidate):
+            return None
+        schemas = self._trace.schemas
+        if cast and any(depends_on_retyped(b, schemas, unless_cast=True) for b in bindings):
+            return None
+        trial = self._judge.run(bindings)
+        if trial.error:
+            self._note(Reason.BUILD_FAILS, brief(trial.error))
+        elif not self._judge.names_fit(trial):
+            self._misnamed.append((candidate, trial))
+        else:
+            rows = self._judge.rows(trial, self._judge.bench.request.tolerance * self.retyped)
+            reason = Reason.CAST_ADDED if cast else candidate.reason
+            equivalent = self._readable and not self.retyped
+            solution = Solution(
+                Candidate(reason, candidate.cuts), tuple(edits), trial, rows, equivalent
+            )
+            return solution if self._convincing(solution, cast) else None
+        return None
+
+    def _convincing(self, solution: Solution, cast: bool) -> bool:
+        rows, expected = solution.rows, self._judge.expected
+        if rows.difference and expected:
+            reason = Reason.VALUES_CHANGE if self.retyped else Reason.ROWS_DIFFER
+            self._note(reason, described(rows.difference, expected.rows))
+            return False
+        is_test = self._template.member.kind == "test"  # for which no rows is the right result
+        if solution.equivalent or rows.proved or (is_test and expected and self._readable):
+            return True
+        # Without rows to show, only a repair that is right by construction will do.
+        losses = [
+            str(c) for cs in self._judge.bench.conversions.values() for c in cs if not c.lossless
+        ]
+        if cast and losses:
+            self._note(Reason.VALUES_CHANGE, f"{rows.doubt} {' '.join(losses)}")
+            return False
+        return cast if self.retyped else solution.candidate.reason is Reason.READ_ALIASED
+
+    def _covers_the_unseen(self, candidate: Candidate) -> bool:
+        """An aliased read is right for code that we could not see. An edit in place may not be."""
+        if candidate.reason is Reason.READ_ALIASED and not self._drops:
+            return True
+        if not self._readable:
+            names = word_pattern([*self._trace.schemas.old_names, *self._trace.schemas.new_names])
+            return not any(names.search(shown.binding.text) for shown in self._trace.shown)
+        if found := self._trace.unrendered():
+            self._obstacle = self._obstacle or self._unrendered(found)
+        return found is None
+
+    def _casts(self) -> tuple[bool, ...]:
+        """Whether to cast back to today's type, in the order to try."""
+        member, schemas = self._template.member, self._trace.schemas
+        if not self.retyped:
+            return (False,)
+        # Stored tables keep their types, and code that we cannot run has no rows to clear it.
+        unrun = any(depends_on_retyped(shown.binding, schemas) for shown in self._trace.shown[1:])
+        if member.stateful or unrun or not self._judge.goal.runs:
+            return (True,)
+        return (True, False) if self._in_another_family and member.kind != "test" else (False, True)
+
+    @cached_property
+    def _in_another_family(self) -> set[str]:
+        """Text does not sort or compare as numbers do, even where these rows happen to agree."""
+        schemas = self._trace.schemas
+        return {
+            name.lower()
+            for key, shift in schemas.shifts.items()
+            for name, new in shift.retyped.items()
+            if _family(schemas.old_type((key, name))) != _family(new)
+        }
+
+    def _queried_as_another_type(self) -> Hold | None:
+        """A cast in the rendered SQL does not reach a query that runs while rendering."""
+        trace = self._trace
+        for found in trace.occurrences if self._in_another_family else ():
+            retyped = found.word.lower() in self._in_another_family
+            if retyped and any(trace.probe(shown, found).needed for shown in trace.shown):
+                detail = f"A query that runs while it renders reads {found.word}."
+                return Hold(Reason.NO_SAFE_EDIT, detail, self._template.member.node.path)
+        return None
+
+    @property
+    def _drops(self) -> bool:
+        return any(shift.dropped for shift in self._trace.schemas.shifts.values())
+
+    def _dropped_column(self) -> Hold | None:
+        for shown in self._trace.shown:
+            outputs = shown.binding.outputs
+            if use := blocking_use(shown.binding):
+                place = self._trace.where(shown, use.token[0]) if use.token else ()
+                detail = f"Its result depends on {use.field.name}, which goes."
+                return Hold(Reason.USED_IN_LOGIC, detail, *place)
+            if outputs and all(output.gone for output in outputs) and not shown.binding.open:
+                return Hold(Reason.USED_IN_LOGIC, "No column of it would be left.")
+        return None
+
+    def _written_ahead(self) -> Hold | None:
+        """Code that names the new column is broken today, and must not be kept as it is today."""
+        schemas = self._trace.schemas
+        for shown in self._trace.shown:
+            for name in sorted(schemas.new_names):
+                if schemas.fold(name) in shown.binding.unbound:
+                    reason = (
+                        Reason.NO_SAFE_EDIT if self._uses_old_name() else Reason.ALREADY_MIGRATED
+                    )
+                    return Hold(reason, f"It already names {name}, but also the old column.")
+        return None
+
+    def _uses_old_name(self) -> bool:
+        shifts = self._trace.schemas.shifts
+        fields = [
+            use.field for shown in self._trace.shown for use in shown.binding.uses if use.token
+        ]
+        origins = filter(None, (field.origin for field in fields))
+        return any(key in shifts and name in shifts[key].outputs for key, name in origins)
+
+    def _unrendered_table(self) -> Hold | None:
+        found = self._trace.unrendered(tables=True)
+        return self._unrendered(found) if found else None
+
+    def _unrendered(self, found: Occurrence) -> Hold:
+        detail = f"{found.word} appears in a Jinja branch that could not be rendered."
+        member = self._template.member
+        if found.piece[0] == "macro":
+            path = member.unit.project.macros[str(found.piece[1])].path
+        else:
+            path = member.node.path
+        file, piece = self._template.read(path) or "", self._template.pieces[found.piece]
+        line = line_of(file, file.find(piece) + found.span[0]) if piece in file else None
+        return Hold(Reason.UNRENDERED_BRANCH, detail, path, line)
+
+    def _note(self, reason: Reason, detail: str) -> None:
+        if self._obstacle is None or (
+            self._obstacle.reason is Reason.BUILD_FAILS and reason is not Reason.BUILD_FAILS
+        ):
+            self._obstacle = Hold(reason, detail, *self._first_use())
+
+    def _no_edit(self) -> Hold:
+        if problems := [s.binding.problem for s in self._trace.shown if s.binding.problem]:
+            return Hold(Reason.UNREADABLE_SQL, f"Its SQL could not be parsed: {problems[0]}")
+        detail = "No edit makes it read the changed table as it does today."
+        return Hold(Reason.NO_SAFE_EDIT, detail, *self._first_use())
+
+    def _first_use(self) -> tuple[str, int | None]:
+        old = {name.lower() for name in self._trace.schemas.old_names}
+        for shown in self._trace.shown:
+            for use in shown.binding.uses:
+                origin = use.field.origin
+                if (
+                    use.token
+                    and origin
+                    and origin[0] in self._trace.schemas.shifts
+                    and origin[1].lower() in old
+                ):
+                    return self._trace.where(shown, use.token[0])
+        return self._template.member.node.path, None
+
+
+def _family(type_: str) -> str:
+    if _NUMBER.match(type_) and "[" not in type_:
+        return "number"
+    return "text" if _TEXT.match(type_) else type_

@@ -1,0 +1,157 @@
+"""Views and functions that live in the warehouse and in no repository, so we can only hold them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from remediation_defs.consumers.dbt.graph import Graph, Member
+from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.reasons import NEXT_STEPS, Reason
+from remediation_defs.repair.search import repair_sql, rewritten
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.schemas import Schemas
+from resources.engines.stored_code import CALLED, is_function, query_of
+
+_STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
+_DEFINES = re.compile(
+    r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"
+    r'(?:((?:\{\{.*?\}\}|[\w"])+)\.)*"?(\w+)',
+    re.IGNORECASE,
+)
+
+
+def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
+    """Those that a hook makes anew on each run, so that it is the hook that gets repaired.
+
+    A view counts only if nothing else in dbt reads it, since no edge leads from hook to reader.
+    """
+    keys = [key for key in map(graph.key, stored) if not graph.builder(key)]
+    makers = defaultdict[Relation, set[Member]](set)
+    for member in graph.members.values() if keys else ():
+        runs = member.kind == "operation" or member.built
+        texts = member.unit.code.texts(member.node) if runs else ()
+        for kind, schema, name in _DEFINES.findall("\n".join(texts).lower()):
+            for key in keys:
+                fits = "{" in schema or schema.strip('"') in ("", key.schema.lower())
+                if fits and key.name.lower() == name + CALLED * (kind != "view"):
+                    makers[key].add(member)
+    return {
+        key for key, members in makers.items() if is_function(key) or _naming(key, graph) <= members
+    }
+
+
+def views_over(
+    stored: Mapping[Relation, str], graph: Graph, roots: Collection[Relation]
+) -> dict[Relation, str]:
+    """Those that may read these relations or a model downstream, each after those it reads."""
+    keyed = sorted((graph.key(relation), sql) for relation, sql in stored.items())
+    views = {key: sql for key, sql in keyed if not graph.builder(key) and key not in roots}
+    found = dict[Relation, str]()
+    while views.keys() - found.keys():
+        members = (graph.members[key] for key in graph.cone([*roots, *found]))
+        reached = {*roots, *found, *(m.relation for m in members if m.relation)}
+        named = word_pattern(map(_word, reached))
+        new = [key for key in views if key not in found and named.search(views[key])]
+        if not new:
+            break
+        found |= {key: query_of(key, views[key], graph.dialect) for key in new}
+    # On PostgreSQL the producer's script re-creates views and reports functions.
+    return _read_by_dbt(found, graph) if graph.dialect == "postgres" else found
+
+
+def broken_views(
+    views: Mapping[Relation, str], schemas: Schemas, *, lossy: bool
+) -> dict[Relation, str]:
+    """Those that the change breaks or alters, and how."""
+    for_views = schemas
+    if schemas.dialect == "postgres":  # whose views follow a rename by themselves
+        kept = {key: replace(s, renamed={}, moved_to="") for key, s in schemas.shifts.items()}
+        for_views = replace(schemas, shifts=kept)
+    broken: dict[Relation, str] = {}
+    while True:
+        known = len(broken)
+        for key in [key for key in views if key not in broken]:
+            path = (key.schema, *schemas.search_path)
+            own = replace(for_views, database=key.database, search_path=path)
+            problem = _calls_held(views[key], broken) or (
+                _function_problem(views[key], schemas, broken)
+                if is_function(key)
+                else _view_problem(views[key], own, broken, lossy)
+            )
+            broken |= {key: problem} if problem else {}
+        if known == len(broken):
+            return broken
+
+
+def view_findings(broken: Mapping[Relation, str]) -> Iterator[Finding]:
+    for key, detail in broken.items():
+        kind = "function" if is_function(key) else "view"
+        yield Finding(
+            consumer=Consumer(id=f"{kind}:{key}", name=f"{key.schema}.{key.name}", kind=kind),
+            verdict=Verdict.HELD,
+            reason=Reason.WAREHOUSE_VIEW,
+            detail=detail,
+            next_step=NEXT_STEPS[Reason.WAREHOUSE_VIEW],
+        )
+
+
+def _word(key: Relation) -> str:
+    return key.name.removesuffix(CALLED)
+
+
+def _naming(key: Relation, graph: Graph) -> set[Member]:
+    """Its readers, but for those that only may read any table of its schema."""
+    named = word_pattern([key.name])
+    return {
+        member
+        for member in graph.readers.get(key, ())
+        if key in graph.owners or any(map(named.search, member.unit.code.texts(member.node)))
+    }
+
+
+def _read_by_dbt(views: Mapping[Relation, str], graph: Graph) -> dict[Relation, str]:
+    read = [key for key in views if key in graph.readers]
+    for reader in read:
+        unread = (key for key in views if key not in read)
+        read += [key for key in unread if word_pattern([_word(key)]).search(views[reader])]
+    return {key: query for key, query in views.items() if key in read}
+
+
+def _calls_held(query: str, broken: Collection[Relation]) -> str:
+    for key in sorted(filter(is_function, broken)):
+        if re.search(rf'(?<![\w$]){re.escape(_word(key))}"?\s*\(', query, re.IGNORECASE):
+            return f"It calls {key.name}, which is held."
+    return ""
+
+
+def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation]) -> str:
+    """By its words alone, since it may be in any language and build its SQL from strings."""
+    if held := word_pattern(map(_word, broken)).search(body):
+        return f"It reads the view {held[0]}, which is held."
+    for key, shift in sorted(schemas.shifts.items()):
+        names = word_pattern([*shift.outputs, *shift.renamed.values(), *shift.retyped])
+        if word_pattern([key.name]).search(body) and (
+            shift.moved_to or names.search(body) or _STAR.search(body)
+        ):
+            return f"It names {key.name}, and may depend on what changes in it."
+    return ""
+
+
+def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lossy: bool) -> str:
+    repair = repair_sql(query, schemas)
+    if held := sorted(repair.reads & set(broken)):
+        return f"It reads the view {held[0].name}, which is held."
+    if not repair.reads & schemas.shifts.keys():
+        return ""
+    ahead = bind(query, schemas).unbound & {schemas.fold(name) for name in schemas.new_names}
+    if ahead and not bind(query, schemas, after=True).unbound:
+        return ""  # it has been redefined already
+    if repair.rewrites:
+        suggestion = " ".join(rewritten(query, repair.rewrites).split())
+        return f"It depends on a name that changes. This query, unverified, would not: {suggestion}"
+    if repair.rewrites is None or (repair.retyped and lossy):
+        return "It depends on a column that changes."
+    return ""

@@ -1,0 +1,156 @@
+"""Turning LookML's SQL parameters into SQL, as Looker would."""
+
+import re
+from collections.abc import Mapping
+
+from remediation_defs.consumers.lookml.liquid import expand
+from remediation_defs.consumers.lookml.project import Project
+from remediation_defs.consumers.lookml.syntax import Block
+from remediation_defs.repair.files.scan import Estate, Query, Reader, Reading, Slot
+from remediation_defs.repair.files.statements import add_query, with_values
+from remediation_defs.repair.files.traced import (
+    HOLE,
+    VALUE,
+    Mode,
+    Traced,
+    joined,
+    made_up,
+    written_at,
+)
+from remediation_defs.repair.files.trial import full_text
+from remediation_defs.sql.names import written
+
+FIELDS = ("dimension", "dimension_group", "measure", "filter")
+_CONSTANT = re.compile(r"@\{(\w+)\}")
+_REFERENCE = re.compile(r"\$\{\s*(?:(\w+)\.)?(\w+)\s*\}")
+_NO_COLUMN = ("count", "duration", "location", "distance", "list", "period_over_period")
+_DEPTH = 12  # of fields that refer to fields
+
+Aliases = Mapping[str, Block]  # the views in a query, by what it calls them
+
+
+class Writer:
+    """Writes one reader's queries."""
+
+    def __init__(self, reader: Reader, project: Project, estate: Estate, reading: Reading) -> None:
+        self.reader, self._project, self._estate, self._reading = reader, project, estate, reading
+        self._derived: dict[str, str] = {}
+        self._entered: set[str] = set()
+
+    def add(self, sql: Traced, *, fragment: bool, nameless: bool = False) -> None:
+        inlined = tuple(item for item in self._derived.items() if item[0] in sql.text)
+        estate = self._estate
+        named = estate.table_words.search(sql.text) or estate.column_words.search(sql.text)
+        if fragment and not (named or HOLE in sql.text):
+            return
+        query = Query(with_values(sql), fragment, inlined, nameless)
+        add_query(self.reader, query, self._estate, self.reader.reads)
+
+    def alias(self, name: str) -> str:
+        return written(name, self._estate.scene.schemas.dialect)
+
+    def tables(self, view: Block) -> list[Traced]:
+        """What stands for a view in FROM. A derived table keeps its names, so it stays closed."""
+        derived = view.children("derived_table")
+        if not derived:
+            name = view.value("sql_table_name") or self._implied_table(view)
+            texts = self.texts(name, view.name, {view.name: view})
+            return [text if " " in text.text else text.marked(Mode.NAME) for text in texts]
+        stand_in, sql = f'"derived table {view.name}"', derived[0].value("sql")
+        if sql and stand_in not in self._entered:
+            self._entered.add(stand_in)
+            needs = list(self.reader.needs)
+            text = with_values(self.texts(sql, view.name, {view.name: view})[0])
+            self._derived[stand_in] = full_text(Query(text, False, tuple(self._derived.items())))
+            self.reader.needs = needs
+        return [made_up(stand_in)]
+
+    def texts(self, sql: Traced, own: str, views: Aliases, depth: int = 0) -> list[Traced]:
+        """Each text that a parameter of the view `own` can give."""
+        for _ in range(3):  # constants may hold constants
+            sql = sql.sub(
+                _CONSTANT, lambda m: self._project.constant(m[1], self.reader.path) or HOLE
+            )
+        return [
+            text.sub(_REFERENCE, lambda match: self._reference(match, own, views, depth))
+            for text in expand(sql, lambda name: self._choices(name, own, views))
+        ]
+
+    def field_sql(self, field: Block) -> Traced | None:
+        """A field with no `sql` reads the column of its own name."""
+        if sql := field.value("sql"):
+            return sql
+        other = any(key.startswith("sql_") and "distinct" not in key for key in field.values)
+        kind = field.word("type") or ("count" if field.kind == "measure" else "")
+        if other or field.kind == "filter" or field.children("case") or kind in _NO_COLUMN:
+            return None
+        return self._implied(field, "sql", f"${{TABLE}}.{field.name}")
+
+    def _implied_table(self, view: Block) -> Traced:
+        return self._implied(view, "sql_table_name", view.name)
+
+    def _implied(self, block: Block, key: str, text: str) -> Traced:
+        file = self._estate.texts[block.path]
+        rest = file[block.opens :]
+        opens = block.opens
+        if below := re.match(r"[ \t]*(?:#[^\r\n]*)?(\r?\n)(?:[ \t]*\r?\n)*([ \t]*)(\}?)", rest):
+            opens += below.start(1)
+            opening, closing = f"{below[1]}{below[2]}{'  ' * len(below[3])}{key}: ", " ;;"
+        else:
+            opening, closing = f" {key}: ", " ;;" if rest.startswith(" ") else " ;; "
+        name = f"{block.path}#{block.opens}#{text}"
+        self._reading.slots[name] = Slot((block.path, opens), opening, text, closing)
+        return written_at(text, name)
+
+    def _choices(self, name: str, own: str, views: Aliases) -> list[str]:
+        owner, _, name = name.rpartition(".")
+        view = views.get(owner or own) or self._view(owner)
+        found = [each for each in view.children("parameter") if each.name == name] if view else []
+        if found and found[0].word("type") != "unquoted":
+            return [VALUE]
+        allowed = found[0].children("allowed_value") if found else []
+        return [each.word("value") for each in allowed] or [HOLE]
+
+    def _view(self, name: str) -> Block | None:
+        definition = self._project.find("view", name, self.reader.path)
+        return definition.final if definition else None
+
+    def _reference(
+        self, match: re.Match[str], own: str, views: Aliases, depth: int
+    ) -> Traced | str:
+        owner, name = match[1] or own, match[2]
+        if name == "TABLE":
+            return self.alias(owner)
+        if name == "SQL_TABLE_NAME":
+            return self._table_of(owner)
+        if name == "EXTENDED" or depth > _DEPTH:
+            return HOLE
+        field, frame = _field(views[owner], name) if owner in views else (None, "")
+        sql = self.field_sql(field) if field and frame in ("", "raw", "date") else None
+        texts = self.texts(sql, owner, views, depth + 1) if sql else []
+        if len(texts) != 1 or HOLE in texts[0].text:
+            return VALUE  # it is checked as a field of its own
+        inner = texts[0].marked(Mode.BORROWED)
+        return joined(["cast((", inner, "\n) as date)"] if frame == "date" else ["(", inner, "\n)"])
+
+    def _table_of(self, name: str) -> Traced | str:
+        definition = self._project.find("view", name, self.reader.path)
+        if definition is None or name in self._entered:
+            return HOLE
+        self._entered.add(name)
+        table = self.tables(definition.final)[0]
+        self._entered.discard(name)
+        if definition.final.children("derived_table") and definition.key != self.reader.key:
+            self.reader.needs.append(definition.key)
+        return table
+
+
+def _field(view: Block, name: str) -> tuple[Block | None, str]:
+    """The dimension of this name, and its timeframe if it is one of a group."""
+    for field in view.children("dimension", "dimension_group"):
+        if field.kind == "dimension" and field.name == name:
+            return field, ""
+    for field in view.children("dimension_group"):
+        if name.startswith(f"{field.name}_"):
+            return field, name.removeprefix(f"{field.name}_")
+    return None, ""

@@ -1,0 +1,1 @@
+"""The changes that can be made to a table, one file for each."""

@@ -1,0 +1,1 @@
+"""The repair loop, and what every kind of consumer shares."""

@@ -1,0 +1,112 @@
+"""Finding the bytes in a file that a rewrite of rendered SQL stands for."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from remediation_defs.model.patch import Splice, spliced
+from remediation_defs.repair.files.scan import Reading
+from remediation_defs.repair.files.traced import Mode, Origin, Traced
+from remediation_defs.sql.rewrite import Rewrite
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    path: str
+    start: int
+    end: int
+    text: str
+
+
+def place(
+    sql: Traced, rewrites: Iterable[Rewrite], reading: Reading, texts: Mapping[str, str]
+) -> set[Edit] | None:
+    """None if some rewrite has no place where it may be written."""
+    edits = set()
+    for rewrite in (_unquoted(each, sql.text) for each in rewrites):
+        origin = _origin(sql, rewrite, reading)
+        if origin is None:
+            return None
+        if origin.mode is Mode.BORROWED:
+            continue
+        places = [origin]
+        for twin in reading.twins.get((origin.path, origin.start), []) if rewrite.name else []:
+            copy = _origin(twin, Rewrite(0, len(twin.text), "", rewrite.name), reading)
+            if copy is None:
+                return None
+            places.append(copy)
+        for found in places:
+            text = _escaped(rewrite.text, found.quote, texts.get(found.path, ""))
+            edits.add(Edit(found.path, found.start, found.end, text))
+    return _written_out(edits, reading)
+
+
+def applied(text: str, edits: Iterable[Edit]) -> str:
+    return spliced(text, (Splice(start=e.start, end=e.end, text=e.text) for e in edits))
+
+
+def clashes(first: Edit, second: Edit) -> bool:
+    if first == second or first.path != second.path:
+        return False
+    same = (first.start, first.end) == (second.start, second.end)
+    return same or (first.start < second.end and second.start < first.end)
+
+
+def _unquoted(rewrite: Rewrite, text: str) -> Rewrite:
+    """Leave an identifier's quotes alone: they may be escaped, or not written at all."""
+    old, new = text[rewrite.start : rewrite.end], rewrite.text
+    if rewrite.name and old[:1] == new[:1] == '"':
+        return Rewrite(rewrite.start + 1, rewrite.end - 1, new[1:-1], rewrite.name)
+    return rewrite
+
+
+def _origin(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
+    if rewrite.start == rewrite.end:
+        return _gap(sql, rewrite, reading)
+    origins = [origin for origin in sql.origins[rewrite.start : rewrite.end] if origin]
+    if len(origins) < rewrite.end - rewrite.start:
+        return None
+    if any((a.path, a.end) != (b.path, b.start) for a, b in pairwise(origins)):
+        return None
+    first = origins[0]
+    if (first.path, first.start) in reading.pinned or (
+        first.mode in (Mode.NAME, Mode.ITEM) and not rewrite.name
+    ):
+        return None
+    return first._replace(end=origins[-1].end)
+
+
+def _gap(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
+    def free(origins: Iterable[Origin | None]) -> list[Origin]:
+        return [o for o in origins if o and (o.path, o.start) not in reading.pinned]
+
+    at = rewrite.start
+    left = [o._replace(start=o.end) for o in free(sql.origins[max(at - 1, 0) : at])]
+    right = [o._replace(end=o.start) for o in free(sql.origins[at : at + 1])]
+    anchors = free(origin for position, origin in sql.anchors if position == at)
+    if own := [o for o in (left if rewrite.closes else right) if o.mode is Mode.ITEM]:
+        written = {(o.path, o.start) for o in sql.origins if o and o.mode is Mode.ITEM}
+        return None if written & set(reading.twins) else own[0]
+    order = [*left, *anchors, *right] if rewrite.closes else [*right, *anchors[::-1], *left]
+    return next((origin for origin in order if origin.mode in (Mode.TEXT, Mode.BORROWED)), None)
+
+
+def _escaped(text: str, quote: str, file: str) -> str:
+    """As it must be written in that literal. The file is read again, so a slip cannot pass."""
+    mark = quote.removeprefix("r")
+    if len(mark) == 1:
+        text = re.sub(r"\s*\n\s*", " ", text)
+    elif "\r\n" in file:
+        text = text.replace("\n", "\r\n")
+    needed = quote in ('"', "'") or (quote == '"""' and text.endswith('"'))
+    return text.replace(mark[0], "\\" + mark[0]) if needed else text
+
+
+def _written_out(edits: set[Edit], reading: Reading) -> set[Edit]:
+    result = {edit for edit in edits if edit.path not in reading.slots}
+    for path in {edit.path for edit in edits - result}:
+        slot = reading.slots[path]
+        text = applied(slot.text, (edit for edit in edits if edit.path == path))
+        result.add(Edit(*slot.spot, slot.spot[1], slot.opening + text + slot.closing))
+    return result

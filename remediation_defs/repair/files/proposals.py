@@ -1,0 +1,227 @@
+"""The edits that one reader needs, or what stands in their way. Nothing here is proved yet."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.codes import Code
+from remediation_defs.repair.files.placing import Edit, place
+from remediation_defs.repair.files.scan import Estate, Hold, Query, Reader, Reading
+from remediation_defs.repair.files.statements import name_parts, without_comments
+from remediation_defs.repair.files.traced import HOLE, Mode
+from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.search import (
+    SqlRepair,
+    depends_on_retyped,
+    repair_sql,
+    rewritten,
+)
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.binding import Binding
+from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.rewrite import Rewrite, Style, alias_reads, edit_names
+from remediation_defs.sql.schemas import Schemas
+
+_TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
+
+
+@dataclass
+class Proposal:
+    cast: bool = False
+    aliased: bool = False  # it leaves the names in whole queries alone, and aliases their tables
+    reads: set[Relation] = field(default_factory=set)
+    edits: set[Edit] = field(default_factory=set)
+    holds: list[Hold] = field(default_factory=list)
+    reasons: set[str] = field(default_factory=set)  # of its edits
+    relevant: set[int] = field(default_factory=set)  # the queries that read a watched relation
+    retyped: set[int] = field(default_factory=set)  # and those that only rows can clear
+    edited: set[int] = field(default_factory=set)  # those that have edits of their own
+    migrated: set[int] = field(default_factory=set)  # those that already use the new names
+    skipped: set[int] = field(default_factory=set)  # unreadable, but renamed through other fields
+
+
+def propose(
+    reader: Reader, reading: Reading, estate: Estate, *, cast: bool = False, aliased: bool = False
+) -> Proposal:
+    proposal = Proposal(cast, aliased, set(reader.reads), holds=list(reader.holds))
+    for number, query in enumerate(reader.queries):
+        code = without_comments(query.sql.text)
+        if not (estate.table_words.search(code) or HOLE in code):
+            continue
+        repair = _repair(query, estate.scene.schemas, cast)
+        if repair.reason is Reason.UNREADABLE_SQL and _only_borrows(query, code, estate):
+            proposal.skipped.add(number)
+            continue
+        if HOLE in code or repair.reason is Reason.UNREADABLE_SQL:
+            proposal.reads |= estate.mentioned(code)
+            proposal.holds += _unbound(query, code, reader, estate)
+            continue
+        if migrated := _migrated(query.sql.text, estate.scene.schemas):
+            proposal.reads |= migrated
+            proposal.migrated.add(number)
+            continue
+        proposal.holds += _lookalikes(query, code, estate)
+        proposal.holds += _quoted_names(query, code, estate.changed - repair.reads, estate)
+        if reads := repair.reads & estate.watched:
+            proposal.reads |= reads
+            proposal.relevant.add(number)
+            proposal.retyped |= {number} if repair.retyped else set()
+            edits = _edits(proposal, query, repair, reading, estate)
+            proposal.edits |= edits
+            proposal.edited |= {number} if edits else set()
+    return proposal
+
+
+def equivalent(query: Query, after: str, schemas: Schemas) -> bool:
+    old, new = bind(query.sql.text, schemas), bind(after, schemas, after=True)
+    names = [
+        [o.name for o in binding.outputs if o.token or o.parent or not query.nameless]
+        for binding in (old, new)
+    ]
+    return old.form is not None and old.form == new.form and names[0] == names[1]
+
+
+def _repair(query: Query, schemas: Schemas, cast: bool) -> SqlRepair:
+    text = query.sql.text
+    repair = repair_sql(text, schemas, cast=cast)
+    if query.nameless and not cast and repair.reason in (Reason.READ_ALIASED, Reason.NO_SAFE_EDIT):
+        binding = bind(text, schemas)
+        rewrites = tuple(edit_names(binding, schemas, Style()))
+        if equivalent(query, rewritten(text, rewrites), schemas):
+            retyped = depends_on_retyped(binding, schemas)
+            return SqlRepair(repair.reads, Reason.EDITED, rewrites, None, retyped)
+    return repair
+
+
+def _migrated(text: str, schemas: Schemas) -> set[Relation]:
+    """The changed tables that it reads, if it knows them by their new names alone."""
+    moves = (shift.moved_to for shift in schemas.shifts.values() if shift.moved_to)
+    if not word_pattern([*schemas.new_names, *moves]).search(text):
+        return set()
+    today, after = bind(text, schemas), bind(text, schemas, after=True)
+    # A name that means something today would be captured, not migrated.
+    bound = {use.token for use in today.uses if use.token}
+    new = {use.token for use in after.uses if use.field.name in schemas.new_names}
+    return set() if _renamed(today, schemas) or bound & new else _renamed(after, schemas)
+
+
+def _renamed(binding: Binding, schemas: Schemas) -> set[Relation]:
+    origins = {f.origin for f in (*binding.outputs, *(use.field for use in binding.uses))}
+    reads = {read.key for read in binding.reads}
+    return {
+        key
+        for key, shift in schemas.shifts.items()
+        if (shift.moved_to and key in reads) or any((key, old) in origins for old in shift.renamed)
+    }
+
+
+def _only_borrows(query: Query, code: str, estate: Estate) -> bool:
+    """Whether it meets the change only through fields that keep their names and types."""
+    origins = [query.sql.origins[match.start()] for match in estate.old_words.finditer(code)]
+    retypes = any(shift.retyped for shift in estate.scene.schemas.shifts.values())
+    borrowed = all(origin and origin.mode is Mode.BORROWED for origin in origins)
+    return query.fragment and borrowed and HOLE not in code and not (retypes and origins)
+
+
+def _edits(
+    proposal: Proposal, query: Query, repair: SqlRepair, reading: Reading, estate: Estate
+) -> set[Edit]:
+    """Adds their reason to the proposal, or the hold that stands in their way."""
+    sql = query.sql
+    mention = estate.old_words.search(without_comments(sql.text))
+    spot = sql.spot(repair.offset or (mention.start() if mention else 0))
+    returned = re.search(r"(?is)\breturning\b(.*)", sql.text)
+    if repair.rewrites is None:
+        dropped = repair.reason is Reason.USED_IN_LOGIC
+        detail = "It uses a column that goes." if dropped else "No edit keeps its meaning."
+        proposal.holds.append(Hold(repair.reason, detail, spot))
+        return set()
+    if (
+        returned
+        and repair.rewrites
+        and ("*" in returned[1] or estate.old_words.search(returned[1]))
+    ):
+        proposal.holds.append(Hold(Code.EXPORTED_NAME, "RETURNING would give a new name.", spot))
+        return set()
+    for reason, rewrites in _candidates(query, repair, estate.scene.schemas, proposal):
+        edits = place(sql, rewrites, reading, estate.texts)
+        if edits is not None:
+            proposal.reasons |= {reason} if edits else set()
+            strays = (reading.strays.get((edit.path, edit.start)) for edit in edits)
+            detail = "This copy of an edited list or mapping differs from it."
+            proposal.holds += [Hold(Code.TWIN_DIFFERS, detail, at) for at in strays if at]
+            return edits
+    hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, estate)
+    detail = "The name is put together, or has another use for which it must stay."
+    proposal.holds.append(
+        Hold(Code.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
+    )
+    return set()
+
+
+def _file(query: Query, estate: Estate) -> str:
+    """The LookML that a query is written in, if any."""
+    path = (query.sql.spot() or ("", 0))[0]
+    return estate.texts[path] if path.endswith("lkml") and path in estate.texts else ""
+
+
+def _candidates(
+    query: Query, repair: SqlRepair, schemas: Schemas, proposal: Proposal
+) -> Iterator[tuple[str, Sequence[Rewrite]]]:
+    """Where a name cannot be edited in place, the table can be made to look as it did."""
+    in_place = (repair.reason, repair.rewrites or ())
+    if not (proposal.aliased and repair.rewrites):
+        yield in_place
+    text = query.sql.text
+    binding = bind(text, schemas)
+    aliased = rewritten(text, alias_reads(binding, schemas))
+    if not query.fragment and equivalent(query, aliased, schemas):
+        yield Reason.READ_ALIASED, alias_reads(binding, schemas, cast=proposal.cast)
+    yield in_place
+
+
+def _unbound(query: Query, code: str, reader: Reader, estate: Estate) -> Iterator[Hold]:
+    """SQL that is incomplete or does not parse is held if it could touch the change."""
+    tables = estate.mentioned(code) & estate.changed
+    column = estate.old_words.search(code)
+    if HOLE in code:
+        hidden = any(HOLE in name.rpartition(".")[2] for name in _TABLE.findall(code))
+        hidden = hidden or not _TABLE.search(code)
+        if tables or (hidden and (column or reader.reads & estate.changed)):
+            reason = Code.LIQUID_REFERENCE if reader.kind == "lookml" else Code.DYNAMIC_CODE
+            detail = "Part of its SQL is only known when it runs."
+            yield Hold(reason, detail, query.sql.spot(code.index(HOLE)))
+    elif tables and (column or not query.fragment):
+        problem = bind(query.sql.text, estate.scene.schemas).problem
+        spot = query.sql.spot(column.start() if column else 0)
+        yield Hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
+
+
+def _quoted_names(
+    query: Query, code: str, unread: frozenset[Relation], estate: Estate
+) -> Iterator[Hold]:
+    """A table named in a string, as for `dblink` or the information schema."""
+    about_schema = re.search(r"(?i)information_schema|pg_catalog|duckdb_columns", code)
+    for match in re.finditer(r"'[^']*'", code):
+        if estate.mentioned(match[0]) & unread and (about_schema or "." in match[0]):
+            lists_all = re.search(r"(?i)column_name|select\s+\*", code)
+            if lists_all or estate.old_words.search(code):
+                detail = "It names the table inside a string."
+                yield Hold(Code.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
+
+
+def _lookalikes(query: Query, code: str, estate: Estate) -> Iterator[Hold]:
+    """A table that the warehouse lacks, but that may be the changed one on its connection."""
+    for match in _TABLE.finditer(code):
+        parts = name_parts(re.sub(r"[`-]", "", match[1]))
+        is_cte = re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", code)
+        if not parts or is_cte or estate.find(parts):
+            continue
+        for key in sorted(estate.changed):
+            same = [key.schema.lower(), key.name.lower()][-len(parts) :] == parts[-2:]
+            star = re.search(r"(?i)(?:select|distinct|,|\.)\s*\*", code)
+            moved = estate.scene.schemas.shifts[key].moved_to
+            if same and (star or moved or estate.old_words.search(code)):
+                detail = f"{match[1]} may be {key}, depending on the connection."
+                yield Hold(Code.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))

@@ -1,0 +1,224 @@
+"""Turning a script with parameters and holes into statements that can be bound."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.codes import Code
+from remediation_defs.repair.files.scan import Estate, Hold, Query, Reader
+from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Traced, joined
+from remediation_defs.repair.reasons import Reason
+from remediation_defs.sql.names import written
+
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+_QUOTED = r"""'(?:[^']|'')*'|"[^"]*"|\$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$"""
+_TOKEN = re.compile(
+    rf"(?P<comment>{_COMMENT})|(?P<quoted>{_QUOTED})|(?P<hole>{HOLE}+)|(?P<maybe>\?)"
+    rf"|(?P<value>{VALUE}|%\(\w+\)s|%s\b|(?<![\w$])\$\w+|(?<=[\s(,=<>]):'?[A-Za-z_]\w*'?)",
+    re.DOTALL,
+)
+_STRUCTURE = re.compile(
+    rf"{_COMMENT}|{_QUOTED}|[;()]|^[ \t\ufeff]*\\[^\n]*", re.DOTALL | re.MULTILINE
+)
+_LEADING = re.compile(rf"(?:[\s\ufeff]|{_COMMENT})*", re.DOTALL)
+_BEFORE_VALUE = re.compile(
+    r"(?:[=<>]|\s[-+/]|\b(?:limit|offset|between|interval|i?like)|\bin\s*\(?"
+    r"|\bbetween\s+\S+\s+and|\bvalues\s*\((?:[^()]*,)?)\s*$",
+    re.IGNORECASE,
+)
+_BEFORE_TABLE = re.compile(r"\b(?:from|join|into|update|table)\s+$", re.IGNORECASE)
+_STARTS = re.compile(
+    r"[(\s]*(?:select\s|with\s+(?:recursive\s+)?\S+\s*(?:\([^)]*\)\s*)?as\b|insert\s+(?:or|into)\b"
+    r"|update\s+\S+\s+(?:\w+\s+){0,2}set\b|delete\s+from\b|merge\s+into\b|truncate\s"
+    r"|(?:create|drop|alter)\s+(?:\w+\s+){0,3}(?:table|view|index|schema)\b|unload\s*\("
+    r"|copy\s+(?:\(|\S+\s*(?:\(|from\b|to\b))|begin\s*(?:transaction)?;|set\s+\w+\s*(?:=|to\b)"
+    r"|(?:analyze|vacuum(?:\s+analyze)?)\s+[\w.\"]+\s*(?:;|$)|grant\s+select\b)",
+    re.IGNORECASE,
+)
+_NAME = r'(?:"[^"]+"|\w+)(?:\.(?:"[^"]+"|\w+))*'
+_COPY = re.compile(rf"\\?copy\s+({_NAME})\s*(?:\(([^)]*)\)\s*)?(from|to)\b(.*)", re.I | re.DOTALL)
+_UPKEEP = re.compile(
+    rf"(?:truncate(?:\s+table)?|analyze|vacuum(?:\s+analyze)?|grant\s[\w\s,]+?\son(?:\s+table)?)"
+    rf"\s+({_NAME})(?:\s+[\w\s]*)?$",
+    re.IGNORECASE,
+)
+_DEFINES = re.compile(
+    rf"(?:create|alter|drop)\s+(?:or\s+replace\s+)?(?:materialized\s+)?(?:table|view)\s+"
+    rf"(?:if\s+(?:not\s+)?exists\s+)?({_NAME})",
+    re.IGNORECASE,
+)
+_SEARCH_PATH = re.compile(r"(?:set\s+(?:search_path|schema)\s*(?:to|=)?|use)\s*['\"]?(\w+)", re.I)
+_TABLE = re.compile(rf"\b(?:from|join|into|update)\s+({_NAME})(?![\w.{HOLE}])", re.IGNORECASE)
+
+
+def looks_like_sql(text: str) -> bool:
+    text = re.sub(r"\{#.*?#\}|\{%.*?%\}", " ", text, flags=re.DOTALL)
+    return bool(_STARTS.match(text, _code_start(text)))
+
+
+def add_script(
+    reader: Reader,
+    script: Traced,
+    estate: Estate,
+    tied: Collection[Relation],
+    *,
+    nameless: bool = False,
+) -> None:
+    """Add each statement. `tied` are the relations that a bare table name may mean."""
+    for statement in _split(with_values(script)):
+        if setting := _SEARCH_PATH.match(statement.text):
+            tied = [key for key in estate.watched if key.schema.lower() == setting[1].lower()]
+            continue
+        for query in _queries(statement, reader, estate, tied):
+            add_query(reader, replace(query, nameless=nameless), estate, tied)
+
+
+def add_query(reader: Reader, query: Query, estate: Estate, tied: Collection[Relation]) -> None:
+    sql = query.sql.sub(_TABLE, lambda match: _qualified(match, query.sql, estate, tied))
+    # PostgreSQL names an expression after its function, not after the columns in it.
+    nameless = query.nameless or estate.scene.schemas.dialect == "postgres"
+    query = replace(query, sql=sql, nameless=nameless)
+    if query not in reader.queries:
+        reader.queries.append(query)
+
+
+def column_query(table: Traced, name: Traced | None) -> Query:
+    """Stands for a use of one column by its name alone, or of only the table."""
+    item = name.marked(Mode.NAME) if name else "count(*)"
+    return Query(joined(["select ", item, " as item from ", table.marked(Mode.NAME)]), True)
+
+
+def name_parts(text: str) -> list[str]:
+    """Of a dotted name. Nothing if the text is not one."""
+    parts = re.findall(r'"([^"]+)"|(\w+)', text) if re.fullmatch(_NAME, text) else []
+    return [quoted or plain.lower() for quoted, plain in parts]
+
+
+def with_values(script: Traced) -> Traced:
+    """Put a marked literal for each parameter, and for each hole where only a value fits."""
+
+    def literal(match: re.Match[str]) -> Traced | str | None:
+        before, kind = script.text[: match.start()][-300:], match.lastgroup
+        if kind in ("comment", "quoted"):
+            if HOLE not in match[0] or match[0][0] in '"$':
+                return None
+            return Traced(match[0].replace(HOLE, VALUE), script.cut(*match.span()).origins)
+        glued = re.search(r"[\w.]", before[-1:] + script.text[match.end() :][:1])
+        fits = _BEFORE_VALUE.search(before)
+        if kind == "maybe" and not (fits or before.rstrip().endswith(("(", ","))):
+            return None
+        if match[0] == VALUE and glued:
+            return "0"
+        if match[0][0] == ":" and before.rstrip().endswith(("'", '"')):
+            return None  # a struct's key
+        if (kind == "hole" and (glued or not fits)) or _BEFORE_TABLE.search(before):
+            return HOLE
+        return f"('{VALUE}')" if re.search(r"(?i)\bin\s*$", before) else f"'{VALUE}'"
+
+    return script.sub(_TOKEN, literal)
+
+
+def without_comments(text: str) -> str:
+    return _TOKEN.sub(lambda m: " " * len(m[0]) if m.lastgroup == "comment" else m[0], text)
+
+
+def _code_start(text: str) -> int:
+    leading = _LEADING.match(text)
+    return leading.end() if leading else 0
+
+
+def _split(script: Traced) -> Iterator[Traced]:
+    cuts = [0]
+    for match in _STRUCTURE.finditer(script.text):
+        if match[0] == ";":
+            cuts += match.span()
+        elif match[0].lstrip(" \t\ufeff").startswith("\\"):  # psql's commands end with their line
+            cuts += [match.start(), match.start(), match.end(), match.end()]
+    for start, end in zip(cuts[::2], [*cuts[1::2], len(script.text)], strict=True):
+        statement = script.cut(start + _code_start(script.text[start:end]), end)
+        if statement.text:
+            yield statement
+
+
+def _queries(
+    statement: Traced, reader: Reader, estate: Estate, tied: Collection[Relation]
+) -> list[Query]:
+    """COPY and upkeep cannot run in a sandbox, so their queries and names stand for them."""
+    text = statement.text
+    if opening := re.match(r"(?i)\\?copy\s*\(", text):
+        depth = 1
+        for match in _STRUCTURE.finditer(text, opening.end()):
+            depth += {"(": 1, ")": -1}.get(match[0], 0)
+            if not depth:
+                return [Query(statement.cut(opening.end(), match.start()))]
+    if upkeep := _UPKEEP.match(text):
+        return [column_query(statement.cut(*upkeep.span(1)), None)]
+    defined = _DEFINES.match(text)
+    if defined and (key := estate.find(name_parts(defined[1]))) in estate.changed:
+        reader.reads.add(key)
+        if (
+            estate.old_words.search(text)
+            or "*" in text
+            or estate.scene.schemas.shifts[key].moved_to
+        ):
+            detail = "It defines the table that changes."
+            reader.holds.append(Hold(Code.DEFINES_TABLE, detail, statement.spot()))
+        return []
+    copy = _COPY.match(text)
+    if not copy:
+        return [Query(statement)]
+    table = statement.cut(*copy.span(1))
+    items = re.finditer(r'"[^"]+"|[^\s,]+', copy[2] or "")
+    names = [statement.cut(copy.start(2) + m.start(), copy.start(2) + m.end()) for m in items]
+    reader.holds += _copy_holds(copy, statement, estate, tied)
+    return [column_query(table, name) for name in (None, *names)]
+
+
+def _copy_holds(
+    copy: re.Match[str], statement: Traced, estate: Estate, tied: Collection[Relation]
+) -> Iterator[Hold]:
+    parts = name_parts(copy[1])
+    key = _tied_table(parts, estate, tied) or estate.find(parts)
+    shift = estate.scene.schemas.shifts.get(key) if key else None
+    if not shift:
+        return
+    listed = {shift.column(name.strip().strip('"')) for name in (copy[2] or "").split(",")}
+    copied = listed if copy[2] else {column.name for column in shift.columns}
+    exports = copy[3].lower() == "to"
+    if copied & {*shift.dropped, *shift.retyped}:
+        yield Hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
+    elif copied & set(shift.renamed) and _has_names(copy[4], estate, exports=exports):
+        detail = "The file's header would change." if exports else "It may load columns by name."
+        yield Hold(Code.EXPORTED_NAME, detail, statement.spot())
+
+
+def _has_names(options: str, estate: Estate, *, exports: bool) -> bool:
+    """Whether column names matter to the file that a COPY writes or loads."""
+    options = without_comments(options).lower()
+    if re.search(r"parquet|json|\bheader\s+match\b", options):
+        return True
+    if not exports or re.search(r"\bheader\s+'?(?:false|off|0)\b", options):
+        return False
+    # DuckDB writes a header unless it is turned off.
+    return "header" in options or estate.scene.schemas.dialect == "duckdb"
+
+
+def _tied_table(parts: list[str], estate: Estate, tied: Collection[Relation]) -> Relation | None:
+    """The one tied relation that a bare name can mean."""
+    found = [key for key in tied if estate.find([key.database, key.schema, *parts]) == key]
+    return found[0] if len(parts) == 1 and len(found) == 1 else None
+
+
+def _qualified(
+    match: re.Match[str], sql: Traced, estate: Estate, tied: Collection[Relation]
+) -> Traced | None:
+    parts = name_parts(match[1])
+    if len(parts) != 1 or re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", sql.text):
+        return None
+    found = _tied_table(parts, estate, tied)
+    if found is None or estate.find(parts) in tied:
+        return None
+    name, dialect = sql.cut(*match.span(1)), estate.scene.schemas.dialect
+    qualified = f"{written(found.schema, dialect)}." + name
+    return sql.cut(match.start(), match.start(1)) + qualified.standing_for(name)

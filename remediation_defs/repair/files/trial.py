@@ -1,0 +1,137 @@
+"""Running a reader's statements in one world of the sandbox."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.context import Scene
+from remediation_defs.repair.files.scan import Query
+from remediation_defs.repair.files.traced import VALUE
+from remediation_defs.sql.bind import bind
+from resources.engines.interface import Capture, Sandbox, SqlError
+
+_WORLD = "files-trial"
+_WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter)
+
+
+@dataclass(frozen=True)
+class Result:
+    rows: Capture | None = None  # of a query, or of the table that a statement wrote
+    error: str = ""
+    target: tuple[str, ...] = ()  # the name of that table
+    idle: bool = False  # the statement changed no row
+
+
+def staged(scene: Scene, queries: Collection[Query], also: Collection[Relation] = ()) -> Sandbox:
+    texts = {full_text(query) for query in queries}
+    reads = {read.key for text in texts for read in bind(text, scene.schemas).reads}
+    return scene.stage(sorted({*reads, *also}))
+
+
+def full_text(query: Query) -> str:
+    text = query.sql.text
+    for name, sql in query.inlined:
+        text = text.replace(name, f"({sql}\n)")
+    return text
+
+
+def sets_up(query: Query) -> bool:
+    """Whether later statements may need the table or schema that this one makes."""
+    return bool(re.match(r"(?i)(create|drop)\s", query.sql.text))
+
+
+def run(sandbox: Sandbox, world: str, queries: Mapping[int, Query]) -> dict[int, Result]:
+    """Run them in order, in a copy of the world if any of them writes."""
+    statements = {n: _runnable(full_text(query), sandbox.dialect) for n, query in queries.items()}
+    writes = any(not _only_reads(tree) for _, tree in statements.values())
+    with visiting(sandbox, world, fork=writes):
+        return {number: _attempt(sandbox, *each) for number, each in statements.items()}
+
+
+@contextmanager
+def visiting(sandbox: Sandbox, world: str, *, fork: bool = False) -> Iterator[None]:
+    live = sandbox.world
+    sandbox.use(world)
+    try:
+        if fork:
+            sandbox.fork(_WORLD)
+        yield
+    finally:
+        sandbox.use(live)
+        if fork:
+            sandbox.discard(_WORLD)
+
+
+def _only_reads(tree: exp.Expr | None) -> bool:
+    return isinstance(tree, exp.Query) and not tree.find(exp.Into, *_WRITES)
+
+
+def _runnable(text: str, dialect: str) -> tuple[str, exp.Expr | None]:
+    """Run-time values become NULL, and the conditions that hold one let every row through."""
+    try:
+        tree = sqlglot.parse_one(text, dialect=dialect)
+    except SqlglotError:
+        return text, None
+    unknown = [node for node in tree.find_all(exp.Literal) if VALUE in node.name]
+    conditions = {}
+    for literal in unknown:
+        outer = literal.find_ancestor(exp.Predicate, exp.Select, exp.Limit, exp.Offset)
+        if isinstance(outer, exp.Predicate) and not isinstance(outer.parent, exp.Update):
+            conditions[id(outer)] = outer
+        if isinstance(outer, exp.Limit | exp.Offset):
+            outer.pop()
+        elif isinstance(literal.parent, exp.Interval):
+            literal.set("this", literal.name.replace(VALUE, "1"))
+        else:
+            literal.replace(exp.Null())
+    for condition in conditions.values():
+        wrapper = exp.Coalesce(expressions=[exp.true()])
+        condition.replace(wrapper)
+        wrapper.set("this", condition)
+    return tree.sql(dialect) if unknown else text, tree
+
+
+def _attempt(sandbox: Sandbox, sql: str, tree: exp.Expr | None) -> Result:
+    try:
+        if tree is None or _only_reads(tree):
+            return Result(sandbox.capture(sql))
+        return _write(sandbox, sql, tree)
+    except SqlError as error:
+        return Result(error=error.message.strip().splitlines()[0])
+
+
+def _write(sandbox: Sandbox, sql: str, tree: exp.Expr) -> Result:
+    subject = tree.args.get("into") or tree.this
+    table = subject.find(exp.Table) if isinstance(subject, exp.Expr) else None
+    if table is None or isinstance(tree, exp.Drop) or tree.args.get("kind") == "SCHEMA":
+        sandbox.execute(sql)
+        return Result()
+    everything = "SELECT * FROM " + ".".join(part.sql(sandbox.dialect) for part in table.parts)
+    earlier = _attempt(sandbox, everything, None).rows
+    source = tree.args.get("expression")
+    try:
+        sandbox.execute(sql)
+    except SqlError:
+        # The target may live elsewhere, or refuse our NULLs. What it would be given still counts.
+        if not isinstance(source, exp.Query) or _names_missing_column(tree, earlier):
+            raise
+        source = source.copy()
+        source.set("with_", source.args.get("with_") or tree.args.get("with_"))
+        return Result(sandbox.capture(source.sql(sandbox.dialect)), target=("",))
+    rows = sandbox.capture(everything)
+    filled = isinstance(tree, exp.Create) or not earlier
+    idle = not filled and earlier is not None and sandbox.compare(earlier, rows).same
+    return Result(rows, target=tuple(part.name for part in table.parts), idle=idle)
+
+
+def _names_missing_column(tree: exp.Expr, existing: Capture | None) -> bool:
+    if existing is None or not isinstance(tree, exp.Insert):
+        return False
+    listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else []
+    return not {name.name.lower() for name in listed} <= {c.name.lower() for c in existing.columns}

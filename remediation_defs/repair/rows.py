@@ -1,0 +1,69 @@
+"""Whether two results hold the same rows, and how much that proves."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from resources.engines.interface import Capture, Comparison, Sandbox
+
+Pairs = Sequence[tuple[int, int]]
+_CONTROLS = 2  # two runs can agree by chance
+
+
+@dataclass(frozen=True)
+class Rows:
+    difference: Comparison | None = None
+    doubt: str = ""  # why sameness proves nothing here
+
+    @property
+    def proved(self) -> bool:
+        return not (self.difference or self.doubt)
+
+
+def compare_rows(
+    sandbox: Sandbox,
+    expected: Capture,
+    actual: Capture,
+    pairs: Pairs,
+    control: Callable[[int], Capture | None],
+    tolerance: float = 0.0,
+) -> Rows:
+    """`control` repeats the unchanged run, to tell non-determinism from damage."""
+    difference = sandbox.compare(expected, actual, pairs, tolerance)
+    if difference.same:
+        return Rows(doubt=_emptiness(expected, pairs))
+    own = [(first, first) for first, _ in pairs]
+    controls = [found for n in range(_CONTROLS) if (found := control(n))]
+    noise = [sandbox.compare(expected, found, own) for found in controls]
+    if all(run.same for run in noise):
+        return Rows(difference)
+    unstable = {name for run in noise for name in run.columns}
+    stable = [pair for pair in pairs if expected.columns[pair[0]].name not in unstable]
+    own = [(first, first) for first, _ in stable]
+    if not (stable and all(sandbox.compare(expected, found, own).same for found in controls)):
+        return Rows(doubt="Its rows differ between runs even without the change.")
+    difference = sandbox.compare(expected, actual, stable, tolerance)
+    names = ", ".join(sorted(unstable))
+    doubt = f"Not compared, since they differ between runs even without the change: {names}."
+    return Rows(None if difference.same else difference, doubt)
+
+
+def paired(expected: Capture, leaving: Collection[str], ignored: Collection[str] = ()) -> Pairs:
+    """Positions before and after, once the leaving columns are gone."""
+    staying = [(n, c.name) for n, c in enumerate(expected.columns) if c.name not in leaving]
+    return [(was, now) for now, (was, name) in enumerate(staying) if name.lower() not in ignored]
+
+
+def described(difference: Comparison, rows: int) -> str:
+    where = f" in {', '.join(difference.columns)}" if difference.columns else ""
+    size = f", by up to {difference.largest:.6g}" if difference.largest else ""
+    if difference.lost == difference.gained:
+        return f"{difference.lost:,} of {rows:,} rows change{where}{size}."
+    return f"Of {rows:,} rows, {difference.lost:,} go and {difference.gained:,} appear{size}."
+
+
+def _emptiness(expected: Capture, pairs: Pairs) -> str:
+    if not expected.rows:
+        return "It has no rows to compare."
+    if all(first in expected.all_null for first, _ in pairs):
+        return "Every value in it is NULL."
+    return ""

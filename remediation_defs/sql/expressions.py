@@ -1,0 +1,201 @@
+"""Binding the names inside expressions."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from sqlglot import exp
+
+from remediation_defs.sql.binding import (
+    Binding,
+    Field,
+    Form,
+    Place,
+    Use,
+    span_of,
+)
+from remediation_defs.sql.names import meant
+from remediation_defs.sql.schemas import Schemas
+from remediation_defs.sql.scope import Aliases, Entry, Found, Result, Scope
+
+# Arguments whose identifiers are certainly not columns.
+_LABELS: dict[type, str] = {
+    exp.Alias: "alias",
+    exp.ColumnDef: "this",
+    exp.Dot: "expression",
+    exp.Lambda: "expressions",
+    exp.PivotAlias: "alias",
+    exp.PropertyEQ: "this",
+    exp.Window: "alias",
+}
+
+
+class QueryBinder(Protocol):
+    def __call__(self, node: exp.Expr, outer: Scope | None, context: "Context") -> Result: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    """What binding one statement carries along."""
+
+    schemas: Schemas
+    after: bool  # whether tables look as they will after the change
+    binding: Binding
+    query: QueryBinder
+    ctes: dict[str, Result]
+    side_forms: list[Form]  # of CTEs, which must keep their meaning even when unused
+
+    def name(self, identifier: exp.Identifier) -> str:
+        return meant(identifier, self.schemas.dialect)
+
+    def with_cte(self, name: str, result: Result) -> "Context":
+        return replace(self, ctes={**self.ctes, self.schemas.fold(name): result})
+
+    def use_implicitly(self, fields: Iterable[Field]) -> None:
+        self.binding.uses.extend(Use(field, Place.IMPLICIT) for field in fields)
+
+
+def plain_column(node: exp.Expr) -> list[exp.Identifier] | None:
+    """The parts of a dotted name, if that is all the expression is."""
+    if isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier):
+        return [part for part in node.parts if isinstance(part, exp.Identifier)]
+    return None
+
+
+def star_of(node: exp.Expr) -> exp.Star | None:
+    star = node.this if isinstance(node, exp.Column) else node
+    return star if isinstance(star, exp.Star) else None
+
+
+def bind_name(
+    parts: Sequence[exp.Identifier], scope: Scope, context: Context, place: Place = Place.LOGIC
+) -> Found:
+    found = scope.resolve([context.name(part) for part in parts])
+    context.use_implicitly(found.row)
+    if isinstance(found.form, tuple) and found.form[:1] == ("unbound",):
+        context.binding.unbound.add(context.schemas.fold(parts[-1].name))
+    if found.field:
+        whole = found.part == len(parts) - 1
+        first = span_of(parts[0]) or (0, 0)
+        token = span_of(parts[found.part])
+        use = Use(found.field, place if whole else Place.LOGIC, token, first[0], found.qualifier)
+        context.binding.uses.append(use)
+    return found
+
+
+def bind_expression(node: object, scope: Scope, context: Context) -> Form:
+    if isinstance(node, list):
+        return tuple(bind_expression(item, scope, context) for item in node)
+    if not isinstance(node, exp.Expr):
+        return str(node)
+    if parts := plain_column(node):
+        return bind_name(parts, scope, context).form
+    if type(node) is exp.Cast and _restores_type(node, scope, context):
+        return bind_name(plain_column(node.this) or [], scope, context, Place.CAST_BACK).form
+    if isinstance(node, exp.Query):
+        return _subquery(node, scope, context)
+    if isinstance(node, exp.Star) and isinstance(node.parent, exp.Count):
+        return "*"
+    if star_of(node) or isinstance(node, exp.Columns):
+        entries = selected(node, scope, context)
+        context.use_implicitly(entry.field for entry in entries)
+        return (node.sql() if _by_lambda(node) else "", scope.row(entries))
+    if isinstance(node, exp.PositionalColumn):
+        entries = scope.entries[int(node.name) - 1 :][:1]
+        context.use_implicitly(entry.field for entry in entries)
+        return tuple(entry.form() for entry in entries)
+    if isinstance(node, exp.Identifier):
+        # sqlglot leaves some columns as bare identifiers: keep both readings.
+        return (context.schemas.fold(node.name), bind_name([node], scope, context).form)
+    if isinstance(node, exp.AggFunc) and scope.aliases is Aliases.FIRST:
+        scope = replace(scope, aliases=Aliases.LAST)
+    return (node.key, *_arguments(node, scope, context))
+
+
+def bind_arguments(
+    node: exp.Expr, scope: Scope, context: Context, *, skip: Iterable[str]
+) -> tuple[Form, ...]:
+    """The forms of whatever arguments the caller has not bound itself."""
+    return _arguments(node, scope, context, frozenset(skip))
+
+
+def selected(node: exp.Expr, scope: Scope, context: Context) -> list[Entry]:
+    """The columns that a star or COLUMNS(...) stands for; all of them where we cannot tell."""
+    if isinstance(node, exp.Columns):
+        if star_of(node.this):
+            return selected(node.this, scope, context)
+        if node.this.is_string:
+            return _matching(node.this.name, scope.entries)
+        return list(scope.entries)
+    qualifier = [context.name(p) for p in node.parts[:-1]] if isinstance(node, exp.Column) else []  # type: ignore[arg-type]
+    source = scope.named(qualifier) if qualifier else None
+    entries = scope.entries_of(source) if source else [] if qualifier else list(scope.entries)
+    star = star_of(node)
+    excluded = star.args.get("except_") or [] if star else []
+    for column in excluded:
+        hit = star_target(column, entries, scope, context, Place.EXCLUDED)
+        entries = [entry for entry in entries if entry not in hit]
+    return entries
+
+
+def star_target(
+    name: exp.Expr, entries: Sequence[Entry], scope: Scope, context: Context, place: Place
+) -> list[Entry]:
+    """The columns that a name in EXCLUDE, REPLACE or RENAME picks out of a star."""
+    parts = [name] if isinstance(name, exp.Identifier) else plain_column(name)
+    if not parts:
+        return []
+    *path, last = [context.name(part) for part in parts]
+    owner = scope.named(path) if path else None
+    hit = [e for e in entries if scope.same(e.field.name, last) and owner in (None, e.source)]
+    if not hit:
+        context.side_forms.append(("unbound", last))
+    start = (span_of(parts[0]) or (0, 0))[0]
+    context.binding.uses.extend(Use(e.field, place, span_of(parts[-1]), start) for e in hit)
+    return hit
+
+
+def _restores_type(cast: exp.Cast, scope: Scope, context: Context) -> bool:
+    """Whether a retyped column is cast to today's type. Only its rows can fault such a cast."""
+    parts = plain_column(cast.this)
+    field = scope.resolve([context.name(part) for part in parts]).field if parts else None
+    old_type = context.schemas.old_type(field.origin) if field else ""
+    dialect = context.schemas.dialect
+    return bool(old_type) and cast.to.sql(dialect).upper() == (
+        exp.DataType.build(old_type, dialect, udt=True).sql(dialect).upper()
+    )
+
+
+def _by_lambda(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Columns) and not (node.this.is_string or star_of(node.this))
+
+
+def _matching(pattern: str, entries: Sequence[Entry]) -> list[Entry]:
+    try:
+        return [entry for entry in entries if re.search(pattern, entry.field.name)]
+    except re.error:
+        return list(entries)
+
+
+def _subquery(node: exp.Expr, scope: Scope, context: Context) -> Form:
+    result = context.query(node, scope, context)
+    if isinstance(node.parent, exp.Exists):
+        return result.form
+    context.use_implicitly(result.fields)
+    return (result.form, tuple(field.slot for field in result.fields))
+
+
+def _arguments(
+    node: exp.Expr, scope: Scope, context: Context, skip: frozenset[str] = frozenset()
+) -> tuple[Form, ...]:
+    forms: list[Form] = []
+    for key, value in sorted(node.args.items()):
+        if key in skip or value is None or value is False or value == []:
+            continue
+        if _LABELS.get(type(node)) == key and not isinstance(value, exp.Func):
+            labels = value if isinstance(value, list) else [value]
+            forms.append((key, *(label.sql() for label in labels)))
+        else:
+            forms.append((key, bind_expression(value, scope, context)))
+    return tuple(forms)

@@ -1,0 +1,206 @@
+"""Ways to edit bound SQL for a change. Each is only a proposal until it is checked."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.sql.binding import (
+    Binding,
+    Field,
+    Naming,
+    Place,
+    Span,
+    Use,
+)
+from remediation_defs.sql.names import case_sensitive, quoted, written
+from remediation_defs.sql.schemas import Schemas
+
+_LINE_WIDTH = 80
+
+
+@dataclass(frozen=True, order=True)
+class Rewrite:
+    start: int
+    end: int
+    text: str
+    name: str = ""  # set if this only renames an identifier: the new name, unquoted
+    closes: bool = False  # an insertion that belongs to the text before it, not after
+
+
+@dataclass(frozen=True)
+class Style:
+    """The choices in editing names where they stand."""
+
+    restores: Callable[[Span], bool] = lambda token: True  # whether `new as old` goes here
+    qualify: bool = False  # qualify whatever the new name could capture or make ambiguous
+    cast: bool = False  # cast a retyped column back to today's type
+    aliases: Mapping[Span, str] = field(default_factory=dict)  # naming tokens that change
+
+
+def edit_names(binding: Binding, schemas: Schemas, style: Style) -> list[Rewrite]:
+    """Edit each use of a changed column: `select a` becomes `select b as a`."""
+    naming = _Naming(schemas, style)
+    bare = {i.field.token: i.field for items in binding.lists for i in items if i.field}
+    rewrites = set(move_tables(binding, schemas))
+    for use in binding.uses:
+        if use.token and not use.field.gone:
+            output = bare.get(use.token) if use.place is Place.PROJECTED else None
+            rewrites.update(_edit_use(use, use.token, output, binding.text, naming))
+    for token, name in style.aliases.items():
+        if token in bare and bare[token].naming is Naming.OWN:
+            rewrites.add(_rename(binding.text, token, name, schemas.dialect))
+    return sorted(rewrites)
+
+
+def move_tables(binding: Binding, schemas: Schemas) -> list[Rewrite]:
+    """Name each renamed table by its new name, keeping the old one as its alias where used."""
+    rewrites = []
+    for read in binding.reads:
+        shift = schemas.shifts.get(read.key)
+        if shift and shift.moved_to:
+            rewrites.append(_rename(binding.text, read.name, shift.moved_to, schemas.dialect))
+            old = shift.relation.name
+            qualifies = f"{old.lower()}." in binding.text.lower().replace('"', "")
+            if qualifies and not (read.aliased or read.target):
+                alias = f" as {written(old, schemas.dialect)}"
+                rewrites.append(Rewrite(read.span[1], read.span[1], alias, closes=True))
+    return rewrites
+
+
+def alias_reads(
+    binding: Binding, schemas: Schemas, *, cast: bool = False, in_star: bool = False
+) -> list[Rewrite]:
+    """Make each changed table look as it does today: `(select b as a from t) as t`.
+
+    With `in_star`, the column list replaces the star of `select * from t` instead.
+    """
+    rewrites = [rewrite for rewrite in move_tables(binding, schemas) if rewrite.name]
+    for read in binding.reads:
+        shift = schemas.shifts.get(read.key)
+        if (
+            not shift
+            or read.target
+            or not (shift.renamed or shift.moved_to or (cast and shift.retyped))
+        ):
+            continue
+        items = restoring_items(shift, schemas.dialect, cast=cast)
+        if in_star and read.star:
+            rewrites.append(_instead_of_star(items, binding.text, read.star))
+            continue
+        start, end = read.span
+        alias = "" if read.aliased else f" as {written(shift.relation.name, schemas.dialect)}"
+        columns = _listed(items, binding.text, start)
+        gap = "" if columns[0] == "\n" else " "
+        rewrites.append(Rewrite(start, start, f"(select{gap}{columns}{gap}from "))
+        rewrites.append(Rewrite(end, end, f"){alias}", closes=True))
+    return sorted(rewrites)
+
+
+def restoring_items(shift: Shift, dialect: str, *, cast: bool) -> list[str]:
+    """A select list that gives today's columns from the changed table."""
+    return [
+        select_item(
+            shift.renamed.get(column.name, column.name),
+            column.name,
+            column.type if cast and column.name in shift.retyped else "",
+            dialect,
+        )
+        for column in shift.columns
+        if column.name not in shift.dropped
+    ]
+
+
+def select_item(name: str, alias: str, type_: str, dialect: str) -> str:
+    value = written(name, dialect)
+    if type_:
+        value = f"cast({value} as {_type_name(type_)})"
+    return value if name == alias and not type_ else f"{value} as {written(alias, dialect)}"
+
+
+def naming_token(output: Field) -> Span | None:
+    """The identifier that last named an output, looking back through stars."""
+    while output.naming is Naming.INHERITED and output.parent:
+        output = output.parent
+    return output.token
+
+
+@dataclass(frozen=True)
+class _Naming:
+    schemas: Schemas
+    style: Style
+
+    def after(self, field: Field) -> str:
+        if field.token and field.token in self.style.aliases:
+            return self.style.aliases[field.token]
+        if field.column:
+            shift = self.schemas.shifts.get(field.column[0])
+            return shift.renamed.get(field.name, field.name) if shift else field.name
+        if field.parent is None:
+            return field.name
+        if field.naming is Naming.BARE and field.token and self.style.restores(field.token):
+            return field.name
+        return self.after(field.parent)
+
+    def old_type(self, field: Field) -> str:
+        """Today's type, if the field is a retyped column that has not been cast back yet."""
+        while field.naming is Naming.INHERITED and field.copy_of:
+            field = field.copy_of
+        return self.schemas.old_type(field.column) if self.style.cast else ""
+
+
+def _edit_use(
+    use: Use, token: Span, output: Field | None, text: str, naming: _Naming
+) -> list[Rewrite]:
+    schemas, name = naming.schemas, naming.after(use.field)
+    rewrites, before, behind = [], "", ""
+    if name != use.field.name:
+        rewrites.append(_rename(text, token, name, schemas.dialect))
+    contested = {schemas.fold(new) for new in schemas.new_names}
+    is_value = use.place in (Place.PROJECTED, Place.LOGIC, Place.CAST_BACK)
+    if naming.style.qualify and is_value and use.qualifier and schemas.fold(name) in contested:
+        before = f"{use.qualifier}."
+    old_type = naming.old_type(use.field) if use.place in (Place.PROJECTED, Place.LOGIC) else ""
+    if old_type:
+        before, behind = f"cast({before}", f" as {_type_name(old_type)})"
+    if output and output.naming is Naming.BARE and (old_type or naming.after(output) != name):
+        keyword = " AS " if "SELECT" in text and "select" not in text else " as "
+        behind += keyword + written(naming.after(output), schemas.dialect)
+    if before:
+        rewrites.append(Rewrite(use.start, use.start, before))
+    if behind:
+        rewrites.append(Rewrite(token[1], token[1], behind, closes=True))
+    return rewrites
+
+
+def _rename(text: str, token: Span, name: str, dialect: str) -> Rewrite:
+    old = text[token[0] : token[1]]
+    if old[0] in '"`':
+        return Rewrite(*token, quoted(name, dialect), name)
+    new = written(name, dialect)
+    shouts = old.isupper() and new == name and not case_sensitive(dialect)
+    return Rewrite(*token, new.upper() if shouts else new, name)
+
+
+def _instead_of_star(items: Sequence[str], text: str, star: Span) -> Rewrite:
+    (start, end), listed = star, _listed(items, text, star[0])
+    if listed[0] != "\n":
+        return Rewrite(start, end, listed)
+    start, rest = len(text[:start].rstrip(" \t")), text[end:].lstrip(" \t")
+    if rest.startswith("\n"):
+        return Rewrite(start, end, listed.rstrip())
+    return Rewrite(start, len(text) - len(rest), listed)
+
+
+def _type_name(type_: str) -> str:
+    return type_ if "'" in type_ or '"' in type_ or "STRUCT" in type_ else type_.lower()
+
+
+def _listed(items: Sequence[str], text: str, position: int) -> str:
+    """On one line if that is short, or else one to a line, indented under `position`'s."""
+    if len(", ".join(items)) <= _LINE_WIDTH:
+        return ", ".join(items)
+    line = text[text.rfind("\n", 0, position) + 1 : position]
+    indent = line[: len(line) - len(line.lstrip())]
+    if not line.strip():
+        return f",\n{indent}".join(items)
+    return "\n" + ",\n".join(f"{indent}    {item}" for item in items) + f"\n{indent}"

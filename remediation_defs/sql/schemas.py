@@ -1,0 +1,68 @@
+"""The tables that SQL can name, as they are today and after the change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from remediation_defs.model.relation import Column, Relation
+from remediation_defs.model.table_diff import Shift
+from remediation_defs.sql.names import fold, fold_relation
+
+
+@dataclass(frozen=True)
+class Schemas:
+    """Both mappings are keyed by today's relation, as `fold_relation` gives it."""
+
+    dialect: str
+    database: str  # the one a connection starts in
+    search_path: tuple[str, ...]
+    tables: Mapping[Relation, tuple[Column, ...]]
+    shifts: Mapping[Relation, Shift]
+
+    def find(self, parts: Sequence[str], *, after: bool = False) -> Relation | None:
+        """The key of the table that a one-, two- or three-part name means."""
+        if len(parts) >= 3:
+            candidates = [Relation(*parts[-3:])]
+        elif len(parts) == 2:
+            candidates = [Relation(self.database, *parts), Relation(parts[0], "main", parts[1])]
+        else:
+            candidates = [Relation(self.database, schema, *parts) for schema in self.search_path]
+        for candidate in candidates:
+            key = fold_relation(candidate, self.dialect)
+            if after and key in self._moved:
+                return self._moved[key]
+            left = after and key in self._moved.values()
+            if not left and (key in self.shifts or key in self.tables):
+                return key
+        return None
+
+    def columns(self, key: Relation) -> tuple[Column, ...]:
+        return self.shifts[key].columns if key in self.shifts else self.tables[key]
+
+    def old_type(self, column: tuple[Relation, str] | None) -> str:
+        """Today's type of a table's column, if it is being retyped."""
+        shift = self.shifts.get(column[0]) if column else None
+        if not (column and shift and column[1] in shift.retyped):
+            return ""
+        return next(known.type for known in shift.columns if known.name == column[1])
+
+    def fold(self, name: str) -> str:
+        return fold(name, self.dialect)
+
+    @cached_property
+    def old_names(self) -> frozenset[str]:
+        """Of every column that is renamed, retyped or dropped."""
+        shifts = self.shifts.values()
+        return frozenset(name for s in shifts for name in (*s.renamed, *s.retyped, *s.dropped))
+
+    @cached_property
+    def new_names(self) -> frozenset[str]:
+        return frozenset(name for s in self.shifts.values() for name in s.renamed.values())
+
+    @cached_property
+    def _moved(self) -> dict[Relation, Relation]:
+        return {
+            fold_relation(shift.relation_after, self.dialect): key
+            for key, shift in self.shifts.items()
+            if shift.moved_to
+        }

@@ -1,0 +1,135 @@
+"""Which column a name means, by the engine's rules of precedence."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from remediation_defs.sql.binding import Field, Form
+from remediation_defs.sql.names import fold, written
+
+
+@dataclass
+class Result:
+    """A bound table or query."""
+
+    form: Form
+    fields: list[Field]
+    open: bool = False  # it has columns that we cannot list
+
+
+@dataclass
+class Source:
+    """An entry of a FROM clause."""
+
+    result: Result
+    path: tuple[str, ...]  # its alias, or database, schema and table; as stored
+    index: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A column that a scope can see."""
+
+    source: Source
+    field: Field
+    merged: bool = False  # the one column that USING makes of two
+
+    def form(self, depth: int = 0) -> Form:
+        return ("merged" if self.merged else "column", depth, self.source.index, self.field.slot)
+
+
+@dataclass(frozen=True)
+class Found:
+    form: Form
+    field: Field | None = None
+    part: int = 0  # which part of the dotted name is the column
+    qualifier: str = ""
+    row: tuple[Field, ...] = ()  # if the name means a whole row
+
+
+class Aliases(Enum):
+    """Whether select-list aliases are visible, and how they rank against columns."""
+
+    HIDDEN = auto()
+    LAST = auto()
+    FIRST = auto()
+
+
+@dataclass
+class Scope:
+    dialect: str
+    outer: "Scope | None"
+    sources: list[Source] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)  # in the order `*` gives them
+    projected: list[tuple[Field, Form]] = field(default_factory=list)
+    aliases: Aliases = Aliases.HIDDEN
+
+    def same(self, first: str, second: str) -> bool:
+        return fold(first, self.dialect) == fold(second, self.dialect)
+
+    def named(self, path: Sequence[str]) -> Source | None:
+        for source in self.sources:
+            tail = source.path[-len(path) :]
+            if len(tail) == len(path) and all(map(self.same, tail, path)):
+                return source
+        return None
+
+    def resolve(self, parts: Sequence[str], depth: int = 0) -> Found:
+        """Bind a dotted name. Parts after the column are struct fields."""
+        found = next(self._matches(parts, depth), None)
+        if found:
+            return found
+        further = (
+            self.outer.resolve(parts, depth + 1)
+            if self.outer
+            else Found(("unbound", *self._folded(parts)))
+        )
+        owner = self.named(parts[:1]) if len(parts) > 1 else None
+        if any(source.result.open for source in ([owner] if owner else self.sources)):
+            # An unlisted column may shadow the outer one, so both readings must stay the same.
+            form = ("open", self._folded(parts), further.form)
+            return Found(form, further.field, further.part, further.qualifier, further.row)
+        return further
+
+    def row(self, entries: Sequence[Entry], depth: int = 0) -> Form:
+        """The form of an expression that sees columns' names as well as their values."""
+        return ("row", *((entry.field.name, entry.form(depth)) for entry in entries))
+
+    def entries_of(self, source: Source) -> list[Entry]:
+        return [Entry(source, column) for column in source.result.fields]
+
+    def _matches(self, parts: Sequence[str], depth: int) -> Iterator[Found]:
+        for part in range(min(len(parts) - 1, 3), 0, -1):
+            if source := self.named(parts[:part]):
+                yield from self._columns(self.entries_of(source), parts, part, depth)
+        if self.aliases is Aliases.FIRST:
+            yield from self._aliases(parts, depth)
+        yield from self._columns(self.entries, parts, 0, depth)
+        if self.aliases is Aliases.LAST:
+            yield from self._aliases(parts, depth)
+        if source := self.named(parts):
+            yield Found(self.row(self.entries_of(source), depth), row=tuple(source.result.fields))
+
+    def _columns(
+        self, entries: Sequence[Entry], parts: Sequence[str], part: int, depth: int
+    ) -> Iterator[Found]:
+        matches = [entry for entry in entries if self.same(entry.field.name, parts[part])]
+        if len(matches) > 1:
+            yield Found(("ambiguous", *(entry.form(depth) for entry in matches)))
+        for entry in matches:
+            path = () if part or entry.merged else entry.source.path[-1:]
+            qualifier = "".join(written(name, self.dialect) for name in path)
+            form = self._with_rest(entry.form(depth), parts[part + 1 :])
+            yield Found(form, entry.field, part, qualifier)
+
+    def _aliases(self, parts: Sequence[str], depth: int) -> Iterator[Found]:
+        for output, form in reversed(self.projected):
+            if self.same(output.name, parts[0]):
+                seen = ("outer", depth, form) if depth else form
+                yield Found(self._with_rest(seen, parts[1:]), output)
+
+    def _with_rest(self, form: Form, rest: Sequence[str]) -> Form:
+        return ("struct", form, *self._folded(rest)) if rest else form
+
+    def _folded(self, parts: Sequence[str]) -> tuple[Hashable, ...]:
+        return tuple(fold(part, self.dialect) for part in parts)

@@ -1,0 +1,17 @@
+"""The producer's side of a schema change: its effect on the table, and the DDL that makes it."""
+
+from resources.engines.ddl.casts import canonical_type
+from resources.engines.ddl.losses import Conversion, conversion
+from resources.engines.ddl.rehearsal import failures, rehearse
+from resources.engines.ddl.reshape import apply_shift, expand, same_values
+
+__all__ = [
+    "Conversion",
+    "apply_shift",
+    "canonical_type",
+    "conversion",
+    "expand",
+    "failures",
+    "rehearse",
+    "same_values",
+]

@@ -1,0 +1,205 @@
+"""Runs each of the producer's scripts, then its rollback, and says what happened."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.stages import RolloutName, Step
+from remediation_defs.model.table_diff import Shift
+from resources.engines.ddl.casts import first_line
+from resources.engines.ddl.script import (
+    CHANGE,
+    CONTRACT,
+    EXPAND,
+    Meter,
+    Script,
+    Statement,
+    Writer,
+    copies_of,
+)
+from resources.engines.interface import Capture, Sandbox, SqlError, Warehouse
+
+_FAILED = "The script failed"
+_STAGED, _TRIAL, _UNDONE = "ddl-staged", "ddl-trial", "ddl-undone"
+_DESCRIPTIONS = {
+    EXPAND: "Add the new names beside the old ones, and fill them.",
+    CONTRACT: "Once every consumer has moved, take the old form away.",
+    CHANGE: "Make the change, in the same release as the consumers' patches.",
+}
+
+
+class _Stopped(Exception):
+    def __init__(self, statement: Statement, error: str) -> None:
+        self.statement, self.error = statement, error
+
+    def __str__(self) -> str:
+        start = " ".join(self.statement.sql.split())[:80]
+        return f"at {self.statement.about or f'`{start}`'}: {self.error}"
+
+
+def rehearse(
+    sandbox: Sandbox,
+    warehouse: Warehouse,
+    shifts: Iterable[Shift],
+    rollout: RolloutName,
+    *,
+    expanded: bool = False,
+    rebuilt: Collection[Relation] = (),
+) -> tuple[Step, ...]:
+    """The producer's steps. The live world holds the tables as they are today, and stays so.
+
+    `expanded` says that the new columns are already there. `rebuilt` names the views that dbt
+    builds: one that cannot be made again as it stands is dropped and left to the next run.
+    """
+    shifts = [shift for shift in shifts if shift]
+    if not shifts or rollout is RolloutName.ALREADY_APPLIED:
+        return ()
+    names = [CHANGE]
+    if rollout is RolloutName.STAGED:
+        adds = any(shift.renamed or shift.retyped or shift.moved_to for shift in shifts)
+        names = [EXPAND, CONTRACT] if adds and not expanded else [CONTRACT]
+    if EXPAND not in names:
+        shifts = [_with_types_of_copies(sandbox, shift) for shift in shifts]
+    home = sandbox.world
+    sandbox.fork(_STAGED)
+    try:
+        writer = _writer(sandbox, warehouse, shifts, EXPAND in names, rebuilt)
+        return _Rehearsal(sandbox, writer, shifts).steps(names)
+    finally:
+        sandbox.use(home)
+        for world in (_STAGED, _TRIAL, _UNDONE):
+            sandbox.discard(world)
+
+
+def failures(steps: Iterable[Step]) -> tuple[str, ...]:
+    """Why scripts did not apply. A script that applies but cannot be undone is no failure."""
+    return tuple(
+        f"{step.name}: {note}" for step in steps for note in step.notes if note.startswith(_FAILED)
+    )
+
+
+def _with_types_of_copies(sandbox: Sandbox, shift: Shift) -> Shift:
+    """Where the producer added the new column with another type, that is the type to end with."""
+    types = {c.name: c.type for c in sandbox.describe(f"SELECT * FROM {shift.relation.sql}")}
+    copies = copies_of(shift, list(types), sandbox.dialect)
+    implied = {old: types[new] for old, new in copies.items() if types[new] != types.get(old)}
+    return replace(shift, retyped={**implied, **shift.retyped})
+
+
+def _writer(
+    sandbox: Sandbox,
+    warehouse: Warehouse,
+    shifts: Sequence[Shift],
+    expands: bool,
+    rebuilt: Collection[Relation],
+) -> Writer:
+    if sandbox.dialect == "postgres":
+        from resources.engines.postgres.ddl.writer import PostgresWriter
+
+        return PostgresWriter(sandbox, warehouse, shifts, expands, rebuilt)
+    from resources.engines.duckdb.ddl.writer import DuckDBWriter
+
+    return DuckDBWriter(sandbox, warehouse, shifts, expands)
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    sandbox: Sandbox
+    writer: Writer
+    shifts: Sequence[Shift]
+
+    def steps(self, names: Sequence[str]) -> tuple[Step, ...]:
+        staging = self.writer.stage() + [
+            f"Rehearsed on a sample of {shift.relation}: other rows may behave differently."
+            for shift in self.shifts
+            if shift.relation in self.sandbox.sampled
+        ]
+        while True:
+            scripts = {name: self.writer.write(name) for name in names}
+            results, stopped = self._trial(scripts)
+            if not (stopped and self.writer.adapt(stopped.statement, stopped.error)):
+                break
+        skipped = ["Not rehearsed, because the step before it failed."]
+        return tuple(
+            Step(
+                name=name,
+                description=_DESCRIPTIONS[name],
+                sql=tuple(f"{statement.sql};" for statement in script.forward),
+                rollback=tuple(f"{statement.sql};" for statement in script.rollback),
+                notes=(*results.get(name, skipped), *script.notes, *staging * (name == names[-1])),
+            )
+            for name, script in scripts.items()
+        )
+
+    def _trial(self, scripts: dict[str, Script]) -> tuple[dict[str, list[str]], _Stopped | None]:
+        self.sandbox.use(_STAGED)
+        self.sandbox.fork(_TRIAL)
+        results: dict[str, list[str]] = {}
+        for name, script in scripts.items():
+            if not script.forward:
+                results[name] = []
+                continue
+            if script.obstacles:
+                why = f"{', '.join(script.obstacles)} must be dropped or changed first."
+                return results | {name: [f"{_FAILED}: {why}"]}, None
+            schema, rows = self.writer.schema(), self._rows()
+            meter = self.writer.meter(script.forward)
+            try:
+                self._run(script.forward, meter)
+            except _Stopped as stopped:
+                return results | {name: [f"{_FAILED} {stopped}"]}, stopped
+            costs = meter.notes()
+            self.sandbox.fork(_UNDONE)
+            results[name] = [*self._undo(name, script, schema, rows), *costs]
+            self.sandbox.use(_TRIAL)
+        return results, None
+
+    def _run(self, statements: Sequence[Statement], meter: Meter | None = None) -> None:
+        for statement in statements:
+            if statement.about in self.writer.absent:
+                continue
+            if meter and statement.sql == "COMMIT":
+                meter.before_commit()
+            try:
+                self.sandbox.execute(statement.sql)
+            except SqlError as error:
+                raise _Stopped(statement, first_line(error)) from error
+
+    def _rows(self) -> list[Capture]:
+        return [self.sandbox.capture(f"SELECT * FROM {s.relation.sql}") for s in self.shifts]
+
+    def _undo(
+        self, name: str, script: Script, schema: dict[str, object], rows: list[Capture]
+    ) -> list[str]:
+        try:
+            self._run(script.rollback)
+        except _Stopped as stopped:
+            return [f"The script applies, but cannot be undone: its rollback failed {stopped}"]
+        losses = []
+        for shift, before, after in zip(self.shifts, rows, self._rows(), strict=True):
+            losses += self._losses(shift, before, after, name != EXPAND)
+        now = self.writer.schema()
+        if changed := sorted(key for key in {*schema, *now} if schema.get(key) != now.get(key)):
+            losses.append(f"the rollback leaves a difference in {', '.join(changed)}")
+        if losses:
+            return [f"The script applies, but cannot be undone: {'; '.join(losses)}."]
+        return ["The script applies. After its rollback, schema and data are where they began."]
+
+    def _losses(self, shift: Shift, before: Capture, after: Capture, drops: bool) -> list[str]:
+        # A dropped column is a loss even if this copy of it happens to be empty.
+        dropped = sorted(shift.dropped) if drops else []
+        losses = [f"the values of {shift.relation.name}.{name} are gone" for name in dropped]
+        places = {column.name: place for place, column in enumerate(after.columns)}
+        pairs = [
+            (place, places[column.name])
+            for place, column in enumerate(before.columns)
+            if column.name in places and column.name not in dropped
+        ]
+        found = self.sandbox.compare(before, after, pairs)
+        if not found.same:
+            where = f" in {', '.join(found.columns)}" if found.columns else ""
+            losses.append(
+                f"{found.lost:,} of {before.rows:,} rows of {shift.relation.name}"
+                f" come back different{where}"
+            )
+        return losses

@@ -1,0 +1,105 @@
+"""A step's SQL before it is rehearsed, and what each engine's writer offers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.table_diff import Shift, spare_name
+
+EXPAND, CONTRACT, CHANGE = "expand", "contract", "change"
+
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    about: str = ""  # the dependent object that it drops or creates
+
+
+@dataclass(frozen=True)
+class Script:
+    forward: Sequence[Statement]
+    rollback: Sequence[Statement]
+    notes: Sequence[str] = ()
+    obstacles: Sequence[str] = ()  # objects in the warehouse that would stop it
+
+
+class Writer(Protocol):
+    """Writes one engine's DDL, from the structure that the warehouse has now."""
+
+    absent: set[str]  # dependent objects that the sandbox could not be given
+
+    def stage(self) -> list[str]:
+        """Give the live world's tables their real constraints and dependents. Gives notes."""
+
+    def write(self, step: str) -> Script: ...
+
+    def adapt(self, failed: Statement, error: str) -> bool:
+        """Whether there is another way to write the scripts. `write` then gives it."""
+
+    def schema(self) -> dict[str, object]:
+        """The live world's definitions by name, to compare before and after."""
+
+    def meter(self, script: Sequence[Statement]) -> "Meter": ...
+
+
+class Meter(Protocol):
+    """Watches a script run."""
+
+    def before_commit(self) -> None: ...
+
+    def notes(self) -> list[str]: ...
+
+
+def plain(statements: Sequence[str]) -> list[Statement]:
+    return [Statement(sql) for sql in statements]
+
+
+def transaction(statements: Sequence[Statement]) -> list[Statement]:
+    return [Statement("BEGIN"), *statements, Statement("COMMIT")] if statements else []
+
+
+def renames(table: str, columns: Mapping[str, str], moved_to: str = "") -> list[str]:
+    """Renames that happen at once: a column whose name another takes steps aside first."""
+    taken = {new.lower() for new in columns.values()}
+    aside = {old: f"remediation_swap_{n}" for n, old in enumerate(columns) if old.lower() in taken}
+    moves = [*aside.items(), *((aside.get(old, old), new) for old, new in columns.items())]
+    statements = [f"ALTER TABLE {table} RENAME COLUMN {quote(a)} TO {quote(b)}" for a, b in moves]
+    return statements + [f"ALTER TABLE {table} RENAME TO {quote(moved_to)}"] * bool(moved_to)
+
+
+def renames_undone(shift: Shift, table_after: str) -> list[str]:
+    back = {new: old for old, new in shift.renamed.items()}
+    return renames(table_after, back, shift.relation.name if shift.moved_to else "")
+
+
+def copies_of(shift: Shift, present: Sequence[str], dialect: str) -> dict[str, str]:
+    """The renamed columns whose new name is already there beside the old one."""
+    fold = str.lower if dialect == "duckdb" else str
+    staying = {fold(name): name for name in present if name not in shift.outputs}
+    return {old: staying[fold(new)] for old, new in shift.renamed.items() if fold(new) in staying}
+
+
+def staged_copies(shift: Shift, dialect: str) -> dict[str, str]:
+    """The column that `expand` adds for each one that is renamed or retyped."""
+    fold = str.lower if dialect == "duckdb" else str
+    if clash := set(map(fold, shift.renamed.values())) & set(map(fold, shift.outputs)):
+        raise BadInput(
+            "cannot_stage",
+            f"{shift.relation} cannot hold the old and the new {min(clash)} at once.",
+            "Release this change together with its consumers.",
+        )
+    return {name: spare_name(name) for name in shift.retyped} | dict(shift.renamed)
+
+
+def type_after(shift: Shift, column: str) -> str:
+    return shift.retyped.get(column) or type_before(shift, column)
+
+
+def type_before(shift: Shift, column: str) -> str:
+    return next(known.type for known in shift.columns if known.name == column)
+
+
+def view_note(relation: Relation) -> str:
+    return f"{relation} is a view, so there is no DDL to rehearse: change its definition."

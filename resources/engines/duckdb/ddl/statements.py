@@ -1,0 +1,141 @@
+"""The statements that change one DuckDB table, and those that undo them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.table_diff import Shift
+from resources.engines.ddl.casts import cast, new_value
+from resources.engines.ddl.script import (
+    renames,
+    renames_undone,
+    type_after,
+    type_before,
+)
+from resources.engines.duckdb.ddl.table import Table, mentions
+from resources.engines.sql_text import literal
+
+Pair = tuple[list[str], list[str]]  # forward, rollback
+
+
+@dataclass(frozen=True)
+class TableChange:
+    shift: Shift
+    table: Table
+    copies: Mapping[str, str]  # the second column of each that is there twice when expanded
+    alias: bool  # whether a view has the table's new name when expanded
+
+    def expand(self) -> Pair:
+        shift, name = self.shift, self.shift.relation.sql
+        forward, rollback = self._add_copies(), self._drop_copies()
+        if rollback:
+            rollback = self._without_indexes(rollback)
+        if self.alias:
+            forward.append(f"CREATE VIEW {shift.relation_after.sql} AS SELECT * FROM {name}")
+            rollback.insert(0, f"DROP VIEW {shift.relation_after.sql}")
+        return forward, rollback
+
+    def change(self, rebuild: bool) -> Pair:
+        """Keeps the old column and gives it the new name, so its place and constraints stay."""
+        shift, before, after = self.shift, self.shift.relation, self.shift.relation_after
+        there, back = self._rebuilt() if rebuild else self._altered()
+        kept = [index for index in self.table.indexes if not mentions(index.keys, shift.dropped)]
+        forward = [
+            *self._guards(),
+            *[f"DROP VIEW {after.sql}"] * self.alias,
+            *(index.drop(before) for index in self.table.indexes),
+            *there,
+            *renames(before.sql, shift.renamed, shift.moved_to),
+            *(index.create(after, shift.renamed) for index in kept),
+        ]
+        rollback = [
+            *(index.drop(after) for index in kept),
+            *renames_undone(shift, after.sql),
+            *back,
+            *self._add_copies(),
+            *[f"CREATE VIEW {after.sql} AS SELECT * FROM {before.sql}"] * self.alias,
+        ]
+        if self.copies and self.table.indexes:
+            # DuckDB builds no index over updates that are not yet committed.
+            rollback += ["COMMIT", "BEGIN"]
+        return forward, rollback + [index.create(before, {}) for index in self.table.indexes]
+
+    def lost(self) -> list[str]:
+        """What goes with the dropped columns."""
+        dropped = self.shift.dropped
+        indexes = [f"index {i.name}" for i in self.table.indexes if mentions(i.keys, dropped)]
+        return indexes + [text for text in self.table.constraints if mentions(text, dropped)]
+
+    def _altered(self) -> Pair:
+        shift, alter = self.shift, f"ALTER TABLE {self.shift.relation.sql}"
+        forward, rollback = self._drop_copies(), []
+        for name, kind in shift.retyped.items():
+            column = f"{alter} ALTER COLUMN {quote(name)} TYPE"
+            forward.append(f"{column} {kind} USING {new_value(shift, name)}")
+            rollback.append(f"{column} {type_before(shift, name)}")
+        for name in sorted(shift.dropped):
+            forward.append(f"{alter} DROP COLUMN {quote(name)}")
+            rollback.append(f"{alter} ADD COLUMN {quote(name)} {type_before(shift, name)}")
+        return forward, rollback
+
+    def _rebuilt(self) -> Pair:
+        shift, table = self.shift, self.table
+        gone = {*shift.dropped, *self.copies.values()}
+        columns = {name: text for name, text in table.columns.items() if name not in gone}
+        constraints = tuple(text for text in table.constraints if not mentions(text, gone))
+        retyped = {
+            name: kind + columns[name].removeprefix(table.types[name])
+            for name, kind in shift.retyped.items()
+        }
+        emptied = {name: table.types[name] for name in shift.dropped}
+        restored = {n: text for n, text in table.columns.items() if n in columns or n in emptied}
+        new = replace(table, columns=columns | retyped, constraints=constraints)
+        old = replace(table, columns=restored | emptied, constraints=constraints)
+        back = {name: cast(quote(name), table.types[name]) for name in shift.retyped}
+        return (
+            rebuild(shift.relation, new, {name: new_value(shift, name) for name in retyped}),
+            rebuild(shift.relation, old, back | dict.fromkeys(emptied, "NULL")),
+        )
+
+    def _add_copies(self) -> list[str]:
+        shift, name = self.shift, self.shift.relation.sql
+        adds = [
+            f"ALTER TABLE {name} ADD COLUMN {quote(new)} {type_after(shift, old)}"
+            for old, new in self.copies.items()
+        ]
+        fills = [f"{quote(new)} = {new_value(shift, old)}" for old, new in self.copies.items()]
+        return [*adds, f"UPDATE {name} SET {', '.join(fills)}"] if adds else []
+
+    def _drop_copies(self) -> list[str]:
+        name = self.shift.relation.sql
+        return [f"ALTER TABLE {name} DROP COLUMN {quote(new)}" for new in self.copies.values()]
+
+    def _without_indexes(self, statements: list[str]) -> list[str]:
+        relation, indexes = self.shift.relation, self.table.indexes
+        drops = [index.drop(relation) for index in indexes]
+        return [*drops, *statements, *(index.create(relation, {}) for index in indexes)]
+
+    def _guards(self) -> list[str]:
+        """Nothing keeps the two columns in step, so stop rather than drop the only good one."""
+        return [
+            f"SELECT error({literal(f'{old} and {new} differ in some rows')})"
+            f" FROM {self.shift.relation.sql}"
+            f" WHERE {quote(new)} IS DISTINCT FROM {new_value(self.shift, old)}"
+            for old, new in self.copies.items()
+        ]
+
+
+def rebuild(relation: Relation, table: Table, values: Mapping[str, str]) -> list[str]:
+    """Make a table again with this definition. `values` replaces some columns' contents."""
+    rows = replace(relation, name=f"{relation.name}_before_change").sql
+    elements = [f"{quote(name)} {text}" for name, text in table.columns.items()]
+    stored = [name for name, text in table.columns.items() if "GENERATED ALWAYS AS" not in text]
+    selected = ", ".join(values.get(name, quote(name)) for name in stored)
+    return [
+        f"CREATE TABLE {rows} AS SELECT * FROM {relation.sql}",
+        f"DROP TABLE {relation.sql}",
+        f"CREATE TABLE {relation.sql} ({', '.join([*elements, *table.constraints])})",
+        f"INSERT INTO {relation.sql} ({', '.join(map(quote, stored))})"
+        f" SELECT {selected} FROM {rows} AS {quote(relation.name)}",
+        f"DROP TABLE {rows}",
+    ]

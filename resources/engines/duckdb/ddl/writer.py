@@ -1,0 +1,158 @@
+"""Writes DuckDB scripts: ALTER TABLE where that works, and otherwise a rebuild of the table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.table_diff import Shift
+from resources.engines.ddl.casts import first_line
+from resources.engines.ddl.reshape import apply_shift, drop_relation
+from resources.engines.ddl.script import (
+    EXPAND,
+    Script,
+    Statement,
+    copies_of,
+    plain,
+    staged_copies,
+    transaction,
+    view_note,
+)
+from resources.engines.duckdb.ddl.statements import TableChange, rebuild
+from resources.engines.duckdb.ddl.table import Table, read_table
+from resources.engines.interface import Sandbox, SqlError, Warehouse
+
+
+class DuckDBWriter:
+    def __init__(
+        self, sandbox: Sandbox, warehouse: Warehouse, shifts: Sequence[Shift], expands: bool
+    ) -> None:
+        self._sandbox, self._rebuild = sandbox, False
+        self.absent: set[str] = set()
+        self._changes, self._views = [], []
+        for shift in shifts:
+            columns = sandbox.describe(f"SELECT * FROM {shift.relation.sql}")
+            names = [column.name for column in columns]
+            table = _in_warehouse(warehouse, shift.relation)
+            if table and table.is_view:
+                self._views.append(shift.relation)
+                continue
+            if not table or set(table.columns) != set(names):
+                table = Table.bare(columns)
+            copies = (
+                staged_copies(shift, "duckdb") if expands else copies_of(shift, names, "duckdb")
+            )
+            there = read_table(sandbox.execute, shift.relation_after) if shift.moved_to else None
+            alias = bool(shift.moved_to) and (expands or bool(there and there.is_view))
+            self._changes.append(TableChange(shift, table, copies, alias))
+
+    def stage(self) -> list[str]:
+        notes = []
+        for change in self._changes:
+            relation, table = change.shift.relation, change.table
+            apply_shift(self._sandbox, Shift(relation, change.shift.columns))  # now it is a table
+            parents, children = self._relatives(relation, table)
+            indexes = [index.create(relation, {}) for index in table.indexes]
+            statements = [*parents, *rebuild(relation, table, {}), *indexes, *children]
+            try:
+                self._sandbox.execute(";".join(["BEGIN", *statements, "COMMIT"]))
+            except SqlError as error:
+                notes.append(
+                    f"Rehearsed without the constraints of {relation}: {first_line(error)}"
+                )
+                self._sandbox.execute(";".join(["SELECT 1", *indexes]))
+        return notes
+
+    def write(self, step: str) -> Script:
+        forward: list[Statement] = []
+        rollback: list[Statement] = []
+        notes = list(map(view_note, self._views))
+        for change in self._changes:
+            there, back = change.expand() if step == EXPAND else change.change(self._rebuild)
+            # One transaction can write to only one database.
+            forward += transaction(plain(there))
+            rollback[:0] = transaction(plain(back))
+            notes += self._notes(change, step)
+        return Script(forward, rollback, notes)
+
+    def adapt(self, failed: Statement, error: str) -> bool:
+        blocked = failed.sql.startswith("ALTER TABLE") and not error.startswith("Conversion Error")
+        if not blocked or self._rebuild or any(map(_referrers, self._changes)):
+            return False
+        self._rebuild = True
+        return True
+
+    def schema(self) -> dict[str, object]:
+        found: dict[str, object] = {}
+        for change in self._changes:
+            relation = change.shift.relation
+            table = read_table(self._sandbox.execute, relation) or Table.bare(())
+            found |= {f"column {relation.name}.{n}": text for n, text in table.columns.items()}
+            found |= {f"index {index.name}": index for index in table.indexes}
+            found[f"the constraints of {relation.name}"] = sorted(table.constraints)
+        return found
+
+    def meter(self, script: Sequence[Statement]) -> "_Rebuilds":
+        return _Rebuilds(any(statement.sql.startswith("DROP TABLE") for statement in script))
+
+    def _notes(self, change: TableChange, step: str) -> list[str]:
+        if step == EXPAND:
+            return [
+                f"Nothing keeps {old} and {new} in step: whatever loads the table must write both."
+                for old, new in change.copies.items()
+            ]
+        return [f"Goes with the dropped column: {item}." for item in change.lost()] + [
+            f"{child} has a foreign key to {change.shift.relation.name}, which DuckDB cannot drop."
+            " Where that blocks the change, make that table again without the key first."
+            for child in _referrers(change)
+        ]
+
+    def _relatives(self, relation: Relation, table: Table) -> tuple[list[str], list[str]]:
+        """Just enough of the tables at the other end of each foreign key."""
+        parents, children = [], []
+        for number, key in enumerate(k for k in table.keys if k.child != k.parent):
+            outward = key.child.lower() == relation.name.lower()
+            mine = key.columns if outward else key.referenced
+            own, far = ", ".join(map(quote, mine)), ", ".join(map(quote, key.referenced))
+            types = {name.lower(): kind for name, kind in table.types.items()}
+            columns = ", ".join(
+                f"{quote(name)} {types[source.lower()]}"
+                for name, source in zip(key.referenced, mine, strict=True)
+            )
+            other = replace(relation, name=key.parent if outward else f"{key.child}_{number}")
+            drop_relation(self._sandbox, other)
+            if outward:
+                parents += [
+                    f"CREATE TABLE IF NOT EXISTS {other.sql} ({columns}, UNIQUE ({far}))",
+                    f"INSERT OR IGNORE INTO {other.sql} SELECT DISTINCT {own} FROM {relation.sql}",
+                ]
+            else:
+                parent = f"{quote(relation.schema)}.{quote(relation.name)}"
+                reference = f"FOREIGN KEY ({far}) REFERENCES {parent} ({far})"
+                children.append(f"CREATE TABLE {other.sql} ({columns}, {reference})")
+        return parents, children
+
+
+@dataclass(frozen=True)
+class _Rebuilds:
+    happens: bool
+
+    def before_commit(self) -> None:
+        """DuckDB has one writer at a time, so there are no locks to watch."""
+
+    def notes(self) -> list[str]:
+        return ["A constraint blocks ALTER TABLE, so this copies the whole table."] * self.happens
+
+
+def _referrers(change: TableChange) -> list[str]:
+    name = change.shift.relation.name.lower()
+    return sorted({key.child for key in change.table.keys if key.child.lower() != name})
+
+
+def _in_warehouse(warehouse: Warehouse, relation: Relation) -> Table | None:
+    try:
+        return read_table(warehouse.query, relation)
+    except BadInput as error:
+        if error.code != "warehouse_missing":
+            raise
+        return None

@@ -1,0 +1,231 @@
+"""The DuckDB sandbox. The live world's folder is always `live`, so dbt's profile never changes."""
+
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from remediation_defs.model.errors import Failure
+from remediation_defs.model.home import Home
+from remediation_defs.model.relation import Column, Relation, quote
+from remediation_defs.model.settings.sandbox import SandboxSettings
+from remediation_defs.model.values import digest_of
+from resources.engines.captures.store import Evidence
+from resources.engines.duckdb.connection import Connection, inside
+from resources.engines.duckdb.containment import Fence, admit, extensions_of, harmless_settings
+from resources.engines.duckdb.databases import Database, attachments_of, databases_of
+from resources.engines.duckdb.loading import Loader
+from resources.engines.duckdb.threads import repeatable
+from resources.engines.duckdb.warehouse import DuckDBWarehouse
+from resources.engines.interface import Capture, Row, Tables, Target, unknown_world
+from resources.engines.sql_text import literal
+from resources.scratch import Scratch
+
+_PLUGIN = "resources.engines.duckdb.dbt_plugin"
+_SESSION_SETTINGS = ("search_path", "schema")
+
+
+class DuckDBSandbox:
+    dialect = "duckdb"
+    sampled: frozenset[Relation] = frozenset()
+
+    def __init__(self, targets: Sequence[Target], home: Home, settings: SandboxSettings) -> None:
+        self._warehouse = DuckDBWarehouse(targets, settings)
+        self._targets, self._target = targets, targets[0]
+        self._readable = settings.readable
+        self._scratch = Scratch(home, "sandbox")
+        self._live = self._scratch.path / "live"
+        (self._live / "external").mkdir(parents=True)
+        self._evidence = Evidence(self._scratch.path, settings)
+        self.compare = self._evidence.compare
+        self._connection: Connection | None = None
+        self._workspaces: dict[Path, Path] = {}  # by the project's own folder
+        self._folders: set[str] = set()
+        self._files: set[str] = set()
+        self._notes = ["Ran on DuckDB, in a private copy with every row.", *self._alias_notes()]
+        self.world = "main"
+        # Other kinds of attachment keep rows in files of their own.
+        kinds = {str(d.options.get("type", "duckdb")).lower() for d in self._warehouse.databases}
+        plugged = any(target.output.get("plugins") for target in targets)
+        self.stamped = kinds == {"duckdb"} and not (plugged or settings.readable)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._notes))
+
+    def load(
+        self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
+    ) -> None:
+        self.release()
+        files = files or {}
+        defined = self._live / ".defined"
+        with self._warehouse.visit(missing_ok=True, spill=self._scratch.path / "visit") as visit:
+            for database in self._warehouse.databases:
+                name, folder = database.name.lower(), self._owner(database).folder
+                tables = [r for r in relations if r.database.lower() == name and r not in files]
+                sources = {r: sql for r, sql in files.items() if r.database.lower() == name}
+                with closing(Loader(visit, database.name, self._file(database))) as loader:
+                    self._notes += [] if defined.exists() else loader.definitions()
+                    self._notes += loader.relations(tables, folder) + loader.files(sources, folder)
+                    self.stamped &= loader.stamped
+        defined.touch()
+
+    def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
+        workspace = workspace.resolve()
+        files = admit([*readable, *self._readable], target.folder, workspace)
+        self._workspaces[target.folder] = workspace
+        self._folders.add(str(workspace))
+        self._files.update(files)
+        self.stamped &= not readable
+        self.focus(target)
+        self._connect()  # creates the files, which a read-only attachment needs
+        self.release()
+        own, *attached = databases_of(target)
+        fence = self._fence([str(workspace)], files, "dbt-spill")
+        # A plugin with a configuration reaches outside; one without only adds functions.
+        plugins = [p for p in target.output.get("plugins") or () if set(p) <= {"module", "alias"}]
+        return {
+            "type": "duckdb",
+            "path": str(self._file(own)),
+            "database": target.database,
+            "schema": target.schema,
+            "threads": 1,
+            "keep_open": False,
+            "external_root": str(self._live / "external"),
+            "attach": list(map(self._attachment, attached, attachments_of(target))),
+            "settings": self._session_settings(),
+            "module_paths": list(target.output.get("module_paths") or ()),
+            "plugins": [
+                {"module": _PLUGIN, "config": {"fence": asdict(fence)}},
+                *(p for p in plugins if p["module"] not in ("excel", "glue", "motherduck")),
+            ],
+        }
+
+    def focus(self, target: Target) -> None:
+        if target != self._target:
+            self.release()
+            self._target = target
+
+    def release(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+            for database in self._warehouse.databases:
+                self._evidence.connection.run(f"DETACH DATABASE IF EXISTS {quote(database.name)}")
+
+    def fork(self, world: str) -> None:
+        if world == self.world:
+            return
+        self.release()
+        self.discard(world)
+        try:
+            shutil.copytree(self._live, self._parked(self.world))
+        except OSError as error:
+            self.discard(self.world)
+            raise Failure(
+                "scratch_unavailable",
+                f"Cannot copy the sandbox in {self._scratch.path}.",
+                "Free some space there.",
+            ) from error
+        self.world = world
+
+    def use(self, world: str) -> None:
+        if world == self.world:
+            return
+        if not self._parked(world).exists():
+            raise unknown_world(world)
+        self.release()
+        self._live.rename(self._parked(self.world))
+        self._parked(world).rename(self._live)
+        self.world = world
+
+    def discard(self, world: str) -> None:
+        shutil.rmtree(self._parked(world), ignore_errors=True)
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        with self._session() as connection:
+            return connection.run(sql, parameters)
+
+    def describe(self, query: str) -> tuple[Column, ...]:
+        with self._session() as connection:
+            return connection.describe(query)
+
+    def tables(self) -> Tables:
+        with self._session() as connection:
+            return connection.tables()
+
+    def capture(self, query: str) -> Capture:
+        with self._session() as connection, repeatable(connection, self._live):
+            return self._evidence.keep(connection, query, connection.describe(query))
+
+    def close(self) -> None:
+        try:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+            self._evidence.close()
+        finally:
+            self._scratch.close()
+
+    @contextmanager
+    def _session(self) -> Iterator[Connection]:
+        with inside(self._workspaces.get(self._target.folder, self._live)):
+            yield self._connection or self._connect()
+
+    def _connect(self) -> Connection:
+        """Starting DuckDB costs twenty times an ATTACH, so the evidence's instance is shared."""
+        self.release()
+        self._evidence.confine(self._fence(sorted(self._folders), sorted(self._files), "spill"))
+        statements = [
+            f"ATTACH IF NOT EXISTS {literal(self._file(database))} AS {quote(database.name)}"
+            for database in self._warehouse.databases
+        ]
+        statements.append(f"USE {quote(databases_of(self._target)[0].name)}")
+        self._connection = self._evidence.another_connection()
+        self._connection.run(";".join(statements))
+        for name, value in self._session_settings().items():
+            self._connection.attempt(f"SET {name} = {literal(value)}")
+        return self._connection
+
+    def _fence(self, folders: list[str], files: list[str], spill: str) -> Fence:
+        return Fence(
+            [str(self._live), *folders],
+            files,
+            str(self._scratch.path / spill),
+            sorted({name for target in self._targets for name in extensions_of(target)}),
+            harmless_settings(self._target),
+        )
+
+    def _session_settings(self) -> dict[str, str]:
+        given = harmless_settings(self._target)
+        return {name: value for name, value in given.items() if name in _SESSION_SETTINGS}
+
+    def _attachment(self, database: Database, given: Mapping[str, Any]) -> dict[str, Any]:
+        plain = database.file_name.partition(".")[0] == database.name and not given.get("alias")
+        alias = {} if plain else {"alias": given.get("alias") or database.name}
+        read_only = bool(given.get("read_only") or database.options.get("read_only"))
+        return {"path": str(self._file(database)), "read_only": read_only, **alias}
+
+    def _alias_notes(self) -> Iterator[str]:
+        names: dict[str, str] = {}
+        for database in self._warehouse.databases:
+            first = names.setdefault(database.location, database.name)
+            if database.file and first != database.name:
+                yield (
+                    f"{first} and {database.name} are one file under two names. They were copied"
+                    " apart, so a change under one name was not followed to the other."
+                )
+
+    def _owner(self, database: Database) -> Target:
+        owners = [t for t in self._targets if databases_of(t)[0].name == database.name]
+        return self._target if self._target in owners or not owners else owners[0]
+
+    def _file(self, database: Database) -> Path:
+        name = database.name.lower()
+        known = next((d for d in self._warehouse.databases if d.name.lower() == name), database)
+        return self._live / known.file_name
+
+    def _parked(self, world: str) -> Path:
+        return self._scratch.path / f"world-{digest_of(world)[:16]}"

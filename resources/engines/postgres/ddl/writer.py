@@ -1,0 +1,159 @@
+"""Writes PostgreSQL scripts. They drop and re-create what is in the way, and never CASCADE."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import Shift
+from resources.engines.ddl.script import (
+    EXPAND,
+    Script,
+    Statement,
+    copies_of,
+    staged_copies,
+    view_note,
+)
+from resources.engines.interface import Sandbox, Warehouse
+from resources.engines.postgres.ddl import catalog_queries as queries
+from resources.engines.postgres.ddl.copies import Copies, trigger_name
+from resources.engines.postgres.ddl.mentions import mentions
+from resources.engines.postgres.ddl.staging import stage
+from resources.engines.postgres.ddl.statements import DatabaseChange, TableChange
+from resources.engines.postgres.ddl.structure import (
+    Attribute,
+    Structure,
+    local,
+    read_structure,
+)
+
+_LOCKED = """
+    SELECT DISTINCT n.nspname || '.' || c.relname FROM pg_locks l
+    JOIN pg_class c ON c.oid = l.relation JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE l.pid = pg_backend_pid() AND l.mode = 'AccessExclusiveLock'
+        AND c.relkind IN ('r', 'p', 'v', 'm')
+"""
+_FILES = """
+    SELECT c.oid, c.relfilenode, n.nspname || '.' || c.relname
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind = 'r' AND n.nspname !~ '^pg_'
+"""
+
+
+class PostgresWriter:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        warehouse: Warehouse,
+        shifts: Sequence[Shift],
+        expands: bool,
+        rebuilt: Collection[Relation],
+    ) -> None:
+        if len(databases := sorted({shift.relation.database for shift in shifts})) > 1:
+            raise BadInput(
+                "several_databases",
+                f"One PostgreSQL script cannot change both {' and '.join(databases)}.",
+                "Plan each database's changes apart.",
+            )
+        self._sandbox, self._rebuilt = sandbox, rebuilt
+        self._query = partial(warehouse.query, database=databases[0])
+        self.absent: set[str] = set()
+        structure = read_structure(self._query, [shift.relation for shift in shifts])
+        self._views = [s.relation for s in shifts if _is_view(structure, s.relation)]
+        self._shifts = [shift for shift in shifts if shift.relation not in self._views]
+        self._tables = [shift.relation for shift in self._shifts]
+        if self._views:
+            structure = self._read_again()
+        self._staged = structure
+        tables = [self._table_change(shift, expands) for shift in self._shifts]
+        aliases = {table.shift.relation_after for table in tables if table.alias}
+        others = tuple(d for d in structure.dependents if d.host not in aliases)
+        self._change = DatabaseChange(tables, replace(structure, dependents=others))
+
+    def stage(self) -> list[str]:
+        if not self._tables:
+            return []
+        errors = stage(self._sandbox, self._tables, self._staged)
+        self.absent = set(errors)
+        names = [[local(table) for table in self._tables]]
+        notes = [f"Rehearsed without the {label}: {error}" for label, error in errors.items()]
+        notes += [
+            f"{table} was rehearsed as one table: what stands on its partitions was not read."
+            for (table,) in self._query(queries.QUALIFIED + queries.PARENTS, names)
+        ]
+        return notes + [n for s in self._shifts for n in mentions(self._query, self._staged, s)]
+
+    def write(self, step: str) -> Script:
+        script = self._change.expand() if step == EXPAND else self._change.change()
+        return replace(script, notes=[*map(view_note, self._views), *script.notes])
+
+    def adapt(self, failed: Statement, error: str) -> bool:
+        for view in self._staged.dependents:
+            if view.is_view and view.label == failed.about and view.host in self._rebuilt:
+                new = view.host not in self._change.left_to_dbt
+                self._change.left_to_dbt.add(view.host)
+                return new
+        return False
+
+    def schema(self) -> dict[str, object]:
+        structure = read_structure(self._sandbox.execute, self._tables)
+        found: dict[str, object] = {d.label: d.create for d in structure.dependents}
+        for relation, columns in structure.columns.items():
+            found |= {f"column {relation.name}.{name}": column for name, column in columns.items()}
+        return found
+
+    def meter(self, script: Sequence[Statement]) -> "_Costs":
+        return _Costs(self._sandbox, any(s.sql.startswith("UPDATE ") for s in script))
+
+    def _read_again(self) -> Structure:
+        return read_structure(self._query, self._tables) if self._tables else Structure({}, ())
+
+    def _table_change(self, shift: Shift, expands: bool) -> TableChange:
+        relation, structure = shift.relation, self._staged
+        # dbt may have built a table that the warehouse does not have yet.
+        described = self._sandbox.describe(f"SELECT * FROM {relation.sql}")
+        known = structure.columns.get(relation, {})
+        columns = {c.name: known.get(c.name) or Attribute(c.name, c.type) for c in described}
+        names = (
+            staged_copies(shift, "postgres")
+            if expands
+            else copies_of(shift, [*columns], "postgres")
+        )
+        triggers = [d for d in structure.dependents if d.kind == "trigger" and d.host == relation]
+        ours = [trigger for trigger in triggers if trigger.name == trigger_name(relation)]
+        enabled = tuple(
+            trigger
+            for trigger in triggers
+            if trigger not in ours and not any(s.startswith("ALTER TABLE") for s in trigger.create)
+        )
+        alias = bool(shift.moved_to) and (expands or _is_view(structure, shift.relation_after))
+        return TableChange(
+            shift, Copies(shift, names, columns, enabled), expands or bool(ours), alias
+        )
+
+
+class _Costs:
+    """Read from the server while the script runs, rather than foretold."""
+
+    def __init__(self, sandbox: Sandbox, backfills: bool) -> None:
+        self._sandbox, self._backfills = sandbox, backfills
+        self._files = {oid: file for oid, file, _ in sandbox.execute(_FILES)}
+        self._locked: set[str] = set()
+
+    def before_commit(self) -> None:
+        self._locked |= {name for (name,) in self._sandbox.execute(_LOCKED)}
+
+    def notes(self) -> list[str]:
+        now = self._sandbox.execute(_FILES)
+        rewritten = sorted(name for oid, file, name in now if self._files.get(oid, file) != file)
+        locked = ", ".join(sorted(self._locked))
+        return [
+            f"Takes an exclusive lock on {locked}." if locked else "Takes no exclusive lock.",
+            f"Rewrites {', '.join(rewritten)}." if rewritten else "Rewrites no table.",
+            *["The backfill updates every row, after that lock is let go."] * self._backfills,
+        ]
+
+
+def _is_view(structure: Structure, relation: Relation) -> bool:
+    return any(d.is_view and d.host == relation for d in structure.dependents)

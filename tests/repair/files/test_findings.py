@@ -1,0 +1,142 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from remediation_defs.model.consumer import Proof
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.plan import Plan
+from remediation_defs.model.stages import Verification
+from remediation_defs.repair.files import recheck_files, repair_files
+from tests.support.file_cases import Case
+from tests.support.repos import commit
+
+VIEW = "view: orders { sql_table_name: raw.orders ;; dimension: user_id {} }\n"
+ALL = (Proof.EQUIVALENT, Proof.BUILDS, Proof.SAME_ROWS)
+
+
+def script(sql, change="rename"):
+    return Case("script", {"reports/a.sql": sql}, change)
+
+
+@pytest.mark.parametrize(
+    ("sql", "change", "proofs"),
+    [
+        ("select user_id from raw.orders", "rename", ALL),
+        ("select user_id from raw.orders where created_at = '{{ ds }}'", "rename", ALL),
+        ("delete from raw.orders where user_id = 10", "rename", ALL),
+        ("select user_id from raw.orders where id < 0", "rename", ALL[:2]),
+        ("delete from raw.orders where user_id = 99", "rename", ALL[:2]),
+        ("select id, note from raw.orders", "empty", ALL[:2]),
+        ("select user_id, random() as r from raw.orders", "rename", ALL[:2]),
+        ("select user_id + 1 as n from raw.orders", "text", ALL[1:]),
+    ],
+)
+def test_only_earned_proofs_are_given(shop, tmp_path, sql, change, proofs):
+    (finding,) = repair_files(*shop.inputs(tmp_path, script(sql, change))).findings
+    assert (finding.verdict, finding.proofs) == ("repaired", proofs)
+
+
+def test_a_retype_with_no_rows_to_judge_by_is_held(shop, tmp_path):
+    case = script("select user_id from raw.orders where id < 0", "widen")
+    (finding,) = repair_files(*shop.inputs(tmp_path, case)).findings
+    assert (finding.verdict, finding.reason) == ("held", "no_evidence")
+
+
+def test_writes_leave_both_worlds_as_they_were(shop, tmp_path):
+    inputs = shop.inputs(tmp_path, script("delete from raw.orders where user_id > 0"))
+    sandbox = inputs[2].stage(())
+    repair_files(*inputs)
+    for world in ("main", "after"):
+        sandbox.use(world)
+        assert sandbox.execute("select count(*) from raw.orders") == [(4,)]
+
+
+def test_consumers_carry_their_urns_and_upstreams(shop, tmp_path):
+    dag = 'DAG("orders")\nOp(task_id="push", sql="select user_id from raw.orders")\n'
+    files = {
+        "dags/d.py": dag,
+        "looker/o.view.lkml": VIEW + "explore: orders {}",
+        "reports/r.sql": "select id from mart.stg_orders",
+    }
+    repairs = repair_files(*shop.inputs(tmp_path, Case("known", files, lineage="orders")))
+    assert [(f.consumer.id, f.consumer.urns, f.consumer.upstreams) for f in repairs.findings] == [
+        (
+            "code:dags/d.py#orders",
+            ("urn:li:dataJob:(urn:li:dataFlow:(airflow,orders,prod),push)",),
+            (),
+        ),
+        (
+            "code:looker/o.view.lkml#orders",
+            ("urn:li:dataset:(urn:li:dataPlatform:looker,shop.view.orders,PROD)",),
+            (),
+        ),
+        ("code:looker/o.view.lkml#explore:orders", (), ("code:looker/o.view.lkml#orders",)),
+        ("code:reports/r.sql#r", (), ("model.shop.stg_orders",)),
+    ]
+    assert set(repairs.files_read["code"]) == set(files)
+
+
+def test_a_dag_in_the_lineage_whose_read_cannot_be_found_is_held(shop, tmp_path):
+    files = {"dags/d.py": 'DAG("sync")\nOp(task_id="push", sql="elsewhere.sql")\n'}
+    repairs = repair_files(*shop.inputs(tmp_path, Case("unseen", files, lineage="sync")))
+    assert [finding.reason for finding in repairs.findings] == ["dynamic_code"]
+    assert any("elsewhere.sql" in spot for spot in repairs.blind_spots)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_file_in_another_encoding_is_held_if_it_needs_an_edit(shop, tmp_path, encoding):
+    files = {
+        "reports/a.sql": "select user_id from raw.orders -- é".encode(encoding),
+        "reports/b.sql": "select id from raw.orders -- é".encode(encoding),
+    }
+    repairs = repair_files(*shop.inputs(tmp_path, script(""), files))
+    assert [finding.reason for finding in repairs.findings] == ["unreadable_file", "not_used"]
+    assert repairs.patches == ()
+
+
+def test_without_a_sandbox_nothing_is_called_repaired(shop, tmp_path):
+    def stage(relations):
+        raise BadInput("no_sandbox", "There is no sandbox for the snowflake adapter.")
+
+    services, impact, scene = shop.inputs(tmp_path, script("select user_id from raw.orders"))
+    (finding,) = repair_files(services, impact, replace(scene, stage=stage)).findings
+    assert (finding.verdict, finding.reason) == ("held", "no_sandbox")
+
+
+@pytest.mark.parametrize(
+    ("change", "later", "problem"),
+    [
+        ("rename", {"reports/a.sql": "select o.customer_id as user_id from raw.orders o"}, ""),
+        ("rename", {"reports/a.sql": None}, ""),
+        ("rename", {"reports/a.sql": "select customer as user_id from raw.orders"}, "fails"),
+        ("rename", {"reports/a.sql": None, "looker/new.view.lkml": VIEW}, "new.view.lkml, line 1"),
+        ("rename", {}, "lacks the planned edit"),
+        ("swap", {}, "lacks the planned edit"),
+        ("swap", {"reports/a.sql": "select id as user_id from raw.orders"}, ""),
+        ("move", {"reports/a.sql": "select user_id from raw.purchases"}, ""),
+    ],
+)
+def test_later_commits_are_checked_against_the_changed_schema(
+    shop, tmp_path, change, later, problem
+):
+    services, impact, scene = shop.inputs(
+        tmp_path, script("select user_id from raw.orders", change)
+    )
+    repairs = repair_files(services, impact, scene)
+    verification = Verification(findings=repairs.findings, patches=repairs.patches)
+    plan = Plan.model_construct(impact=impact, verification=verification)
+    problems = recheck_files(services, plan, {"code": commit(tmp_path, later)}, scene)
+    assert [problem in each for each in problems] == [True] * bool(problem), problems
+
+
+def test_with_no_folder_configured_nothing_heavy_is_imported():
+    code = (
+        "import sys; from remediation_defs.repair.files import repair_files;"
+        "from remediation_defs.model.settings import Settings;"
+        "from resources.services import Services;"
+        "assert not repair_files(Services(None, Settings()), None, None).findings;"
+        "assert not {'sqlglot', 'libcst', 'lkml', 'duckdb'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
