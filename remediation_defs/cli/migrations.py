@@ -8,12 +8,12 @@ from pydantic import JsonValue
 
 from remediation_defs.cli.context import error_json, out, print_error, print_json
 from remediation_defs.delivery.migrations import open_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.kinds import open_kind
 from remediation_defs.model.errors import Failure, RemediationError
 from remediation_defs.model.migration import KindName
-from remediation_defs.report.status import Standing, standing_json
-from remediation_defs.report.terminal import print_standing
+from remediation_defs.report.status import MigrationStatus, status_json
+from remediation_defs.report.terminal import print_status
 from resources.runtime import Runtime
 from resources.services import Services
 
@@ -38,7 +38,7 @@ def plan_again(
 
 def deliver(
     services: Services, job: str, migration_id: str, config: Mapping[str, Any], as_json: bool
-) -> Standing:
+) -> MigrationStatus:
     """Run apply, settle or abort. The receipts are printed even if an effect failed."""
     services.ledger.migrations.get(migration_id)
     from remediation_defs.cli.jobs import run_job
@@ -51,7 +51,7 @@ def deliver(
         if error.code != "effect_failed":
             raise
         failure = error
-    standing = load_standing(services, migration_id)
+    standing = load_status(services, migration_id)
     _print(standing, as_json, failure, plan=False)
     return standing
 
@@ -63,7 +63,7 @@ def _plan(
 
     services = runtime.services
     run_plan(runtime, migration_id)
-    standing, failure = load_standing(services, migration_id), None
+    standing, failure = load_status(services, migration_id), None
     event = services.ledger.events.last(migration_id, "plan", "replay")
     if event and event.name == "replay":
         same = event.detail["digest"] == standing.migration.plan_digest
@@ -79,18 +79,16 @@ def _plan(
 
 
 def _print(
-    standing: Standing,
+    standing: MigrationStatus,
     as_json: bool,
     error: RemediationError | None,
     plan: bool,
     more: Mapping[str, Any] | None = None,
 ) -> None:
     if as_json:
-        print_json(
-            standing_json(standing) | dict(more or {}) | (error_json(error) if error else {})
-        )
+        print_json(status_json(standing) | dict(more or {}) | (error_json(error) if error else {}))
     else:
-        print_standing(out, standing, plan=plan)
+        print_status(out, standing, plan=plan)
     if error:
         print_error(error)
         raise typer.Exit(error.exit_code)

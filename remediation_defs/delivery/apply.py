@@ -1,7 +1,7 @@
 """Carrying out an approval."""
 
 from remediation_defs.delivery.authorisation import authorise
-from remediation_defs.delivery.outbox import Courier, raise_if_failed
+from remediation_defs.delivery.outbox import OutboxRunner, raise_if_failed
 from remediation_defs.model.kind import Kind
 from remediation_defs.model.plan import Approval, Delivery
 from resources.services import Services
@@ -12,7 +12,7 @@ def apply_approval(
 ) -> Delivery:
     """Perform what the approval covers and is not yet done. Deferred effects wait for `settle`."""
     with authorise(services, kind, migration_id, approval) as mandate:
-        courier = Courier(services, kind, mandate.delivery, mandate.lease)
+        courier = OutboxRunner(services, kind, mandate.delivery, mandate.lease)
         if not mandate.delivery.migration.state.ended:
             courier.perform(effect for effect in mandate.effects if not effect.deferred)
     raise_if_failed(courier.failed.values(), "Approve again to retry only what failed.")

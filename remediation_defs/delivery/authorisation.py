@@ -24,7 +24,7 @@ _REASONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Mandate:
+class Authorisation:
     """Leave to perform these effects, for as long as the lease is held."""
 
     delivery: Delivery
@@ -49,7 +49,7 @@ def read_approval(
 @contextmanager
 def authorise(
     services: Services, kind: Kind, migration_id: str, approval: Approval | None
-) -> Iterator[Mandate]:
+) -> Iterator[Authorisation]:
     """Check and record an approval under the migration's lease; with None, rely on earlier ones.
 
     Dagster can run a step without the steps before it, so nothing they checked is trusted here.
@@ -66,7 +66,7 @@ def authorise(
             _ensure_decides(services, delivery, approval)
             if not delivery.migration.state.ended:
                 delivery = _accept(services, kind, delivery, approval)
-        yield Mandate(delivery, _covered(kind, delivery, approvers), lease)
+        yield Authorisation(delivery, _covered(kind, delivery, approvers), lease)
 
 
 def _approvable(services: Services, migration_id: str) -> Delivery:
@@ -202,3 +202,6 @@ def _is_policy(name: str) -> bool:
 def _listed(sentences: tuple[str, ...]) -> str:
     more = len(sentences) - _REASONS_SHOWN
     return " ".join(sentences[:_REASONS_SHOWN]) + (f" And {more} more." if more > 0 else "")
+
+
+Mandate = Authorisation  # its name in version 0.1

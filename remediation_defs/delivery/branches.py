@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from remediation_defs.delivery.merge_status import Landing, landing
+from remediation_defs.delivery.merge_status import MergeStatus, landing
 from remediation_defs.delivery.reviews import BRANCH, Review, configured, review_of
 from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.errors import Failure
@@ -110,7 +110,9 @@ class _Branches:
     def _merged(self, review: Review, delivery: Delivery) -> list[str]:
         home, repository = self.services.home, configured(self.services.settings, review.repository)
         read = partial(read_files, home, repository, pin(home, repository).commit)
-        return [f[1].path for f in review.files(delivery, read) if landing(*f) is Landing.MERGED]
+        return [
+            f[1].path for f in review.files(delivery, read) if landing(*f) is MergeStatus.MERGED
+        ]
 
     def _write_review(self, delivery: Delivery) -> Path:
         path = self.services.home.root / "reviews" / f"{delivery.migration.id}.md"

@@ -10,7 +10,7 @@ from remediation_defs.model.patch import FilePatch, Splice, spliced
 _Edit = tuple[int, int, str]
 
 
-class Landing(Enum):
+class MergeStatus(Enum):
     MERGED = auto()
     ABSENT = auto()  # the file is as planned, without these edits
     REWORKED = auto()  # someone changed the file, and it lacks the planned lines
@@ -36,22 +36,22 @@ def made_edits(content: bytes | None, patch: FilePatch) -> frozenset[_Edit] | No
     return next((made for at, made in reached.items() if text[at:] == before[position:]), None)
 
 
-def landing(content: bytes | None, whole: FilePatch, part: FilePatch) -> Landing:
+def landing(content: bytes | None, whole: FilePatch, part: FilePatch) -> MergeStatus:
     """Of a part of the file's whole patch, such as one consumer's."""
     made = made_edits(content, whole)
     if made is not None:
-        return Landing.MERGED if _edits(part.splices) <= made else Landing.ABSENT
+        return MergeStatus.MERGED if _edits(part.splices) <= made else MergeStatus.ABSENT
     now = _lines((content or b"").decode(errors="replace"))
     before, after = _lines(part.before or ""), _lines(part.after)
     changed = [*(after - before), *(before - after)]
     kept = content is not None and all(now[line] == after[line] for line in changed)
     # A patch that only moves lines leaves nothing to recognise it by.
-    return Landing.MERGED if kept and (changed or not part.splices) else Landing.REWORKED
+    return MergeStatus.MERGED if kept and (changed or not part.splices) else MergeStatus.REWORKED
 
 
 def remainder(content: bytes | None, whole: FilePatch, part: FilePatch) -> FilePatch | None:
     """A patch from this content to the same with `part` made too. None if it is there already."""
-    if landing(content, whole, part) is Landing.MERGED:
+    if landing(content, whole, part) is MergeStatus.MERGED:
         return None
     made = made_edits(content, whole)
     if made is None:

@@ -25,7 +25,7 @@ class BatchPerformer(Protocol):
         """One receipt for each effect, in any order. Each is stored as soon as it is yielded."""
 
 
-class Courier:
+class OutboxRunner:
     """Performs one migration's effects under its lease, each once for each revision."""
 
     def __init__(self, services: Services, kind: Kind, delivery: Delivery, lease: Lease) -> None:

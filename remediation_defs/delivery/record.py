@@ -6,7 +6,7 @@ from remediation_defs.delivery.decisions import decisions_in_force
 from remediation_defs.model.effect import Receipt, Status
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Delivery, Gate
-from remediation_defs.report.status import Standing
+from remediation_defs.report.status import MigrationStatus
 from resources.ledger.outbox import Entry
 from resources.services import Services
 
@@ -29,7 +29,7 @@ def load_delivery(services: Services, migration: Migration) -> Delivery | None:
     )
 
 
-def load_standing(services: Services, migration_id: str) -> Standing:
+def load_status(services: Services, migration_id: str) -> MigrationStatus:
     migration = services.ledger.migrations.get(migration_id)
     latest = services.ledger.events.last(migration_id, "failure", *_PROGRESS)
     failure = latest.detail["message"] if latest and latest.name == "failure" else ""
@@ -37,7 +37,7 @@ def load_standing(services: Services, migration_id: str) -> Standing:
     newest = services.ledger.events.last(migration_id, "gate", "approval")
     gate = last_gate(services, migration) if newest and newest.name == "gate" else None
     must_sign = bool(services.settings.approvals.allowed_signers)
-    return Standing(migration, load_delivery(services, migration), gate, failure, must_sign)
+    return MigrationStatus(migration, load_delivery(services, migration), gate, failure, must_sign)
 
 
 def last_gate(services: Services, migration: Migration) -> Gate | None:

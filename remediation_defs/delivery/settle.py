@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from remediation_defs.delivery.authorisation import Mandate, authorise
+from remediation_defs.delivery.authorisation import Authorisation, authorise
 from remediation_defs.delivery.decisions import is_wanted
-from remediation_defs.delivery.outbox import Courier, raise_if_failed
+from remediation_defs.delivery.outbox import OutboxRunner, raise_if_failed
 from remediation_defs.delivery.record import last_gate
 from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.effect import Status
@@ -28,15 +28,15 @@ def settle(services: Services, kind: Kind, migration_id: str) -> Gate:
             committed = services.ledger.migrations.transition(delivery.migration, State.COMMITTED)
             delivery = replace(delivery, migration=committed)
         # What shows the state is now out of date, also after a crash just past this point.
-        courier = Courier(services, kind, delivery, mandate.lease)
+        courier = OutboxRunner(services, kind, delivery, mandate.lease)
         courier.perform(e for e in mandate.effects if courier.status(e) is not Status.SKIPPED)
         raise_if_failed(courier.failed.values(), _RETRY)
         return last_gate(services, delivery.migration) or Gate(open=True, summary="Committed.")
 
 
-def _try_gate(services: Services, kind: Kind, mandate: Mandate) -> Gate:
+def _try_gate(services: Services, kind: Kind, mandate: Authorisation) -> Gate:
     """The gate comes back open only if the effects behind it are done, too."""
-    courier = Courier(services, kind, mandate.delivery, mandate.lease)
+    courier = OutboxRunner(services, kind, mandate.delivery, mandate.lease)
     immediate = [effect for effect in mandate.effects if not effect.deferred]
     courier.perform([effect for effect in immediate if courier.status(effect) in _UNRESOLVED])
     gate = kind.settle(courier.delivery)
@@ -53,7 +53,7 @@ def _try_gate(services: Services, kind: Kind, mandate: Mandate) -> Gate:
     return gate
 
 
-def _undecided(courier: Courier) -> list[str]:
+def _undecided(courier: OutboxRunner) -> list[str]:
     delivery = courier.delivery
     waiting = [
         f"{finding.consumer.name} is held and undecided."
@@ -65,7 +65,7 @@ def _undecided(courier: Courier) -> list[str]:
     return waiting
 
 
-def _unfinished(courier: Courier, *, deferred: bool) -> list[str]:
+def _unfinished(courier: OutboxRunner, *, deferred: bool) -> list[str]:
     delivery = courier.delivery
     return [
         f"{effect.kind} on {effect.target} is {courier.status(effect) or 'not done'}."
@@ -83,7 +83,7 @@ def _shut_by(gate: Gate, waiting: list[str]) -> Gate:
     return Gate(open=False, summary="Delivery is not finished.", waiting=tuple(waiting))
 
 
-def _record(services: Services, courier: Courier, gate: Gate) -> None:
+def _record(services: Services, courier: OutboxRunner, gate: Gate) -> None:
     """Only a change is an event, since a sensor may settle every minute for weeks."""
     migration, events = courier.delivery.migration, services.ledger.events
     latest = events.last(migration.id, "gate", "failure")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from remediation_defs.impact.downstream import Cone, Link, downstream_links, link_of
+from remediation_defs.impact.downstream import Downstream, Link, downstream_links, link_of
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.gaps import listed
 from remediation_defs.model.errors import Failure
@@ -12,7 +12,7 @@ from resources.catalog.registry import RELATIONSHIPS
 from resources.catalog.urns import short_name
 
 
-def missing_links(catalog: Catalog, cone: Cone) -> set[Link]:
+def missing_links(catalog: Catalog, cone: Downstream) -> set[Link]:
     """Links that a fetched aspect states, and that the index did not give when it was asked."""
     stated = {link for facts in cone.facts.values() if not facts.removed for link in _stated(facts)}
     missing = {link for link in stated if link[0] in cone.members} - cone.links

@@ -39,7 +39,7 @@ _READS_FIELD = ("Consumes", "DownstreamOf", "consumesField")
 Link = tuple[str, str]  # the upstream's URN, then the downstream's
 
 
-class Cone:
+class Downstream:
     """The URNs reached so far, and how they connect."""
 
     def __init__(self, catalog: Catalog, namespace: str) -> None:

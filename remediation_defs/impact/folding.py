@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from remediation_defs.impact.downstream import Cone
+from remediation_defs.impact.downstream import Downstream
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.lineage import Asset, Field
 from remediation_defs.impact.sameness import groups
@@ -93,7 +93,7 @@ def describe_dbt_id(unique_id: str) -> tuple[str, str]:
     return kind, parts[1]
 
 
-def fold(cone: Cone) -> dict[str, Group]:
+def fold(cone: Downstream) -> dict[str, Group]:
     """Each member's group, by URN."""
     folded = []
     for aliases in groups(cone.members, cone.same):

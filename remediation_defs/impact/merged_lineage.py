@@ -25,21 +25,21 @@ class Subject(Value):
     urns: tuple[str, ...] = ()  # the datasets found for it
 
 
-class Survey(Value):
+class MergedLineage(Value):
     subjects: tuple[Subject, ...]
     code: CodeGraph
     lineage: Lineage  # with an asset, though maybe no URN, for every node of `code`
     ambiguous: dict[str, tuple[str, ...]] = {}  # dbt unique ID -> a URN of each candidate
 
 
-def survey(
+def merge_lineage(
     catalog: Catalog,
     settings: Settings,
     subjects: Sequence[Subject],
     code: CodeGraph,
     *,
     inferred: bool = False,
-) -> Survey:
+) -> MergedLineage:
     """The walk also starts from what the code says is downstream, in case an edge is missing.
 
     With `inferred`, it also follows the lineage that a sync inferred from SQL.
@@ -62,7 +62,7 @@ def survey(
     }
     walked = walk(catalog, roots, settings.namespace, also)
     blind_spots = (*_blind_spots(located, walked), *walked.blind_spots)
-    return Survey(
+    return MergedLineage(
         subjects=located,
         code=code,
         lineage=_joined(walked, code, homes).model_copy(update={"blind_spots": blind_spots}),
@@ -74,7 +74,7 @@ def survey(
     )
 
 
-def disagreements(found: Survey) -> tuple[str, ...]:
+def disagreements(found: MergedLineage) -> tuple[str, ...]:
     """Where the catalog and the dbt projects tell different stories."""
     in_code = {node.unique_id for node in found.code.nodes}
     consumers = found.lineage.consumers
@@ -98,7 +98,7 @@ def disagreements(found: Survey) -> tuple[str, ...]:
     return tuple(f"{title}: {listed(names)}." for title, names in notes if names)
 
 
-def stale_assets(found: Survey) -> set[str]:
+def stale_assets(found: MergedLineage) -> set[str]:
     """Nodes of the configured projects that only the catalog puts downstream of the change.
 
     What a job outside dbt feeds is not among them: no `ref` could have shown that.

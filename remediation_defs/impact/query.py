@@ -9,7 +9,7 @@ from remediation_defs.impact.bound_models import without_lineage
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes, listed
 from remediation_defs.impact.lineage import Lineage
-from remediation_defs.impact.merged_lineage import Subject, disagreements, survey
+from remediation_defs.impact.merged_lineage import Subject, disagreements, merge_lineage
 from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import BadInput, did_you_mean
@@ -81,7 +81,7 @@ def _from_projects(
 ) -> Answer:
     subject = Subject(relation=relation, columns=(column,) if column else ())
     code = code_graph([relation], projects)
-    found = survey(services.catalog, services.settings, [subject], code, inferred=True)
+    found = merge_lineage(services.catalog, services.settings, [subject], code, inferred=True)
     lineage = found.lineage
     notes = list(_check_column(lineage, column))
     if column:

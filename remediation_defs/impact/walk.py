@@ -6,7 +6,7 @@ A missing column edge proves nothing, so columns never narrow the walk.
 from collections.abc import Collection, Iterator, Mapping
 
 from remediation_defs.impact.contradictions import await_any, contradiction, missing_links
-from remediation_defs.impact.downstream import Cone, Link
+from remediation_defs.impact.downstream import Downstream, Link
 from remediation_defs.impact.folding import Group, fold, trace
 from remediation_defs.impact.lineage import Lineage
 from remediation_defs.impact.ordering import distances, upstreams_first
@@ -28,7 +28,7 @@ def walk(
     """
     wait = IndexWait()
     while True:
-        cone = Cone(catalog, namespace)
+        cone = Downstream(catalog, namespace)
         lineage = _walk_once(cone, _by_entity(roots), also)
         missing = missing_links(catalog, cone)
         if not missing:
@@ -40,7 +40,7 @@ def walk(
 
 
 def _walk_once(
-    cone: Cone, columns: Mapping[str, set[str]], also: Mapping[str, int] | None
+    cone: Downstream, columns: Mapping[str, set[str]], also: Mapping[str, int] | None
 ) -> Lineage:
     cone.extend([*columns, *(also or ())])
     by_column: set[Link] = set()
@@ -93,7 +93,7 @@ def _arrange(
     )
 
 
-def _blind_spots(cone: Cone, roots: list[Group]) -> Iterator[str]:
+def _blind_spots(cone: Downstream, roots: list[Group]) -> Iterator[str]:
     for urn in sorted({root.facts[0].urn for root in roots if root.facts[0].removed}):
         yield f"{short_name(urn)} is soft-deleted in the catalog, so its lineage may be old."
     for urn in sorted(cone.cut_off()):

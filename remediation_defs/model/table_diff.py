@@ -12,7 +12,7 @@ def spare_name(column: str) -> str:
 
 
 @dataclass(frozen=True)
-class Shift:
+class TableDiff:
     """Every mapping is keyed by today's column name, spelled as in `columns`."""
 
     relation: Relation

@@ -7,8 +7,8 @@ from enum import StrEnum
 from remediation_defs.model.change import Action, Change
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Column, Relation, quote
-from remediation_defs.model.table_diff import Shift
-from resources.engines.ddl import apply_shift, canonical_type, same_values
+from remediation_defs.model.table_diff import TableDiff
+from resources.engines.ddl import apply_diff, canonical_type, same_values
 from resources.engines.interface import Sandbox, SqlError
 
 # What the project and its built models remember of a column: None if nothing, else its type or "".
@@ -22,13 +22,13 @@ class Progress(StrEnum):
 
 
 @dataclass(frozen=True)
-class Situation:
-    shift: Shift
+class ChangeStatus:
+    diff: TableDiff
     progress: Progress
     lost: tuple[str, ...] = ()  # columns whose old values are gone
 
 
-def situate(
+def read_status(
     sandbox: Sandbox,
     found: Relation,
     relation: Relation,
@@ -36,9 +36,9 @@ def situate(
     memory: Memory,
     *,
     detected: bool,
-) -> Situation:
+) -> ChangeStatus:
     """Read the table, which is now called `found`, and put it as it was before the change."""
-    table = Shift(found, sandbox.describe(f"select * from {found.sql}"))
+    table = TableDiff(found, sandbox.describe(f"select * from {found.sql}"))
     reader = _Reader(sandbox, table, changes, memory, detected)
     for change in sorted(changes, key=lambda change: change.action is not Action.RENAME):
         reader.read(change)
@@ -50,21 +50,23 @@ def situate(
         moved_to=relation.name if found != relation else "",
     )
     if undo:
-        apply_shift(sandbox, undo)
+        apply_diff(sandbox, undo)
     for column in reader.missing:
         sandbox.execute(f"alter table {relation.sql} add column {quote(column.name)} {column.type}")
-    today = Shift(relation, sandbox.describe(f"select * from {relation.sql}"))
+    today = TableDiff(relation, sandbox.describe(f"select * from {relation.sql}"))
     done = reader.done + bool(undo.moved_to)
     progress = Progress.EXPANDED if reader.copies else Progress.PENDING
     lost = (*(column.name for column in reader.missing), *reader.retyped_back)
-    return Situation(
-        shift_for(today, changes, lambda text: canonical_type(sandbox, text)),
+    return ChangeStatus(
+        diff_for(today, changes, lambda text: canonical_type(sandbox, text)),
         Progress.APPLIED if done == len(changes) else progress,
         lost,
     )
 
 
-def shift_for(today: Shift, changes: Sequence[Change], spell_type: Callable[[str], str]) -> Shift:
+def diff_for(
+    today: TableDiff, changes: Sequence[Change], spell_type: Callable[[str], str]
+) -> TableDiff:
     def of(action: Action) -> dict[str, Change]:
         return {today.column(c.column) or c.column: c for c in changes if c.action is action}
 
@@ -84,7 +86,7 @@ class _Reader:
     def __init__(
         self,
         sandbox: Sandbox,
-        table: Shift,
+        table: TableDiff,
         changes: Sequence[Change],
         memory: Memory,
         detected: bool,

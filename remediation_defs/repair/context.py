@@ -12,7 +12,7 @@ AFTER = "after"  # and the one in which every shift has been applied
 
 
 @dataclass(frozen=True)
-class Scene:
+class RepairContext:
     """Relations are keys, as in `schemas`."""
 
     schemas: Schemas

@@ -17,7 +17,7 @@ from remediation_defs.model.values import digest_of
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.history import History
 from remediation_defs.report.page import html_page
-from remediation_defs.report.status import Standing, standing_json
+from remediation_defs.report.status import MigrationStatus, status_json
 from resources.ledger.store import Ledger
 
 MANIFEST = "SHA256SUMS"
@@ -41,11 +41,11 @@ class Audit:
         return [f"{name} is {how}" for how, names in kinds.items() for name in names]
 
 
-def bundle_files(ledger: Ledger, standing: Standing, history: History) -> dict[str, bytes]:
+def bundle_files(ledger: Ledger, standing: MigrationStatus, history: History) -> dict[str, bytes]:
     """By path, the manifest included."""
     files = {
         "report.html": html_page(standing, history).encode(),
-        "migration.json": _json(standing_json(standing)),
+        "migration.json": _json(status_json(standing)),
         "events.json": _json([asdict(event) for event in history.events]),
     }
     for stage in _STAGES:

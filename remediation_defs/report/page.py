@@ -14,13 +14,13 @@ from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.escape import printable, web_address
 from remediation_defs.report.history import History
 from remediation_defs.report.picture import lineage_svg
-from remediation_defs.report.status import Standing
+from remediation_defs.report.status import MigrationStatus
 
 _FOLD_AFTER = 12  # longer lists start closed
 _LINE_STYLES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
-def html_page(standing: Standing, history: History) -> str:
+def html_page(standing: MigrationStatus, history: History) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,

@@ -16,7 +16,7 @@ RUNS_TITLE = "Runs while the data was bad"
 
 
 @dataclass(frozen=True)
-class Standing:
+class MigrationStatus:
     migration: Migration
     delivery: Delivery | None  # None until there is a plan
     gate: Gate | None = None
@@ -125,7 +125,7 @@ def migration_json(migration: Migration) -> dict[str, Any]:
     }
 
 
-def standing_json(standing: Standing) -> dict[str, Any]:
+def status_json(standing: MigrationStatus) -> dict[str, Any]:
     """The object that `--json` prints."""
     result = migration_json(standing.migration) | {"consumers": [], "receipts": []}
     if delivery := standing.delivery:

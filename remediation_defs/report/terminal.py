@@ -17,7 +17,7 @@ from remediation_defs.report.diff import released_patches
 from remediation_defs.report.escape import one_line, printable
 from remediation_defs.report.status import (
     RUNS_TITLE,
-    Standing,
+    MigrationStatus,
     approvers,
     blind_spots,
     by_word,
@@ -58,8 +58,8 @@ def print_migrations(console: Console, migrations: Sequence[Migration]) -> None:
         console.print(Text.assemble(f"{each.id:<{width}}  ", state, rest), soft_wrap=True)
 
 
-def print_standing(
-    console: Console, standing: Standing, *, plan: bool = True, everything: bool = False
+def print_status(
+    console: Console, standing: MigrationStatus, *, plan: bool = True, everything: bool = False
 ) -> None:
     """Without `plan`, only what has come of it. With `everything`, long lists are not folded."""
     page, migration = _Page(console, everything), standing.migration
@@ -235,7 +235,7 @@ def _print_gate(page: _Page, gate: Gate) -> None:
         page.text(one_line(sentence), bullet="- ")
 
 
-def _print_next(page: _Page, standing: Standing) -> None:
+def _print_next(page: _Page, standing: MigrationStatus) -> None:
     migration, delivery = standing.migration, standing.delivery
     if migration.state.ended:
         return

@@ -6,7 +6,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from remediation_defs.sql.binding import Binding, Form, Place, Read
+from remediation_defs.sql.binding import Binding, CanonicalQuery, Place, Read
 from remediation_defs.sql.expressions import (
     Context,
     bind_arguments,
@@ -56,7 +56,7 @@ def bind(text: str, schemas: Schemas, *, after: bool = False) -> Binding:
     return binding
 
 
-def _statement(node: exp.Expr, context: Context) -> Form:
+def _statement(node: exp.Expr, context: Context) -> CanonicalQuery:
     if isinstance(node, exp.Query | exp.Pivot | exp.Values):
         result = bind_query(node, None, context)
         context.binding.outputs, context.binding.open = result.fields, result.open
@@ -75,14 +75,14 @@ def _statement(node: exp.Expr, context: Context) -> Form:
     return _on_table(node, context)
 
 
-def _named_query(node: exp.Expr, context: Context) -> Form:
+def _named_query(node: exp.Expr, context: Context) -> CanonicalQuery:
     """A query whose output names leave the statement."""
     result = bind_query(node, None, context)
     context.use_implicitly(result.fields)
     return (result.form, *((field.name, field.slot) for field in result.fields))
 
 
-def _insert(node: exp.Insert, context: Context) -> Form:
+def _insert(node: exp.Insert, context: Context) -> CanonicalQuery:
     scope = Scope(context.schemas.dialect, None)
     listed = isinstance(node.this, exp.Schema)
     target = bind_source(node.this.this if listed else node.this, scope, context, target=True)
@@ -92,7 +92,7 @@ def _insert(node: exp.Insert, context: Context) -> Form:
         context.use_implicitly(entry.field for entry in scope.entries)
         by_name = node.args.get("by_name")
         columns = scope.row(scope.entries) if by_name else tuple(e.form() for e in scope.entries)
-    rows: Form = None
+    rows: CanonicalQuery = None
     if node.args.get("by_name"):
         rows = _named_query(node.expression, context)
     elif node.expression:
@@ -101,14 +101,14 @@ def _insert(node: exp.Insert, context: Context) -> Form:
     return ("insert", target, columns, rows, rest)
 
 
-def _comment(parts: list[exp.Identifier], context: Context) -> Form:
+def _comment(parts: list[exp.Identifier], context: Context) -> CanonicalQuery:
     scope = Scope(context.schemas.dialect, None)
     names = dict(zip(("this", "db", "catalog"), (p.copy() for p in parts[-2::-1]), strict=False))
     target = bind_source(exp.Table(**names), scope, context, target=True)
     return ("comment", target, _column_list(parts[-1:], scope, context))
 
 
-def _on_table(node: exp.Expr, context: Context) -> Form:
+def _on_table(node: exp.Expr, context: Context) -> CanonicalQuery:
     """UPDATE, DELETE, MERGE, ALTER, CREATE INDEX and the like: tables, then expressions."""
     if isinstance(node, exp.Create) and isinstance(node.this, exp.Index):
         node = node.this
@@ -130,7 +130,7 @@ def _on_table(node: exp.Expr, context: Context) -> Form:
     return (node.key, *forms, bind_arguments(node, scope, context, skip=skip))
 
 
-def _assigned(node: exp.Expr, own: Scope, context: Context) -> Form:
+def _assigned(node: exp.Expr, own: Scope, context: Context) -> CanonicalQuery:
     """Bind and detach the names that can only be columns of the statement's own table."""
     names: list[exp.Expr] = []
     if isinstance(node, exp.Update):
@@ -147,7 +147,7 @@ def _assigned(node: exp.Expr, own: Scope, context: Context) -> Form:
 
 def _column_list(
     names: list[exp.Expr] | list[exp.Identifier], scope: Scope, context: Context
-) -> Form:
+) -> CanonicalQuery:
     forms = []
     for name in names:
         parts = [name] if isinstance(name, exp.Identifier) else plain_column(name)

@@ -10,7 +10,7 @@ from remediation_defs.model.relation import Relation
 
 Span = tuple[int, int]  # code points; the end is exclusive and quotes are included
 # SQL with every name replaced by what it binds to. Equal forms compute the same thing.
-Form = Hashable
+CanonicalQuery = Hashable
 
 
 def span_of(node: exp.Expr) -> Span | None:
@@ -90,7 +90,7 @@ class Item:
 @dataclass
 class Binding:
     text: str
-    form: Form = None  # None if the SQL could not be parsed; then only `reads` is filled
+    form: CanonicalQuery = None  # None if the SQL could not be parsed; then only `reads` is filled
     outputs: list[Field] = field(default_factory=list)
     open: bool = False  # it has more outputs, which only the engine can list
     uses: list[Use] = field(default_factory=list)

@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from remediation_defs.sql.binding import (
     Binding,
+    CanonicalQuery,
     Field,
-    Form,
     Place,
     Use,
     span_of,
@@ -44,7 +44,7 @@ class Context:
     binding: Binding
     query: QueryBinder
     ctes: dict[str, Result]
-    side_forms: list[Form]  # of CTEs, which must keep their meaning even when unused
+    side_forms: list[CanonicalQuery]  # of CTEs, which must keep their meaning even when unused
 
     def name(self, identifier: exp.Identifier) -> str:
         return meant(identifier, self.schemas.dialect)
@@ -84,7 +84,7 @@ def bind_name(
     return found
 
 
-def bind_expression(node: object, scope: Scope, context: Context) -> Form:
+def bind_expression(node: object, scope: Scope, context: Context) -> CanonicalQuery:
     if isinstance(node, list):
         return tuple(bind_expression(item, scope, context) for item in node)
     if not isinstance(node, exp.Expr):
@@ -115,7 +115,7 @@ def bind_expression(node: object, scope: Scope, context: Context) -> Form:
 
 def bind_arguments(
     node: exp.Expr, scope: Scope, context: Context, *, skip: Iterable[str]
-) -> tuple[Form, ...]:
+) -> tuple[CanonicalQuery, ...]:
     """The forms of whatever arguments the caller has not bound itself."""
     return _arguments(node, scope, context, frozenset(skip))
 
@@ -178,7 +178,7 @@ def _matching(pattern: str, entries: Sequence[Entry]) -> list[Entry]:
         return list(entries)
 
 
-def _subquery(node: exp.Expr, scope: Scope, context: Context) -> Form:
+def _subquery(node: exp.Expr, scope: Scope, context: Context) -> CanonicalQuery:
     result = context.query(node, scope, context)
     if isinstance(node.parent, exp.Exists):
         return result.form
@@ -188,8 +188,8 @@ def _subquery(node: exp.Expr, scope: Scope, context: Context) -> Form:
 
 def _arguments(
     node: exp.Expr, scope: Scope, context: Context, skip: frozenset[str] = frozenset()
-) -> tuple[Form, ...]:
-    forms: list[Form] = []
+) -> tuple[CanonicalQuery, ...]:
+    forms: list[CanonicalQuery] = []
     for key, value in sorted(node.args.items()):
         if key in skip or value is None or value is False or value == []:
             continue

@@ -3,8 +3,8 @@
 from sqlglot import exp
 
 from remediation_defs.sql.binding import (
+    CanonicalQuery,
     Field,
-    Form,
     Item,
     Naming,
     Place,
@@ -22,12 +22,12 @@ from remediation_defs.sql.expressions import (
 )
 from remediation_defs.sql.scope import Scope
 
-Output = tuple[Field, Form]
+Output = tuple[Field, CanonicalQuery]
 
 
-def bind_projections(select: exp.Select, scope: Scope, context: Context) -> list[Form]:
+def bind_projections(select: exp.Select, scope: Scope, context: Context) -> list[CanonicalQuery]:
     """Fill `scope.projected`. Returns the forms of items whose columns we cannot list."""
-    items, unlisted = [], list[Form]()
+    items, unlisted = [], list[CanonicalQuery]()
     for node in select.expressions:
         if star_of(node) or _is_listable(node):
             scope.projected += _star(node, scope, context)
@@ -111,7 +111,7 @@ def _may_hide_columns(node: exp.Expr, scope: Scope, context: Context) -> bool:
     return any(source.result.open for source in scope.sources)
 
 
-def _open_star(node: exp.Expr, scope: Scope, context: Context) -> Form:
+def _open_star(node: exp.Expr, scope: Scope, context: Context) -> CanonicalQuery:
     if isinstance(node, exp.Column) and not scope.named([context.name(node.args["table"])]):
         return bind_name([node.args["table"]], scope, context).form  # `struct_column.*`
     return "*"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from remediation_defs.model.values import digest_of
-from remediation_defs.sql.binding import Field, Form, span_of
+from remediation_defs.sql.binding import CanonicalQuery, Field, span_of
 from remediation_defs.sql.expressions import (
     Context,
     bind_arguments,
@@ -79,7 +79,7 @@ def _select(node: exp.Select, outer: Scope | None, context: Context) -> Result:
     return Result(_short(form), fields, bool(unlisted))
 
 
-def _clauses(node: exp.Select, scope: Scope, context: Context) -> tuple[Form, ...]:
+def _clauses(node: exp.Select, scope: Scope, context: Context) -> tuple[CanonicalQuery, ...]:
     group, distinct, order = (node.args.get(key) for key in ("group", "distinct", "order"))
     by_all = (
         (group and group.args.get("all"))
@@ -88,7 +88,7 @@ def _clauses(node: exp.Select, scope: Scope, context: Context) -> tuple[Form, ..
     )
     if by_all:
         context.use_implicitly(field for field, _ in scope.projected)
-    forms: list[Form] = []
+    forms: list[CanonicalQuery] = []
     if group:
         keys = [
             _key(key, replace(scope, aliases=Aliases.LAST), context) for key in group.expressions
@@ -105,7 +105,7 @@ def _clauses(node: exp.Select, scope: Scope, context: Context) -> tuple[Form, ..
     return (*forms, *bind_arguments(node, scope, context, skip=(*done, "order")))
 
 
-def _having_scope(scope: Scope, group: list[Form]) -> Scope:
+def _having_scope(scope: Scope, group: list[CanonicalQuery]) -> Scope:
     """Outside aggregates, DuckDB's HAVING prefers an alias to a column that is not grouped."""
     if scope.aliases is Aliases.HIDDEN:
         return scope
@@ -115,20 +115,20 @@ def _having_scope(scope: Scope, group: list[Form]) -> Scope:
     return replace(scope, projected=aliases, aliases=Aliases.FIRST)
 
 
-def _order(order: exp.Order, scope: Scope, context: Context) -> Form:
+def _order(order: exp.Order, scope: Scope, context: Context) -> CanonicalQuery:
     return tuple(
         (_sort_key(key.this, scope, context), bind_arguments(key, scope, context, skip=["this"]))
         for key in order.expressions
     )
 
 
-def _sort_key(node: exp.Expr, scope: Scope, context: Context) -> Form:
+def _sort_key(node: exp.Expr, scope: Scope, context: Context) -> CanonicalQuery:
     if len(plain_column(node) or ()) == 1:
         scope = replace(scope, aliases=Aliases.FIRST)
     return _key(node, scope, context)
 
 
-def _key(node: exp.Expr, scope: Scope, context: Context) -> Form:
+def _key(node: exp.Expr, scope: Scope, context: Context) -> CanonicalQuery:
     """A grouping or sorting key, which may be a position in the select list."""
     if not (node.is_int and 0 < int(node.name) <= len(scope.projected)):
         return bind_expression(node, scope, context)
@@ -145,7 +145,7 @@ def _set_operation(node: exp.SetOperation, outer: Scope | None, context: Context
     pairs = _paired(left, right, context, by_name=bool(node.args.get("by_name")))
     compares = node.args.get("distinct") or not isinstance(node, exp.Union)
     fields: list[Field] = []
-    slots: list[Form] = []
+    slots: list[CanonicalQuery] = []
     for pair in pairs:
         present = [field for field in pair if field]
         gone = all(field.gone for field in present)
@@ -189,6 +189,6 @@ def _modified(
     return Result(_short((result.form, forms)), result.fields, result.open) if forms else result
 
 
-def _short(form: object) -> Form:
+def _short(form: object) -> CanonicalQuery:
     # CTEs are inlined by form, so unshortened forms could grow exponentially.
     return digest_of(repr(form).encode())

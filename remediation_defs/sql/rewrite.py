@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import (
     Binding,
     Field,
@@ -56,10 +56,10 @@ def move_tables(binding: Binding, schemas: Schemas) -> list[Rewrite]:
     """Name each renamed table by its new name, keeping the old one as its alias where used."""
     rewrites = []
     for read in binding.reads:
-        shift = schemas.shifts.get(read.key)
-        if shift and shift.moved_to:
-            rewrites.append(_rename(binding.text, read.name, shift.moved_to, schemas.dialect))
-            old = shift.relation.name
+        diff = schemas.diffs.get(read.key)
+        if diff and diff.moved_to:
+            rewrites.append(_rename(binding.text, read.name, diff.moved_to, schemas.dialect))
+            old = diff.relation.name
             qualifies = f"{old.lower()}." in binding.text.lower().replace('"', "")
             if qualifies and not (read.aliased or read.target):
                 alias = f" as {written(old, schemas.dialect)}"
@@ -76,19 +76,19 @@ def alias_reads(
     """
     rewrites = [rewrite for rewrite in move_tables(binding, schemas) if rewrite.name]
     for read in binding.reads:
-        shift = schemas.shifts.get(read.key)
+        diff = schemas.diffs.get(read.key)
         if (
-            not shift
+            not diff
             or read.target
-            or not (shift.renamed or shift.moved_to or (cast and shift.retyped))
+            or not (diff.renamed or diff.moved_to or (cast and diff.retyped))
         ):
             continue
-        items = restoring_items(shift, schemas.dialect, cast=cast)
+        items = restoring_items(diff, schemas.dialect, cast=cast)
         if in_star and read.star:
             rewrites.append(_instead_of_star(items, binding.text, read.star))
             continue
         start, end = read.span
-        alias = "" if read.aliased else f" as {written(shift.relation.name, schemas.dialect)}"
+        alias = "" if read.aliased else f" as {written(diff.relation.name, schemas.dialect)}"
         columns = _listed(items, binding.text, start)
         gap = "" if columns[0] == "\n" else " "
         rewrites.append(Rewrite(start, start, f"(select{gap}{columns}{gap}from "))
@@ -96,17 +96,17 @@ def alias_reads(
     return sorted(rewrites)
 
 
-def restoring_items(shift: Shift, dialect: str, *, cast: bool) -> list[str]:
+def restoring_items(diff: TableDiff, dialect: str, *, cast: bool) -> list[str]:
     """A select list that gives today's columns from the changed table."""
     return [
         select_item(
-            shift.renamed.get(column.name, column.name),
+            diff.renamed.get(column.name, column.name),
             column.name,
-            column.type if cast and column.name in shift.retyped else "",
+            column.type if cast and column.name in diff.retyped else "",
             dialect,
         )
-        for column in shift.columns
-        if column.name not in shift.dropped
+        for column in diff.columns
+        if column.name not in diff.dropped
     ]
 
 
@@ -133,8 +133,8 @@ class _Naming:
         if field.token and field.token in self.style.aliases:
             return self.style.aliases[field.token]
         if field.column:
-            shift = self.schemas.shifts.get(field.column[0])
-            return shift.renamed.get(field.name, field.name) if shift else field.name
+            diff = self.schemas.diffs.get(field.column[0])
+            return diff.renamed.get(field.name, field.name) if diff else field.name
         if field.parent is None:
             return field.name
         if field.naming is Naming.BARE and field.token and self.style.restores(field.token):

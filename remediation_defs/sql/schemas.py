@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from remediation_defs.model.relation import Column, Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.names import fold, fold_relation
 
 
@@ -17,7 +17,7 @@ class Schemas:
     database: str  # the one a connection starts in
     search_path: tuple[str, ...]
     tables: Mapping[Relation, tuple[Column, ...]]
-    shifts: Mapping[Relation, Shift]
+    diffs: Mapping[Relation, TableDiff]
 
     def find(self, parts: Sequence[str], *, after: bool = False) -> Relation | None:
         """The key of the table that a one-, two- or three-part name means."""
@@ -32,19 +32,19 @@ class Schemas:
             if after and key in self._moved:
                 return self._moved[key]
             left = after and key in self._moved.values()
-            if not left and (key in self.shifts or key in self.tables):
+            if not left and (key in self.diffs or key in self.tables):
                 return key
         return None
 
     def columns(self, key: Relation) -> tuple[Column, ...]:
-        return self.shifts[key].columns if key in self.shifts else self.tables[key]
+        return self.diffs[key].columns if key in self.diffs else self.tables[key]
 
     def old_type(self, column: tuple[Relation, str] | None) -> str:
         """Today's type of a table's column, if it is being retyped."""
-        shift = self.shifts.get(column[0]) if column else None
-        if not (column and shift and column[1] in shift.retyped):
+        diff = self.diffs.get(column[0]) if column else None
+        if not (column and diff and column[1] in diff.retyped):
             return ""
-        return next(known.type for known in shift.columns if known.name == column[1])
+        return next(known.type for known in diff.columns if known.name == column[1])
 
     def fold(self, name: str) -> str:
         return fold(name, self.dialect)
@@ -52,17 +52,17 @@ class Schemas:
     @cached_property
     def old_names(self) -> frozenset[str]:
         """Of every column that is renamed, retyped or dropped."""
-        shifts = self.shifts.values()
-        return frozenset(name for s in shifts for name in (*s.renamed, *s.retyped, *s.dropped))
+        diffs = self.diffs.values()
+        return frozenset(name for s in diffs for name in (*s.renamed, *s.retyped, *s.dropped))
 
     @cached_property
     def new_names(self) -> frozenset[str]:
-        return frozenset(name for s in self.shifts.values() for name in s.renamed.values())
+        return frozenset(name for s in self.diffs.values() for name in s.renamed.values())
 
     @cached_property
     def _moved(self) -> dict[Relation, Relation]:
         return {
-            fold_relation(shift.relation_after, self.dialect): key
-            for key, shift in self.shifts.items()
-            if shift.moved_to
+            fold_relation(diff.relation_after, self.dialect): key
+            for key, diff in self.diffs.items()
+            if diff.moved_to
         }

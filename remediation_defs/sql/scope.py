@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from remediation_defs.sql.binding import Field, Form
+from remediation_defs.sql.binding import CanonicalQuery, Field
 from remediation_defs.sql.names import fold, written
 
 
@@ -12,7 +12,7 @@ from remediation_defs.sql.names import fold, written
 class Result:
     """A bound table or query."""
 
-    form: Form
+    form: CanonicalQuery
     fields: list[Field]
     open: bool = False  # it has columns that we cannot list
 
@@ -34,13 +34,13 @@ class Entry:
     field: Field
     merged: bool = False  # the one column that USING makes of two
 
-    def form(self, depth: int = 0) -> Form:
+    def form(self, depth: int = 0) -> CanonicalQuery:
         return ("merged" if self.merged else "column", depth, self.source.index, self.field.slot)
 
 
 @dataclass(frozen=True)
 class Found:
-    form: Form
+    form: CanonicalQuery
     field: Field | None = None
     part: int = 0  # which part of the dotted name is the column
     qualifier: str = ""
@@ -61,7 +61,7 @@ class Scope:
     outer: "Scope | None"
     sources: list[Source] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # in the order `*` gives them
-    projected: list[tuple[Field, Form]] = field(default_factory=list)
+    projected: list[tuple[Field, CanonicalQuery]] = field(default_factory=list)
     aliases: Aliases = Aliases.HIDDEN
 
     def same(self, first: str, second: str) -> bool:
@@ -91,7 +91,7 @@ class Scope:
             return Found(form, further.field, further.part, further.qualifier, further.row)
         return further
 
-    def row(self, entries: Sequence[Entry], depth: int = 0) -> Form:
+    def row(self, entries: Sequence[Entry], depth: int = 0) -> CanonicalQuery:
         """The form of an expression that sees columns' names as well as their values."""
         return ("row", *((entry.field.name, entry.form(depth)) for entry in entries))
 
@@ -128,7 +128,7 @@ class Scope:
                 seen = ("outer", depth, form) if depth else form
                 yield Found(self._with_rest(seen, parts[1:]), output)
 
-    def _with_rest(self, form: Form, rest: Sequence[str]) -> Form:
+    def _with_rest(self, form: CanonicalQuery, rest: Sequence[str]) -> CanonicalQuery:
         return ("struct", form, *self._folded(rest)) if rest else form
 
     def _folded(self, parts: Sequence[str]) -> tuple[Hashable, ...]:

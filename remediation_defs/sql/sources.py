@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from remediation_defs.model.relation import Relation
 from remediation_defs.sql.binding import (
+    CanonicalQuery,
     Field,
-    Form,
     Naming,
     Place,
     Read,
@@ -23,7 +23,9 @@ from remediation_defs.sql.expressions import (
 from remediation_defs.sql.scope import Entry, Result, Scope, Source
 
 
-def bind_source(node: exp.Expr, scope: Scope, context: Context, *, target: bool = False) -> Form:
+def bind_source(
+    node: exp.Expr, scope: Scope, context: Context, *, target: bool = False
+) -> CanonicalQuery:
     """Add a FROM entry, and whatever is joined to it, to the scope."""
     if isinstance(node, exp.Subquery) and _is_grouped_join(node):
         form = bind_source(node.this, scope, context)
@@ -42,7 +44,7 @@ def bind_source(node: exp.Expr, scope: Scope, context: Context, *, target: bool 
     return (form, joins) if joins else form
 
 
-def bind_joins(node: exp.Expr, scope: Scope, context: Context) -> tuple[Form, ...]:
+def bind_joins(node: exp.Expr, scope: Scope, context: Context) -> tuple[CanonicalQuery, ...]:
     joins = tuple(_join(join, scope, context) for join in node.args.get("joins") or [])
     return joins + tuple(bind_source(n, scope, context) for n in node.args.get("laterals") or [])
 
@@ -126,13 +128,11 @@ def _table(node: exp.Table, context: Context, target: bool) -> tuple[Result, tup
 
 
 def _table_fields(key: Relation, context: Context) -> list[Field]:
-    shift = context.schemas.shifts.get(key)
+    diff = context.schemas.diffs.get(key)
     fields = []
     for column in context.schemas.columns(key):
-        gone = shift is not None and column.name in shift.dropped
-        name = (
-            shift.renamed.get(column.name, column.name) if shift and context.after else column.name
-        )
+        gone = diff is not None and column.name in diff.dropped
+        name = diff.renamed.get(column.name, column.name) if diff and context.after else column.name
         if not (gone and context.after):
             fields.append(
                 Field(name, Naming.TABLE, column.name, column=(key, column.name), gone=gone)
@@ -154,7 +154,7 @@ def _lone_star(node: exp.Table) -> tuple[int, int] | None:
     )  # `from t` alone has a star at 0 that is not there
 
 
-def _join(join: exp.Join, scope: Scope, context: Context) -> Form:
+def _join(join: exp.Join, scope: Scope, context: Context) -> CanonicalQuery:
     count = len(scope.entries)
     source = bind_source(join.this, scope, context)
     left, right = scope.entries[:count], scope.entries[count:]
@@ -182,7 +182,7 @@ def _merge(
     right: list[Entry],
     scope: Scope,
     context: Context,
-) -> Form:
+) -> CanonicalQuery:
     """Make one column of the two that a join key names."""
     ours, theirs = ([e for e in side if scope.same(e.field.name, name)] for side in (left, right))
     token = span_of(identifier) if identifier else None

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from resources.dagster_wiring import LOCATION, PARTITION_TAG, approval_config
 from tests.support.needs import needs_browser
 from tests.support.ui import running_ui
@@ -86,7 +86,7 @@ def test_the_request_job_leads_to_a_plan_that_is_approved_in_a_browser(
     chromium = needs_browser()
     from playwright.sync_api import expect, sync_playwright
 
-    assert load_standing(world.services, requested).migration.state == "NEEDS_APPROVAL"
+    assert load_status(world.services, requested).migration.state == "NEEDS_APPROVAL"
     expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(
@@ -117,7 +117,7 @@ def test_the_request_job_leads_to_a_plan_that_is_approved_in_a_browser(
         expect(page.get_by_text("analytics-lead (not signed)")).to_be_visible()
         expect(page.get_by_role("cell", name="succeeded", exact=True).first).to_be_visible()
         page.screenshot(path=tmp_path / "receipts.png")
-    delivery = load_standing(world.services, requested).delivery
+    delivery = load_status(world.services, requested).delivery
     assert [approval.approver for approval in delivery.approvals] == ["analytics-lead"]
     assert [receipt.status for receipt in delivery.receipts] == ["succeeded"] * 3
 

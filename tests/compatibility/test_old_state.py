@@ -13,7 +13,7 @@ import pytest
 from remediation_defs.delivery.authorisation import authorise
 from remediation_defs.delivery.digest import plan_digest
 from remediation_defs.delivery.migrations import abort_migration, open_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.delivery.settle import settle
 from remediation_defs.impact.walk import walk
 from remediation_defs.kinds import open_kind
@@ -47,7 +47,7 @@ def test_every_migration_reads_back_with_its_digest_and_gives_a_report(services)
         ("incident", "COMMITTED"),
     ]
     for migration in migrations:
-        standing = load_standing(services, migration.id)
+        standing = load_status(services, migration.id)
         assert plan_digest(standing.delivery.plan) == migration.plan_digest
         assert migration.id in html_page(standing, load_history(services.ledger, migration))
 

@@ -15,7 +15,7 @@ import pytest
 
 from remediation_defs.delivery.digest import plan_digest
 from remediation_defs.delivery.migrations import abort_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.kinds import open_kind
 from remediation_defs.model.errors import Refused
 from remediation_defs.report.history import load_history
@@ -86,7 +86,7 @@ def test_both_cases_read_back_and_are_found_by_their_subjects(shop):
     ):
         migration = driver.receive(services, subject).migration
         assert (migration.id, migration.state) == (case, state)
-        standing = load_standing(services, case)
+        standing = load_status(services, case)
         assert plan_digest(standing.delivery.plan) == migration.plan_digest
         assert case in html_page(standing, load_history(services.ledger, migration))
     (released,) = (shop.home / "evidence" / ANN).glob("*/erase.sql")

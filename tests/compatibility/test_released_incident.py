@@ -7,7 +7,7 @@ import pytest
 
 from remediation_defs.delivery.authorisation import authorise, read_approval
 from remediation_defs.delivery.digest import plan_digest
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.kinds.incident.agenda import to_plan
 from remediation_defs.kinds.incident.kind import create
 from remediation_defs.report.markdown import review_text
@@ -26,7 +26,7 @@ def services(tmp_path, monkeypatch):
 
 
 def test_it_reads_as_exposed_and_can_be_approved(services):
-    delivery = load_standing(services, KEY).delivery
+    delivery = load_status(services, KEY).delivery
     digest = delivery.migration.plan_digest
     assert plan_digest(delivery.plan) == digest and list(to_plan(services)) == []
     assert "1 granted, 1 exposed" in review_text(delivery)

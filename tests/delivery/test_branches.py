@@ -6,7 +6,7 @@ import pytest
 
 from remediation_defs.delivery.branches import BRANCH, branch_performers
 from remediation_defs.delivery.migrations import abort_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from tests.support.repos import commit, git, snapshot
 from tests.support.word_kind import FILES, World
 
@@ -81,7 +81,7 @@ def test_abort_removes_our_branch_and_lists_what_was_merged(world):
     world.approve(plan)
     world.merge(plan)
     abort_migration(world.services, world.kind, plan.migration_id, "lead", "")
-    receipt = load_standing(world.services, plan.migration_id).delivery.receipts[0]
+    receipt = load_status(world.services, plan.migration_id).delivery.receipts[0]
     assert "not rolled back: models/orders.sql" in receipt.detail
     assert git(world.clone, "for-each-ref", "refs/heads") == ""
 

@@ -2,7 +2,7 @@ import pytest
 
 from remediation_defs.delivery.decisions import ACTS_FOR
 from remediation_defs.delivery.migrations import abort_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.delivery.settle import settle
 from remediation_defs.model.effect import Effect, Receipt
 from remediation_defs.model.errors import Failure, Refused
@@ -15,7 +15,7 @@ def world(tmp_path):
 
 
 def statuses(world, plan):
-    receipts = load_standing(world.services, plan.migration_id).delivery.receipts
+    receipts = load_status(world.services, plan.migration_id).delivery.receipts
     return {receipt.target: receipt.status for receipt in receipts}
 
 

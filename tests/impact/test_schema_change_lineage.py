@@ -19,7 +19,7 @@ from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.stages import Impact, Verification
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.catalog.port import Proposal
 from resources.catalog.urns import dataset_urn
 from resources.dbt.project import Node, Project
@@ -81,8 +81,8 @@ def finding(id_, verdict=Verdict.UNAFFECTED, **more):
     return Finding(consumer=consumer, verdict=verdict, reason="from_code", **more)
 
 
-def shift(relation):
-    return Shift(relation, (Column("user_id", "int"),), renamed={"user_id": "customer_id"})
+def diff(relation):
+    return TableDiff(relation, (Column("user_id", "int"),), renamed={"user_id": "customer_id"})
 
 
 CONTAINED = (
@@ -103,7 +103,7 @@ def impact_of(catalog_services):
 
 
 def verdicts(impact, findings=CONTAINED, shifted=(ORDERS,)):
-    merged, _ = merge_findings(impact, findings, {each: shift(each) for each in shifted})
+    merged, _ = merge_findings(impact, findings, {each: diff(each) for each in shifted})
     return {each.consumer.name: f"{each.verdict} {each.reason}" for each in merged}
 
 
@@ -127,7 +127,7 @@ def test_findings_gain_the_catalogs_facts_and_come_upstreams_first(impact_of):
         (STAGED, "staged", "model", 1),
         (SALES, "sales", "model", 2),
     ]
-    merged, notes = merge_findings(impact, CONTAINED, {ORDERS: shift(ORDERS)})
+    merged, notes = merge_findings(impact, CONTAINED, {ORDERS: diff(ORDERS)})
     assert [each.consumer.id for each in merged] == [SOURCE, STAGED, SALES]
     assert merged[2].consumer.urns == (dbt("shop.mart.sales"), SALES_TABLE)
     assert merged[2].consumer.owners == ("urn:li:corpGroup:finance",)
@@ -224,7 +224,7 @@ def test_a_files_finding_speaks_for_the_entities_that_it_names(impact_of):
     impact = impact_of(ingested(), reads(view, RAW), chart(REVENUE, view))
     consumer = Consumer(id="bi:orders.view.lkml#orders", name="view", kind="lookml", urns=(view,))
     repaired = Finding(consumer=consumer, verdict=Verdict.REPAIRED, reason="from_code")
-    merged, _ = merge_findings(impact, [*CONTAINED, repaired], {ORDERS: shift(ORDERS)})
+    merged, _ = merge_findings(impact, [*CONTAINED, repaired], {ORDERS: diff(ORDERS)})
     by_id = {each.consumer.id: each for each in merged}
     assert view not in by_id
     assert by_id[REVENUE].verdict is Verdict.UNAFFECTED

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.model.errors import BadInput
 from remediation_defs.report.bundle import MANIFEST, audit_bundle, bundle_files, zipped
 from remediation_defs.report.history import load_history
@@ -25,7 +25,7 @@ def replanned(tmp_path_factory):
 
 
 def read(world, migration_id):
-    standing = load_standing(world.services, migration_id)
+    standing = load_status(world.services, migration_id)
     return standing, load_history(world.services.ledger, standing.migration)
 
 

@@ -12,8 +12,8 @@ from remediation_defs.report.layers import arrange
 from remediation_defs.report.markdown import links_text, review_text
 from remediation_defs.report.page import html_page
 from remediation_defs.report.picture import lineage_svg
-from remediation_defs.report.status import Standing
-from remediation_defs.report.terminal import print_standing
+from remediation_defs.report.status import MigrationStatus
+from remediation_defs.report.terminal import print_status
 from tests.support.needs import needs_browser
 from tests.support.plans import crowd, delivery_of, finding
 
@@ -23,12 +23,12 @@ LINK = "https://git.example.com/pull/1?a=b"
 
 
 def page_of(delivery):
-    return html_page(Standing(delivery.migration, delivery), History((), ()))
+    return html_page(MigrationStatus(delivery.migration, delivery), History((), ()))
 
 
 def terminal(delivery, **standing):
     console = Console(file=io.StringIO(), width=120)
-    print_standing(console, Standing(delivery.migration, delivery, **standing))
+    print_status(console, MigrationStatus(delivery.migration, delivery, **standing))
     return console.file.getvalue()
 
 

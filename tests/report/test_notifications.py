@@ -8,7 +8,7 @@ import pytest
 
 from remediation_defs.assets.graph import graph
 from remediation_defs.delivery.notifications import notify_of_failure, notify_of_plan
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from resources.dagster_wiring import PARTITIONS, approval_config, runtime_resource
 from resources.runtime import Runtime
 from resources.webhook import URL_VARIABLE
@@ -43,7 +43,7 @@ def channel(monkeypatch):
 def planned(folder, new="customer_id", **notifications):
     world = World.create(folder, notifications=notifications)
     plan = world.plan(world.open(new).id)
-    return world.services, load_standing(world.services, plan.migration_id).delivery
+    return world.services, load_status(world.services, plan.migration_id).delivery
 
 
 def test_a_title_cannot_mention_anyone_and_the_plan_is_linked(channel, tmp_path):

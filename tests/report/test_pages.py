@@ -4,9 +4,9 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.report.markdown import review_text
-from remediation_defs.report.terminal import print_standing
+from remediation_defs.report.terminal import print_status
 from tests.support.word_kind import FILES, World
 
 NAME = "![x](y) <b>a|b `c` *d* _e_ [red]f \x1b[2J @team"
@@ -14,12 +14,12 @@ NAME = "![x](y) <b>a|b `c` *d* _e_ [red]f \x1b[2J @team"
 
 def standing_of(folder, files):
     world = World.create(folder, FILES | files)
-    return load_standing(world.services, world.plan().migration_id)
+    return load_status(world.services, world.plan().migration_id)
 
 
 def terminal(standing, **options):
     console = Console(file=io.StringIO(), width=80)
-    print_standing(console, standing, **options)
+    print_status(console, standing, **options)
     return console.file.getvalue()
 
 

@@ -3,7 +3,7 @@
 import duckdb
 
 from remediation_defs.model.relation import Column, Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.schemas import Schemas
 from tests.consumers.dbt.harness import HERE
 
@@ -20,23 +20,23 @@ class Database:
             key = Relation("memory", "raw", table)
             self.tables[key] = (*self.tables.get(key, ()), Column(name, type_))
 
-    def shift(self, **change):
-        return Shift(TRIPS, self.tables[TRIPS], **change)
+    def diff(self, **change):
+        return TableDiff(TRIPS, self.tables[TRIPS], **change)
 
-    def schemas(self, shift):
-        return Schemas("duckdb", "memory", ("main",), self.tables, {TRIPS: shift})
+    def schemas(self, diff):
+        return Schemas("duckdb", "memory", ("main",), self.tables, {TRIPS: diff})
 
-    def result(self, sql, shift=None):
+    def result(self, sql, diff=None):
         """Names and rows; with a shift, once it has happened. Nothing is kept."""
         run = self._connection.execute
         run("begin")
         try:
-            if shift:
-                kept = [c for c in shift.columns if c.name not in shift.dropped]
-                pairs = zip(kept, shift.columns_after, strict=True)
+            if diff:
+                kept = [c for c in diff.columns if c.name not in diff.dropped]
+                pairs = zip(kept, diff.columns_after, strict=True)
                 items = ", ".join(f"{a.name}::{b.type} as {quote(b.name)}" for a, b in pairs)
                 run(f"create table raw.next as select {items} from raw.trips; drop table raw.trips")
-                run(f"alter table raw.next rename to {shift.relation_after.name}")
+                run(f"alter table raw.next rename to {diff.relation_after.name}")
             cursor = run(sql)
             return [column[0] for column in cursor.description], sorted(
                 map(repr, cursor.fetchall())

@@ -101,15 +101,15 @@ def test_no_repair_of_a_generated_query_changes_its_result():
     database, reasons = Database(), Counter()
     for seed in range(1200):
         writer = Writer(seed)
-        sql, shift = writer.query(2, {}, [])[0], database.shift(renamed=writer.pick(*RENAMES))
+        sql, diff = writer.query(2, {}, [])[0], database.diff(renamed=writer.pick(*RENAMES))
         try:
             expected = database.result(sql)
         except duckdb.Error:
             continue
-        repair = repair_sql(sql, database.schemas(shift))
+        repair = repair_sql(sql, database.schemas(diff))
         reasons[repair.reason] += 1
         if repair.rewrites is not None:
-            assert database.result(rewritten(sql, repair.rewrites), shift) == expected, (seed, sql)
+            assert database.result(rewritten(sql, repair.rewrites), diff) == expected, (seed, sql)
 
     assert min(reasons["edited"], reasons["read_aliased"], reasons["not_used"]) > 30
     assert reasons["no_safe_edit"] + reasons["unreadable_sql"] < reasons.total() / 100, reasons

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from remediation_defs.model.relation import Column, Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.search import repair_sql, rewritten
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.schemas import Schemas
@@ -20,9 +20,9 @@ def database():
 @pytest.mark.parametrize("name", CASES)
 def test_a_repair_has_the_expected_text_and_the_same_result(database, name):
     case = CASES[name]
-    shift = database.shift(**case.get("change", {"renamed": {"rider_id": "passenger_id"}}))
+    diff = database.diff(**case.get("change", {"renamed": {"rider_id": "passenger_id"}}))
 
-    repair = repair_sql(case["sql"], database.schemas(shift), cast=True)
+    repair = repair_sql(case["sql"], database.schemas(diff), cast=True)
 
     if "reason" in case:
         assert repair.reason == case["reason"]
@@ -30,13 +30,13 @@ def test_a_repair_has_the_expected_text_and_the_same_result(database, name):
         assert rewritten(case["sql"], repair.rewrites or ()) == case["becomes"]
     if repair.rewrites is not None:
         repaired = rewritten(case["sql"], repair.rewrites)
-        assert database.result(repaired, shift) == database.result(case["sql"])
+        assert database.result(repaired, diff) == database.result(case["sql"])
 
 
 def test_postgres_keeps_names_that_differ_in_case_apart():
     table, columns = Relation("db", "raw", "t"), (Column("UserId", "int"), Column("userid", "int"))
-    shift = Shift(table, columns, renamed={"UserId": "BuyerId"})
-    schemas = Schemas("postgres", "db", ("public",), {table: columns}, {table: shift})
+    diff = TableDiff(table, columns, renamed={"UserId": "BuyerId"})
+    schemas = Schemas("postgres", "db", ("public",), {table: columns}, {table: diff})
     sql = 'select "UserId", UserId from raw.t'
 
     repaired = rewritten(sql, repair_sql(sql, schemas).rewrites)
@@ -47,7 +47,7 @@ def test_postgres_keeps_names_that_differ_in_case_apart():
 def test_sql_nested_too_deeply_is_unread_rather_than_a_crash(database):
     sql = "select * from (" * 3000 + "select rider_id from raw.trips" + ")" * 3000
 
-    binding = bind(sql, database.schemas(database.shift(renamed={"rider_id": "x"})))
+    binding = bind(sql, database.schemas(database.diff(renamed={"rider_id": "x"})))
 
     assert binding.form is None
     assert binding.problem

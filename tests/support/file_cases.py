@@ -10,10 +10,10 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact
-from remediation_defs.model.table_diff import Shift
-from remediation_defs.repair.context import AFTER, Scene
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.context import AFTER, RepairContext
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl import apply_shift
+from resources.engines.ddl import apply_diff
 from resources.engines.registry import open_sandbox, open_warehouse
 from resources.services import Services
 from tests.support.duckdb_files import duckdb_target
@@ -89,23 +89,27 @@ class Shop:
         self._tables = open_warehouse([self._target], Settings().sandbox).tables()
         self._scenes, self._sandboxes = {}, []
 
-    def scene(self, change: str) -> Scene:
+    def context(self, change: str) -> RepairContext:
         if change not in self._scenes:
-            shift = Shift(ORDERS, self._tables[ORDERS], **CHANGES[change])
+            diff = TableDiff(ORDERS, self._tables[ORDERS], **CHANGES[change])
             sandbox = open_sandbox([self._target], self.home, Settings().sandbox)
             self._sandboxes.append(sandbox)
             sandbox.load(list(self._tables))
             sandbox.fork(AFTER)
-            apply_shift(sandbox, shift)
-            schemas = Schemas("duckdb", "shop", ("main",), self._tables, {ORDERS: shift})
+            apply_diff(sandbox, diff)
+            schemas = Schemas("duckdb", "shop", ("main",), self._tables, {ORDERS: diff})
             models = {
                 Relation("shop", "mart", n): f"model.shop.{n}" for n in ("stg_orders", "fragile")
             }
             held = frozenset({Relation("shop", "mart", "fragile")})
-            self._scenes[change] = Scene(schemas, models, held, 0.0, lambda relations: sandbox)
+            self._scenes[change] = RepairContext(
+                schemas, models, held, 0.0, lambda relations: sandbox
+            )
         return self._scenes[change]
 
-    def inputs(self, folder: Path, case: Case, files=None) -> tuple[Services, Impact, Scene]:
+    def inputs(
+        self, folder: Path, case: Case, files=None
+    ) -> tuple[Services, Impact, RepairContext]:
         make_repo(folder, files or case.before)
         folders = {"airflow": ("dags",), "lookml": ("looker",), "sql": ("reports",)}
         repository = RepositorySettings(name="code", location=str(folder), **folders)
@@ -120,7 +124,7 @@ class Shop:
             commits={"code": git(folder, "rev-parse", "HEAD")},
         )
         services = Services(self.home, Settings(repositories=(repository,)))
-        return services, impact, self.scene(case.change)
+        return services, impact, self.context(case.change)
 
     def close(self):
         for sandbox in self._sandboxes:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import yaml
 
-from remediation_defs.consumers.dbt.properties import paperwork
+from remediation_defs.consumers.dbt.properties import edit_properties
 from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column
 from remediation_defs.model.settings import Settings
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.dbt.reader import describe_checkout, open_projects
 from resources.services import Services
 from tests.support.repos import make_repo
@@ -45,8 +45,8 @@ def run_case(project, files, case):
     """A case shifts its `producers` by request, and the models that are `following` them."""
     producers = [node_named(project, name) for name in case.get("producers", [])]
     following = [node_named(project, name) for name in case.get("following", [])]
-    shifts = {
-        node.unique_id: Shift(
+    diffs = {
+        node.unique_id: TableDiff(
             node.relation,
             tuple(Column(name, "VARCHAR") for name in COLUMNS),
             renamed=case.get("rename", {}),
@@ -56,7 +56,7 @@ def run_case(project, files, case):
         )
         for node in producers + following
     }
-    return paperwork(project, files.get, shifts, producers=[n.unique_id for n in producers])
+    return edit_properties(project, files.get, diffs, producers=[n.unique_id for n in producers])
 
 
 def patched(files, edits):

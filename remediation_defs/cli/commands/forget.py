@@ -36,10 +36,10 @@ def forget(
             "Type it at the prompt, or pipe it in.",
         )
     from remediation_defs.cli.migrations import plan_again
-    from remediation_defs.delivery.record import load_standing
+    from remediation_defs.delivery.record import load_status
     from remediation_defs.kinds.erasure.intake import Intake
-    from remediation_defs.report.status import standing_json
-    from remediation_defs.report.terminal import print_standing
+    from remediation_defs.report.status import status_json
+    from remediation_defs.report.terminal import print_status
 
     services = open_services()
     received = Intake(services, anchor).receive(_read_subject())
@@ -60,9 +60,9 @@ def forget(
     if migration.state in (State.DETECTED, State.PREPARING):
         plan_again(services, migration.id, as_json, more)
     elif as_json:
-        print_json(standing_json(load_standing(services, migration.id)) | more)
+        print_json(status_json(load_status(services, migration.id)) | more)
     else:
-        print_standing(out, load_standing(services, migration.id), plan=not migration.state.ended)
+        print_status(out, load_status(services, migration.id), plan=not migration.state.ended)
 
 
 def _read_subject() -> str:

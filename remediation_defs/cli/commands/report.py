@@ -51,13 +51,13 @@ def report(
 
 
 def _write(migration_id: str, target: Path, bundle: bool, as_json: bool) -> None:
-    from remediation_defs.delivery.record import load_standing
+    from remediation_defs.delivery.record import load_status
     from remediation_defs.report.bundle import MANIFEST, bundle_files, zipped
     from remediation_defs.report.history import load_history
     from remediation_defs.report.page import html_page
 
     services = open_services()
-    standing = load_standing(services, migration_id)
+    standing = load_status(services, migration_id)
     history = load_history(services.ledger, standing.migration)
     result = {"migration_id": migration_id, "path": str(target)}
     if bundle:

@@ -20,12 +20,12 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a migration's plan, decisions and receipts."""
-    from remediation_defs.delivery.record import load_standing
-    from remediation_defs.report.status import standing_json
-    from remediation_defs.report.terminal import print_standing
+    from remediation_defs.delivery.record import load_status
+    from remediation_defs.report.status import status_json
+    from remediation_defs.report.terminal import print_status
 
-    standing = load_standing(open_services(), migration_id)
+    standing = load_status(open_services(), migration_id)
     if as_json:
-        print_json(standing_json(standing))
+        print_json(status_json(standing))
     else:
-        print_standing(out, standing, everything=everything)
+        print_status(out, standing, everything=everything)

@@ -14,7 +14,7 @@ from remediation_defs.consumers.airflow.values import (
 )
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.codes import Code
-from remediation_defs.repair.files.scan import Estate, Hold, Query, Reader
+from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
 from remediation_defs.repair.files.statements import (
     add_query,
     column_query,
@@ -45,9 +45,9 @@ _DESTINATION = re.compile(r"(?i)dest|target|sink|output")
 class Tables:
     """Adds a reader's uses of tables by name. `used` are the characters accounted for."""
 
-    def __init__(self, reader: Reader, estate: Estate, code: str) -> None:
-        self._reader, self._estate, self._code = reader, estate, code
-        self.tied = set(reader.reads)
+    def __init__(self, consumer: FileConsumer, repo: RepoFiles, code: str) -> None:
+        self._consumer, self._repo, self._code = consumer, repo, code
+        self.tied = set(consumer.reads)
         self.called: set[Relation] = set()  # named in a call
         self.listed: set[Relation] = set()  # with a list or mapping of their columns
         self.used: set[Spot] = set()
@@ -65,12 +65,12 @@ class Tables:
                         yield key, full, found
 
     def resolve(self, name: Traced) -> Relation | None:
-        parts, find = name_parts(name.text), self._estate.find
+        parts, find = name_parts(name.text), self._repo.find
         if not parts:
             return None
         found = (find([key.schema, *parts]) for key in sorted(self.tied) if len(parts) == 1)
         key = next(filter(None, found), None) or find(parts)
-        return key if key in self._estate.watched else None
+        return key if key in self._repo.watched else None
 
     def add_call(self, call: Call) -> None:
         keywords = dict(call.keywords)
@@ -88,7 +88,7 @@ class Tables:
             keywords.update({f"columns{number}": each for number, each in enumerate(lists)})
         found = list(self.table_in(keywords))
         given = texts_in([value for key, value in keywords.items() if TABLE_KEY.fullmatch(key)])
-        if given and not any(HOLE in t.text or self._estate.mentioned(t.text) for t in given):
+        if given and not any(HOLE in t.text or self._repo.mentioned(t.text) for t in given):
             self.elsewhere |= {s for text in texts_in(list(keywords.values())) for s in text.spots}
         for key, table, relation in found:
             writes = bool(_WRITES.fullmatch(call.name) or _DESTINATION.search(key))
@@ -96,33 +96,33 @@ class Tables:
 
     def add_names(self, names: Names, table: Traced, key: Relation, *, wholly: bool) -> bool:
         """Whether one side of the collection is this table's columns."""
-        candidates = names.fitting(self._estate.column_names(key), wholly=wholly)
+        candidates = names.fitting(self._repo.column_names(key), wholly=wholly)
         if not candidates:
             return False
         self.listed.add(key)
         side = names.source_side(candidates, self._code)
         self.used.update(spot for name in names.all for spot in name.spots)
-        old = [name for name in names.all if self._estate.old_words.fullmatch(name.text)]
+        old = [name for name in names.all if self._repo.old_words.fullmatch(name.text)]
         if side is None and old:
             detail = f"Both sides of {names.label or 'this mapping'} could be the table's columns."
-            self._reader.holds.append(Hold(Code.AMBIGUOUS_MAPPING, detail, old[0].spot()))
+            self._consumer.holds.append(Hold(Code.AMBIGUOUS_MAPPING, detail, old[0].spot()))
         for name in names.sides[side] if side is not None else ():
             self._add_column(name, table, key)
         return True
 
     def add_table(self, table: Traced, key: Relation) -> None:
         self.tied.add(key)
-        self._reader.reads.add(key)
+        self._consumer.reads.add(key)
         self.used |= table.spots
         self.edited |= table.spots
-        add_query(self._reader, column_query(table, None), self._estate, [key])
+        add_query(self._consumer, column_query(table, None), self._repo, [key])
 
     def _add(
         self, call: Call, keywords: Mapping[str, Value], table: Traced, key: Relation, writes: bool
     ) -> None:
         self.add_table(table, key)
         self.called.add(key)
-        if key not in self._estate.changed:
+        if key not in self._repo.changed:
             return
         spot, listed = (call.path, call.offset), False
         for label, value in keywords.items():
@@ -131,9 +131,9 @@ class Tables:
                 listed |= self._add_argument(label, value, table, key, spot, exports)
         conditions = Pairs([(made_up(label), value) for label, value in keywords.items()])
         listed |= self._add_conditions(conditions, table, key)
-        shift = self._estate.scene.schemas.shifts[key]
+        diff = self._repo.context.schemas.diffs[key]
         by_position = writes or call.name == "bulk_dump"
-        if listed or not (shift.dropped or shift.retyped or (shift.renamed and not by_position)):
+        if listed or not (diff.dropped or diff.retyped or (diff.renamed and not by_position)):
             return
         self.opaque.append(spot if call.offset else table.spot())
 
@@ -146,13 +146,13 @@ class Tables:
                 self._add_column(option, table, key)
             elif names := names_in(label, option):
                 listed |= self.add_names(names, table, key, wholly=False)
-                old = [n for n in names.all if self._estate.old_words.fullmatch(n.text)]
+                old = [n for n in names.all if self._repo.old_words.fullmatch(n.text)]
                 if exports and old and len(names.sides) == 1:
                     detail = f"The names in {label} are also the names of what it gives out."
-                    self._reader.holds.append(Hold(Code.EXPORTED_NAME, detail, old[0].spot()))
+                    self._consumer.holds.append(Hold(Code.EXPORTED_NAME, detail, old[0].spot()))
             elif re.search(r"(?i)columns|fields|mapping", label):
                 detail = f"Its {label} are only known when it runs."
-                self._reader.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
+                self._consumer.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
         return listed
 
     def _add_conditions(self, arguments: Pairs, table: Traced, key: Relation) -> bool:
@@ -163,21 +163,21 @@ class Tables:
             self.edited |= condition.spots
             plain = condition.sub(re.compile(r"\{\{.*?\}\}"), lambda match: VALUE)
             sql = joined(["select (", plain, "\n) as item from ", table.marked(Mode.NAME)])
-            add_query(self._reader, Query(with_values(sql), True), self._estate, [key])
+            add_query(self._consumer, Query(with_values(sql), True), self._repo, [key])
         return any(label == "check_statement" for label, _ in found)
 
     def _add_column(self, name: Traced, table: Traced, key: Relation) -> None:
-        shift = self._estate.scene.schemas.shifts[key]
-        if name.text.lower() not in self._estate.column_names(key):
+        diff = self._repo.context.schemas.diffs[key]
+        if name.text.lower() not in self._repo.column_names(key):
             return
         self.used |= name.spots
         self.edited |= name.spots
-        if shift.column(name.text) in shift.dropped:
+        if diff.column(name.text) in diff.dropped:
             detail = f"It lists {name.text}, which goes."
-            self._reader.holds.append(Hold(Reason.USED_IN_LOGIC, detail, name.spot()))
-        exact = shift.column(name.text) == name.text or not name.text.isupper()
+            self._consumer.holds.append(Hold(Reason.USED_IN_LOGIC, detail, name.spot()))
+        exact = diff.column(name.text) == name.text or not name.text.isupper()
         item = '"' + name + '"' if exact else name
-        add_query(self._reader, column_query(table, item), self._estate, [key])
+        add_query(self._consumer, column_query(table, item), self._repo, [key])
 
 
 def is_column_key(label: str) -> bool:

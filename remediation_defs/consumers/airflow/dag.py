@@ -23,11 +23,11 @@ from remediation_defs.consumers.airflow.values import (
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.scan import (
-    Estate,
+    FileConsumer,
     Hold,
     Query,
-    Reader,
-    Reading,
+    RepoFiles,
+    Scan,
     stem,
 )
 from remediation_defs.repair.files.statements import add_script, looks_like_sql
@@ -55,11 +55,13 @@ _FIELD = re.compile(r"(?<!\{)\{\w*\}")
 
 
 class Dag:
-    def __init__(self, reader: Reader, program: Program, estate: Estate, reading: Reading) -> None:
-        self.reader, self._program, self._estate, self._reading = reader, program, estate, reading
-        self._facts = program.facts[reader.path]
-        self._lineage = set(reader.reads)
-        self._tables = Tables(reader, estate, estate.texts[reader.path])
+    def __init__(
+        self, consumer: FileConsumer, program: Program, repo: RepoFiles, scan: Scan
+    ) -> None:
+        self.consumer, self._program, self._repo, self._scan = consumer, program, repo, scan
+        self._facts = program.facts[consumer.path]
+        self._lineage = set(consumer.reads)
+        self._tables = Tables(consumer, repo, repo.texts[consumer.path])
         self.covered: set[Spot] = set()  # the text that is read as SQL
         self._headers: list[Value] = list(self._facts.exported)
         self._arguments: list[Value] = []
@@ -83,14 +85,14 @@ class Dag:
             keywords = holder.by_name()
             tables = [table for _, table, _ in self._tables.table_in(keywords)]
             if any(not _within(t, covered | self.covered | self._tables.used) for t in tables):
-                self._tables.add_call(Call("", [], keywords, self.reader.path, 0))
+                self._tables.add_call(Call("", [], keywords, self.consumer.path, 0))
 
     def read_names(self, covered: set[Spot]) -> None:
         """Lists and mappings that only lineage, or a table's name nearby, ties to the change."""
-        tables, changed = self._tables, self._estate.changed
+        tables, changed = self._tables, self._repo.changed
         nearby = [t for t in self._strings() if "." in t.text and not _within(t, covered)]
         named = {key: text for text in nearby if (key := tables.resolve(text))}
-        self.reader.reads |= set(named)
+        self.consumer.reads |= set(named)
         explained = set()
         for key in sorted((self._lineage | tables.tied | set(named)) & changed):
             table = named.get(key) or made_up(key.sql)
@@ -108,23 +110,27 @@ class Dag:
 
     def finish(self, covered: set[Spot]) -> None:
         """Hold what may still touch the change, and pin the text that has other uses."""
-        tables, estate = self._tables, self._estate
+        tables, repo = self._tables, self._repo
         headers = [text for text in texts_in(self._headers) if not looks_like_sql(text.text)]
         exported = {spot for text in headers for spot in text.spots}
         loose = [text for text in texts_in(self._others) if not looks_like_sql(text.text)]
         listed = tables.edited - covered
-        self._reading.pinned |= exported | {s for text in loose for s in text.spots} - listed
+        self._scan.pinned |= exported | {s for text in loose for s in text.spots} - listed
         known = covered | tables.used | tables.elsewhere
-        twins = (twin for at, each in self._reading.twins.items() if at in known for twin in each)
-        known = known | {spot for twin in twins for spot in twin.spots}
-        strays = [t for t in loose if not _within(t, known) and not re.match(r"\w+://", t.text)]
-        for text in strays:
-            if estate.mentioned(text.text) & estate.changed and self._is_command(text):
+        mirrors = (
+            mirror for at, each in self._scan.mirrors.items() if at in known for mirror in each
+        )
+        known = known | {spot for mirror in mirrors for spot in mirror.spots}
+        drifted_mirrors = [
+            t for t in loose if not _within(t, known) and not re.match(r"\w+://", t.text)
+        ]
+        for text in drifted_mirrors:
+            if repo.mentioned(text.text) & repo.changed and self._is_command(text):
                 self._hold("It names the table in text that is not plain SQL.", text.spot())
-        bare = (t for t in self._strings() if estate.table_words.fullmatch(t.text))
-        hinted = any(estate.mentioned(t.text) & estate.changed for t in bare if not t.spots & known)
-        if hinted or tables.tied & estate.changed & (tables.called | tables.listed):
-            self._hold_mentions([text for text in strays if not text.spots & exported])
+        bare = (t for t in self._strings() if repo.table_words.fullmatch(t.text))
+        hinted = any(repo.mentioned(t.text) & repo.changed for t in bare if not t.spots & known)
+        if hinted or tables.tied & repo.changed & (tables.called | tables.listed):
+            self._hold_mentions([text for text in drifted_mirrors if not text.spots & exported])
         for spot in tables.opaque:
             self._hold("It uses the table through code that names no columns.", spot)
 
@@ -140,10 +146,10 @@ class Dag:
             if not (results or slight or used or HEADER_KEY.fullmatch(names.label)):
                 yield names
 
-    def _hold_mentions(self, strays: list[Traced]) -> None:
+    def _hold_mentions(self, drifted_mirrors: list[Traced]) -> None:
         """Without a query to keep the old name, any other use of it may break."""
         queried, spot = self._queried_names(), None
-        for text in self._old([*strays, *self._facts.attributes]):
+        for text in self._old([*drifted_mirrors, *self._facts.attributes]):
             if text.text.lower() not in queried:
                 spot = spot or text.spot()
         if spot:
@@ -158,7 +164,7 @@ class Dag:
         values = [*call.arguments, *given.values()]
         certain = [given["sql"]] if "sql" in given else call.arguments[: call.name in _RUNNERS]
         if any(part is None for part in parts_of(certain)):
-            self.reader.queries.append(Query(written_at(HOLE, call.path, call.offset)))
+            self.consumer.queries.append(Query(written_at(HOLE, call.path, call.offset)))
         for text in texts_in(values):
             is_sql = text in texts_in(certain) and re.search(rf"\s|^{HOLE}$", text.text)
             scripts = [text] if is_sql else list(self._scripts(text, call.path))
@@ -189,18 +195,18 @@ class Dag:
 
     def _file(self, path: str) -> Traced:
         self._facts.files.add(path)
-        return written_at(self._estate.texts[path], path)
+        return written_at(self._repo.texts[path], path)
 
     def _add_sql(self, script: Traced, params: dict[str, Value], *, nameless: bool = False) -> None:
         def included(match: re.Match[str]) -> Traced | None:
-            path = self._program.find(match[1], self.reader.path)
+            path = self._program.find(match[1], self.consumer.path)
             return self._file(path) if path else None
 
         self.covered |= script.spots
         names = {"params": Pairs([(made_up(key), value) for key, value in params.items()])}
         for text in render(script.sub(_INCLUDE, included), names):
             self.covered |= text.spots
-            add_script(self.reader, text, self._estate, self._lineage, nameless=nameless)
+            add_script(self.consumer, text, self._repo, self._lineage, nameless=nameless)
 
     def _shared_params(self) -> dict[str, Value]:
         params: dict[str, Value] = {}
@@ -220,27 +226,27 @@ class Dag:
         return (part for part in parts_of(values) if isinstance(part, Pairs))
 
     def _old(self, texts: Iterable[Traced]) -> list[Traced]:
-        return [text for text in texts if self._estate.old_words.search(text.text)]
+        return [text for text in texts if self._repo.old_words.search(text.text)]
 
     def _queried_names(self) -> set[str]:
         """The names in its queries' results, which stay, so that Python may go on using them."""
-        schemas = self._estate.scene.schemas
-        queries = (query.sql.text for query in self.reader.queries if not query.fragment)
+        schemas = self._repo.context.schemas
+        queries = (query.sql.text for query in self.consumer.queries if not query.fragment)
         return {output.name.lower() for sql in queries for output in bind(sql, schemas).outputs}
 
     def _explained(self, key: Relation) -> bool:
         """Whether SQL, or a call with the table's name, accounts for its use of the table."""
-        whole = (query.sql.text for query in self.reader.queries if not query.fragment)
-        in_sql = any(key in self._estate.mentioned(sql) or HOLE in sql for sql in whole)
+        whole = (query.sql.text for query in self.consumer.queries if not query.fragment)
+        in_sql = any(key in self._repo.mentioned(sql) or HOLE in sql for sql in whole)
         return in_sql or key in self._tables.called
 
     def _is_command(self, text: Traced) -> bool:
         words = re.search(r"(?i)\b(from|join|into|update|psql|pg_dump)\b|--table|-t ", text.text)
-        return bool(words or self._estate.old_words.search(text.text))
+        return bool(words or self._repo.old_words.search(text.text))
 
     def _hold(self, detail: str, spot: Spot | None) -> None:
-        self.reader.reads |= self._estate.mentioned(self._estate.texts[self.reader.path])
-        self.reader.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
+        self.consumer.reads |= self._repo.mentioned(self._repo.texts[self.consumer.path])
+        self.consumer.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
 
 
 def _within(text: Traced, covered: set[Spot]) -> bool:

@@ -6,32 +6,34 @@ from remediation_defs.consumers.airflow.columns import HEADER_KEY, TABLE_KEY, la
 from remediation_defs.consumers.airflow.mappings import Names, resembles
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.consumers.airflow.values import Pairs
-from remediation_defs.repair.files.scan import Estate, Reading, stem
+from remediation_defs.repair.files.scan import RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import Traced
 
 
-def pair_twins(program: Program, data: Iterable[str], estate: Estate, reading: Reading) -> None:
+def pair_mirrored_mappings(
+    program: Program, data: Iterable[str], repo: RepoFiles, scan: Scan
+) -> None:
     """A twin becomes one of its Python file's own files, so that they change as one."""
     copies = [
         names
         for names, holder in labelled((stem(path), program.data(path)) for path in data)
-        if any(estate.column_words.fullmatch(name.text) for name in names.all)
+        if any(repo.column_words.fullmatch(name.text) for name in names.all)
         and not HEADER_KEY.fullmatch(names.label)
-        and not _of_another_table(holder, estate)
+        and not _of_another_table(holder, repo)
     ]
     for path, facts in program.facts.items() if copies else ():
         given = [item for call in facts.calls for item in call.keywords.items()]
         for names, holder in labelled([*facts.named, *given]):
-            if not names.path.endswith(".py") or _of_another_table(holder, estate):
+            if not names.path.endswith(".py") or _of_another_table(holder, repo):
                 continue
             for copy in copies:
-                related = stem(copy.path) in estate.texts[path] or stem(path) in copy.path
+                related = stem(copy.path) in repo.texts[path] or stem(path) in copy.path
                 if names.content == copy.content and (related or len(names.all) > 1):
                     facts.files.add(copy.path)
                     for ours, theirs in _paired(names, copy):
-                        _link(ours, theirs, reading)
+                        _link(ours, theirs, scan)
                 elif related and resembles(names, copy):
-                    _mark_strays(names, copy, reading)
+                    _mark_drifted(names, copy, scan)
 
 
 def _paired(names: Names, copy: Names) -> Iterator[tuple[Traced, Traced]]:
@@ -39,21 +41,21 @@ def _paired(names: Names, copy: Names) -> Iterator[tuple[Traced, Traced]]:
         yield from zip(ours, theirs, strict=True)
 
 
-def _link(first: Traced, second: Traced, reading: Reading) -> None:
+def _link(first: Traced, second: Traced, scan: Scan) -> None:
     for one, other in ((first, second), (second, first)):
-        if (spot := one.spot()) and other not in reading.twins.setdefault(spot, []):
-            reading.twins[spot].append(other)
+        if (spot := one.spot()) and other not in scan.mirrors.setdefault(spot, []):
+            scan.mirrors[spot].append(other)
 
 
-def _mark_strays(names: Names, copy: Names, reading: Reading) -> None:
+def _mark_drifted(names: Names, copy: Names, scan: Scan) -> None:
     for name in names.all:
         for other in copy.all:
             ours, theirs = name.spot(), other.spot()
             if name.text == other.text and ours and theirs:
-                reading.strays[ours] = theirs
+                scan.drifted_mirrors[ours] = theirs
 
 
-def _of_another_table(holder: Pairs | None, estate: Estate) -> bool:
+def _of_another_table(holder: Pairs | None, repo: RepoFiles) -> bool:
     entries = holder.by_name().items() if holder else ()
     tables = [v.text for k, v in entries if TABLE_KEY.fullmatch(k) and isinstance(v, Traced)]
-    return bool(tables) and not any(map(estate.table_words.search, tables))
+    return bool(tables) and not any(map(repo.table_words.search, tables))

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from remediation_defs.consumers.airflow.dag import Dag
 from remediation_defs.consumers.airflow.data_files import ENDINGS
 from remediation_defs.consumers.airflow.interpreter import follow_files
-from remediation_defs.consumers.airflow.mirrored_mappings import pair_twins
+from remediation_defs.consumers.airflow.mirrored_mappings import pair_mirrored_mappings
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.consumers.airflow.values import Call, Pairs, parts_of, texts_in
 from remediation_defs.model.consumer import Consumer
 from remediation_defs.repair.files.codes import Code
-from remediation_defs.repair.files.scan import Estate, Hold, Reader, Reading, stem
+from remediation_defs.repair.files.scan import FileConsumer, Hold, RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import HOLE, Traced
 from remediation_defs.sql.names import word_pattern
 from resources.catalog.urns import decode, entity_type, key_parts
@@ -22,44 +22,42 @@ _TEMPLATE = re.compile(r"""['"/]([\w-]+\.sql)['"]""")
 _ELSEWHERE = re.compile(r"Docker|Kubernetes|Spark|Databricks|Ecs|SSH|Papermill|Glue|Lambda")
 
 
-def read_dags(estate: Estate, reading: Reading) -> None:
-    program, paths = Program(estate.texts), _relevant(estate)
+def read_dags(repo: RepoFiles, scan: Scan) -> None:
+    program, paths = Program(repo.texts), _relevant(repo)
     follow_files(program, [path for path in paths if path.endswith(".py")])
     data = [path for path in paths if path.endswith(ENDINGS)]
-    pair_twins(program, data, estate, reading)
+    pair_mirrored_mappings(program, data, repo, scan)
     loaded = {path for facts in program.facts.values() for path in facts.files}
     for path in data:
         if program.data(path) is not None and path not in loaded:
             _as_calls(path, program)
-    readers = [_reader(path, program, estate) for path in sorted(program.facts)]
-    dags = [Dag(reader, program, estate, reading) for reader in readers]
+    consumers = [_consumer(path, program, repo) for path in sorted(program.facts)]
+    dags = [Dag(consumer, program, repo, scan) for consumer in consumers]
     for dag in dags:
         dag.read_calls()
     for step in (Dag.read_leftovers, Dag.read_names, Dag.finish):
         covered = {spot for dag in dags for spot in dag.covered}
         for dag in dags:
             step(dag, covered)
-    for reader in readers:
-        reader.files = program.facts[reader.path].files
-        reading.claimed |= {o.path for query in reader.queries for o in query.sql.origins if o}
-        for path in sorted(reader.files & set(program.problems)):
-            if estate.unreadable("airflow", path, ""):
-                reader.holds.append(Hold(Code.UNREADABLE_FILE, f"It uses {path}.", (path, 0)))
-    reading.blind_spots += _missing_templates(estate)
-    reading.readers += [reader for reader in readers if reader.path not in program.problems]
+    for consumer in consumers:
+        consumer.files = program.facts[consumer.path].files
+        scan.claimed |= {o.path for query in consumer.queries for o in query.sql.origins if o}
+        for path in sorted(consumer.files & set(program.problems)):
+            if repo.unreadable("airflow", path, ""):
+                consumer.holds.append(Hold(Code.UNREADABLE_FILE, f"It uses {path}.", (path, 0)))
+    scan.blind_spots += _missing_templates(repo)
+    scan.consumers += [consumer for consumer in consumers if consumer.path not in program.problems]
     for path, problem in sorted(program.problems.items()):
-        reading.readers += estate.unreadable("airflow", path, *problem)
+        scan.consumers += repo.unreadable("airflow", path, *problem)
 
 
-def _relevant(estate: Estate) -> list[str]:
+def _relevant(repo: RepoFiles) -> list[str]:
     """Files that mention the change or a DAG in its lineage, and those that mention such files."""
-    schemas, texts = estate.scene.schemas, estate.texts
-    flows = [flow.rpartition(".")[2] for c in estate.impact.consumers for flow, _ in _jobs(c)]
+    schemas, texts = repo.context.schemas, repo.texts
+    flows = [flow.rpartition(".")[2] for c in repo.impact.consumers for flow, _ in _jobs(c)]
     words = word_pattern([*schemas.old_names, *schemas.new_names, *flows])
-    fresh = {
-        p for p, text in texts.items() if estate.table_words.search(text) or words.search(text)
-    }
-    waiting = set(estate.paths(estate.repository.airflow, ".py", *ENDINGS))
+    fresh = {p for p, text in texts.items() if repo.table_words.search(text) or words.search(text)}
+    waiting = set(repo.paths(repo.repository.airflow, ".py", *ENDINGS))
     found = fresh & waiting
     while fresh:
         names = word_pattern(stem(path.removesuffix("/__init__.py")) for path in fresh)
@@ -68,10 +66,10 @@ def _relevant(estate: Estate) -> list[str]:
     return sorted(found)
 
 
-def _missing_templates(estate: Estate) -> Iterator[str]:
-    names = {path.rpartition("/")[2] for path in estate.texts}
-    for path in estate.paths(estate.repository.airflow, ".py"):
-        for name in sorted(set(_TEMPLATE.findall(estate.texts[path])) - names):
+def _missing_templates(repo: RepoFiles) -> Iterator[str]:
+    names = {path.rpartition("/")[2] for path in repo.texts}
+    for path in repo.paths(repo.repository.airflow, ".py"):
+        for name in sorted(set(_TEMPLATE.findall(repo.texts[path])) - names):
             yield f"{path} names {name}, which is in no configured folder, so it was not read."
 
 
@@ -84,7 +82,7 @@ def _as_calls(path: str, program: Program) -> None:
             facts.calls.append(Call("", [], holder.by_name(), path, 0))
 
 
-def _reader(path: str, program: Program, estate: Estate) -> Reader:
+def _consumer(path: str, program: Program, repo: RepoFiles) -> FileConsumer:
     calls = program.facts[path].calls
     given = [
         call.keywords.get("dag_id") or call.arguments[:1]
@@ -92,21 +90,25 @@ def _reader(path: str, program: Program, estate: Estate) -> Reader:
         if call.name in ("DAG", "dag")
     ]
     ids = [text.text for text in texts_in(given) if HOLE not in text.text]
-    ids = ids or _DECORATED.findall(estate.texts[path])
-    reader = Reader("airflow", path, ids[0] if len(set(ids)) == 1 else stem(path))
+    ids = ids or _DECORATED.findall(repo.texts[path])
+    consumer = FileConsumer("airflow", path, ids[0] if len(set(ids)) == 1 else stem(path))
     unseen = {
         task.text
         for call in calls
         if _ELSEWHERE.search(call.name) and isinstance(task := call.keywords.get("task_id"), Traced)
     }
-    for consumer in estate.impact.consumers:
-        for flow, task in _jobs(consumer):
+    for in_catalog in repo.impact.consumers:
+        for flow, task in _jobs(in_catalog):
             ours = any(f".{flow}".endswith(f".{name}") for name in ids)
             # The catalog's copy of a task whose code we cannot see keeps a verdict of its own.
-            if ours and task.rpartition(".")[2] not in unseen and consumer not in reader.known_as:
-                reader.known_as.append(consumer)
-                reader.reads |= estate.lineage(consumer)
-    return reader
+            if (
+                ours
+                and task.rpartition(".")[2] not in unseen
+                and in_catalog not in consumer.known_as
+            ):
+                consumer.known_as.append(in_catalog)
+                consumer.reads |= repo.lineage(in_catalog)
+    return consumer
 
 
 def _jobs(consumer: Consumer) -> Iterator[tuple[str, str]]:

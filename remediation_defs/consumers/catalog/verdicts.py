@@ -5,11 +5,11 @@ from enum import StrEnum
 
 from remediation_defs.impact.gaps import listed
 from remediation_defs.impact.lineage import Asset
-from remediation_defs.impact.merged_lineage import Survey, disagreements, stale_assets
+from remediation_defs.impact.merged_lineage import MergedLineage, disagreements, stale_assets
 from remediation_defs.impact.ordering import distances, upstreams_first
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.relation import Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.reasons import NEXT_STEPS as CODE_STEPS
 from remediation_defs.repair.reasons import Reason
 
@@ -41,9 +41,9 @@ NEXT_STEPS = {
 
 
 def judge(
-    found: Survey, findings: Sequence[Finding], shifts: Mapping[Relation, Shift]
+    found: MergedLineage, findings: Sequence[Finding], diffs: Mapping[Relation, TableDiff]
 ) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
-    graph = _Graph(found, findings, shifts)
+    graph = _Graph(found, findings, diffs)
     judged = {f.consumer.id: graph.reviewed(f) for f in findings}
     judged |= _dependants(findings, judged)
     judged |= {f.consumer.id: f for f in graph.unread()}
@@ -75,7 +75,7 @@ class _Graph:
     """The pinned assets, with the findings that speak for them."""
 
     def __init__(
-        self, found: Survey, findings: Sequence[Finding], shifts: Mapping[Relation, Shift]
+        self, found: MergedLineage, findings: Sequence[Finding], diffs: Mapping[Relation, TableDiff]
     ) -> None:
         self._found = found
         lineage = found.lineage
@@ -91,7 +91,7 @@ class _Graph:
         for finding in findings:
             for asset in self.assets_of(finding):
                 self._speakers.setdefault(asset.id, []).append(finding)
-        self._shifted = self._roots | set(self._shifted_assets(shifts))
+        self._shifted = self._roots | set(self._shifted_assets(diffs))
         self._held, self._doubted = self._holds()
 
     def assets_of(self, finding: Finding) -> list[Asset]:
@@ -142,8 +142,8 @@ class _Graph:
             for id_, finding in judged.items()
         }
 
-    def _shifted_assets(self, shifts: Mapping[Relation, Shift]) -> Iterator[str]:
-        tables = {relation.folded for relation, shift in shifts.items() if shift}
+    def _shifted_assets(self, diffs: Mapping[Relation, TableDiff]) -> Iterator[str]:
+        tables = {relation.folded for relation, diff in diffs.items() if diff}
         for node in self._found.code.nodes:
             if node.relation and node.relation.folded in tables:
                 yield from (asset.id for asset in self._holders.get(node.unique_id, ()))

@@ -8,7 +8,7 @@ from itertools import product
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.guards import guarded_reads
 from remediation_defs.consumers.dbt.template import CODE, Cut, Template
-from remediation_defs.consumers.dbt.trace import Occurrence, Shown, Trace
+from remediation_defs.consumers.dbt.trace import Occurrence, RenderedVariant, Trace
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.binding import Naming, Span
 from remediation_defs.sql.removal import remove_columns, tidied
@@ -63,8 +63,8 @@ def aliased_output(template: Template, base: Candidate, items: Sequence[str]) ->
 def without_outputs(trace: Trace, base: Candidate, names: frozenset[str]) -> Iterator[Candidate]:
     """Remove the final select-list items that give these outputs, if nothing refers to them."""
 
-    def rewrites(shown: Shown) -> list[Rewrite]:
-        binding = shown.binding
+    def rewrites(rendered: RenderedVariant) -> list[Rewrite]:
+        binding = rendered.binding
         tokens = {naming_token(output) for output in binding.outputs if output.name in names}
         tokens -= {None, *(use.field.token for use in binding.uses)}
         return remove_columns(binding, trace.schemas.dialect, lambda field: field.token in tokens)
@@ -78,11 +78,11 @@ def _bases(trace: Trace, flows: bool, cast: bool, own: Mapping[str, str]) -> Ite
     removals = _removals(trace)
     plain = Reason.CAST_ADDED if cast else Reason.COLUMN_REMOVED if removals else Reason.EDITED
     yield Candidate(Reason.COLUMN_REMOVED if removals else Reason.NOT_USED, removals)
-    restoring: list[Callable[[Shown, Span], bool]] = [
-        lambda shown, token: False,
+    restoring: list[Callable[[RenderedVariant, Span], bool]] = [
+        lambda rendered, token: False,
         # An alias cannot be added inside a Jinja string: let the name run on to the next select.
-        lambda shown, token: any(shown.in_text(*token)),
-        lambda shown, token: True,
+        lambda rendered, token: any(rendered.in_text(*token)),
+        lambda rendered, token: True,
     ]
     for restores, qualify in product(restoring[not flows :], (False, True)):
         cuts = _edited_names(trace, restores, Style(qualify=qualify, cast=cast), own)
@@ -99,62 +99,69 @@ def _bases(trace: Trace, flows: bool, cast: bool, own: Mapping[str, str]) -> Ite
         yield Candidate(Reason.READ_ALIASED, cuts | removals)
 
 
-def _located(trace: Trace, rewrites: Callable[[Shown], list[Rewrite]]) -> Cuts | None:
+def _located(trace: Trace, rewrites: Callable[[RenderedVariant], list[Rewrite]]) -> Cuts | None:
     cuts = set()
-    for shown in trace.shown:
-        for rewrite in rewrites(shown):
-            if cut := trace.locate(shown, rewrite):
+    for rendered in trace.variants:
+        for rewrite in rewrites(rendered):
+            if cut := trace.locate(rendered, rewrite):
                 cuts.add(cut)
-            elif not _follows_anyway(trace, shown, rewrite):
+            elif not _follows_anyway(trace, rendered, rewrite):
                 return None
     return frozenset(cuts)
 
 
-def _follows_anyway(trace: Trace, shown: Shown, rewrite: Rewrite) -> bool:
+def _follows_anyway(trace: Trace, rendered: RenderedVariant, rewrite: Rewrite) -> bool:
     """A name that is written nowhere may come from `ref()` or the warehouse, and follow alone."""
     token = (rewrite.start, rewrite.end)
     return bool(rewrite.name) and not any(
-        trace.probe(shown, occurrence).lands_in(token) for occurrence in trace.occurrences
+        trace.probe(rendered, occurrence).lands_in(token) for occurrence in trace.occurrences
     )
 
 
 def _edited_names(
-    trace: Trace, restores: Callable[[Shown, Span], bool], style: Style, own: Mapping[str, str]
+    trace: Trace,
+    restores: Callable[[RenderedVariant, Span], bool],
+    style: Style,
+    own: Mapping[str, str],
 ) -> Cuts | None:
     """Editing a Jinja string may rename an alias too, whose readers must then follow."""
-    aliases = {shown.view: _own_aliases(shown, own) for shown in trace.shown}
+    aliases = {rendered.variant: _own_aliases(rendered, own) for rendered in trace.variants}
 
-    def rewrites(shown: Shown) -> list[Rewrite]:
+    def rewrites(rendered: RenderedVariant) -> list[Rewrite]:
         chosen = replace(
-            style, restores=lambda token: restores(shown, token), aliases=aliases[shown.view]
+            style,
+            restores=lambda token: restores(rendered, token),
+            aliases=aliases[rendered.variant],
         )
-        return edit_names(shown.binding, trace.schemas, chosen)
+        return edit_names(rendered.binding, trace.schemas, chosen)
 
     while (cuts := _located(trace, rewrites)) is not None:
         found = [
-            (shown.view, token, name)
-            for shown in trace.shown
-            for token, name in _dragged_aliases(trace, shown, cuts)
-            if token not in aliases[shown.view]
+            (rendered.variant, token, name)
+            for rendered in trace.variants
+            for token, name in _dragged_aliases(trace, rendered, cuts)
+            if token not in aliases[rendered.variant]
         ]
         if not found:
             break
-        for view, token, name in found:
-            aliases[view][token] = name
+        for variant, token, name in found:
+            aliases[variant][token] = name
     return cuts
 
 
-def _own_aliases(shown: Shown, own: Mapping[str, str]) -> dict[Span, str]:
-    outputs = (output for output in shown.binding.outputs if output.name in own)
+def _own_aliases(rendered: RenderedVariant, own: Mapping[str, str]) -> dict[Span, str]:
+    outputs = (output for output in rendered.binding.outputs if output.name in own)
     return {token: own[output.name] for output in outputs if (token := naming_token(output))}
 
 
-def _dragged_aliases(trace: Trace, shown: Shown, cuts: Cuts) -> Iterator[tuple[Span, str]]:
+def _dragged_aliases(
+    trace: Trace, rendered: RenderedVariant, cuts: Cuts
+) -> Iterator[tuple[Span, str]]:
     names = {(cut.piece, (cut.start, cut.end)): cut.text for cut in cuts}
-    fields = [item.field for items in shown.binding.lists for item in items if item.field]
+    fields = [item.field for items in rendered.binding.lists for item in items if item.field]
     for occurrence in trace.occurrences:
         if name := names.get((occurrence.piece, occurrence.span)):
-            probe = trace.probe(shown, occurrence)
+            probe = trace.probe(rendered, occurrence)
             for field in fields:
                 same = field.naming is Naming.OWN and field.name.lower() == occurrence.word.lower()
                 if same and field.token and probe.lands_in(field.token):
@@ -162,8 +169,8 @@ def _dragged_aliases(trace: Trace, shown: Shown, cuts: Cuts) -> Iterator[tuple[S
 
 
 def _renamed(trace: Trace, occurrence: Occurrence) -> Cut | None:
-    for shift in trace.schemas.shifts.values():
-        if new := shift.renamed.get(shift.column(occurrence.word) or ""):
+    for diff in trace.schemas.diffs.values():
+        if new := diff.renamed.get(diff.column(occurrence.word) or ""):
             return Cut(
                 occurrence.piece,
                 *occurrence.span,
@@ -175,15 +182,15 @@ def _renamed(trace: Trace, occurrence: Occurrence) -> Cut | None:
 def _removals(trace: Trace) -> Cuts:
     """Dropped columns leave select lists, and the Jinja lists that those are made from."""
     cuts: set[Cut] = set()
-    for shown in trace.shown:
-        rewrites = remove_columns(shown.binding, trace.schemas.dialect)
+    for rendered in trace.variants:
+        rewrites = remove_columns(rendered.binding, trace.schemas.dialect)
         listed = [
             cut
             for occurrence in (trace.occurrences if rewrites else ())
-            if any(trace.probe(shown, occurrence).lands_in((r.start, r.end)) for r in rewrites)
+            if any(trace.probe(rendered, occurrence).lands_in((r.start, r.end)) for r in rewrites)
             and (cut := _list_element(trace.template, occurrence))
         ]
-        located = [cut for rewrite in rewrites if (cut := trace.locate(shown, rewrite))]
+        located = [cut for rewrite in rewrites if (cut := trace.locate(rendered, rewrite))]
         cuts.update(listed, (cut for cut in located if not (listed and _in_loop(trace, cut))))
     return frozenset(cuts)
 

@@ -39,12 +39,12 @@ class Trial:
     error: str = ""
 
 
-class Judge:
+class CandidateCheck:
     def __init__(
         self, bench: Workbench, trace: Trace, goal: Goal, after: Callable[[], Sandbox]
     ) -> None:
         self.bench, self.trace, self.goal, self.after = bench, trace, goal, after
-        self.binding = trace.shown[0].binding
+        self.binding = trace.variants[0].binding
         self.leaving = frozenset(output.name for output in self.binding.outputs if output.gone)
 
     @cached_property
@@ -55,13 +55,13 @@ class Judge:
         self, texts: Mapping[Key, str], template: Template | None = None
     ) -> list[Binding] | None:
         """With these pieces, after the change. None if any view then means something else."""
-        template, shown = template or self.trace.template, self.trace.shown
+        template, rendered = template or self.trace.template, self.trace.variants
         self.after()
-        renderings = [template.rendering(texts, each.view) for each in shown]
+        renderings = [template.rendering(texts, each.variant) for each in rendered]
         bindings = []
         for each, now in zip(
-            shown,
-            self.bench.render(self.trace.template.member, renderings, moved=True),
+            rendered,
+            self.bench.render(self.trace.template.resource, renderings, moved=True),
             strict=True,
         ):
             binding = bind(now.sql, self.trace.schemas, after=True)
@@ -97,8 +97,8 @@ class Judge:
         if len({fold(new) for _, new in pairs}) < len({fold(old) for old, _ in pairs}):
             return False
         chosen = {fold(old): fold(new) for old, new in pairs}
-        for shown, binding in zip(self.trace.shown[1:], trial.bindings[1:], strict=True):
-            others = _name_pairs(shown.binding, binding)
+        for rendered, binding in zip(self.trace.variants[1:], trial.bindings[1:], strict=True):
+            others = _name_pairs(rendered.binding, binding)
             if any(chosen.get(fold(old), fold(old)) != fold(new) for old, new in others):
                 return False
         return all(self._may_become(old, new) for old, new in pairs)
@@ -128,12 +128,12 @@ class Judge:
         output, fold = self.output(old), self.trace.schemas.fold
         if not (output and output.origin and fold(output.origin[1]) == fold(old)):
             return False
-        shift = self.trace.schemas.shifts.get(output.origin[0])
-        return shift is not None and fold(shift.renamed.get(output.origin[1], "")) == fold(new)
+        diff = self.trace.schemas.diffs.get(output.origin[0])
+        return diff is not None and fold(diff.renamed.get(output.origin[1], "")) == fold(new)
 
     def _run_today(self) -> Capture | None:
         try:
-            return self.bench.worlds.before().capture(self.binding.text)
+            return self.bench.clones.before().capture(self.binding.text)
         except TimeLimit:
             raise
         except SqlError:

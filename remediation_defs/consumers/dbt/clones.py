@@ -7,14 +7,14 @@ each consumer is judged on exactly the same input rows.
 
 from collections.abc import Collection, Iterable, Mapping
 
-from remediation_defs.consumers.dbt.graph import Graph, Member
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.consumers.dbt.runner import Runner, brief
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.model.values import digest_of
 from remediation_defs.repair.context import AFTER, BEFORE
 from resources.dbt.project import Outcome
-from resources.engines.ddl import apply_shift
+from resources.engines.ddl import apply_diff
 from resources.engines.ddl.reshape import drop_relation
 from resources.engines.interface import Sandbox, Tables
 
@@ -22,7 +22,7 @@ _NOT_STORED = ("view", "ephemeral", "external", "materialized_view")
 _ASIDE = "remediation_aside"
 
 
-class Worlds:
+class Clones:
     def __init__(
         self,
         graph: Graph,
@@ -37,7 +37,7 @@ class Worlds:
         self._spelled = {graph.key(relation): relation for relation in warehouse}
         self._ready: set[Relation] = set()
         self._tables: Tables | None = None
-        self._applied: dict[Relation, tuple[Shift, str]] | None = None
+        self._applied: dict[Relation, tuple[TableDiff, str]] | None = None
         self.failures: dict[Relation, str] = {}
         self.stored: dict[Relation, Relation] = {}  # where the warehouse's own history was put
         self.notes: list[str] = []
@@ -57,24 +57,26 @@ class Worlds:
         self.sandbox.use(BEFORE)
         return self.sandbox
 
-    def after(self, shifts: Mapping[Relation, Shift], queries: Mapping[Relation, str]) -> Sandbox:
+    def after(
+        self, diffs: Mapping[Relation, TableDiff], queries: Mapping[Relation, str]
+    ) -> Sandbox:
         """`queries` give the new rows of relations whose values change."""
-        wanted = {key: (shift, queries.get(key, "")) for key, shift in shifts.items()}
+        wanted = {key: (diff, queries.get(key, "")) for key, diff in diffs.items()}
         if self._applied is None or any(wanted.get(k) != v for k, v in self._applied.items()):
             self.before().fork(AFTER)
             self._applied = {}
         self.sandbox.use(AFTER)
-        for key, (shift, query) in wanted.items():
+        for key, (diff, query) in wanted.items():
             if key not in self._applied:
-                self.apply(shift, query)
-                self._applied[key] = (shift, query)
+                self.apply(diff, query)
+                self._applied[key] = (diff, query)
         return self.sandbox
 
-    def apply(self, shift: Shift, query: str) -> None:
+    def apply(self, diff: TableDiff, query: str) -> None:
         if query:
-            self.replace(shift.relation, query)
+            self.replace(diff.relation, query)
         else:
-            apply_shift(self.sandbox, shift)
+            apply_diff(self.sandbox, diff)
 
     def load(self, relations: Iterable[Relation], history: Collection[Relation] = ()) -> None:
         """One visit to the warehouse: for all that these are built from, and for stored history."""
@@ -102,37 +104,41 @@ class Worlds:
         """Make these exist today. What fails is in `failures`; its descendants stay unbuilt."""
         relations = set(relations)
         self.load(relations)
-        while members := self._unbuilt(relations):
-            outcomes = self.build_as_tables(members, self.before())
+        while resources := self._unbuilt(relations):
+            outcomes = self.build_as_tables(resources, self.before())
             self.changed()
-            progressed = [self._record(member, outcomes[member.key]) for member in members]
+            progressed = [self._record(resource, outcomes[resource.key]) for resource in resources]
             if not any(progressed):
-                self.failures |= {m.relation: "dbt did not run it" for m in members if m.relation}
+                self.failures |= {m.relation: "dbt did not run it" for m in resources if m.relation}
 
-    def build_as_tables(self, members: Collection[Member], sandbox: Sandbox) -> dict[str, Outcome]:
+    def build_as_tables(
+        self, resources: Collection[DbtResource], sandbox: Sandbox
+    ) -> dict[str, Outcome]:
         """The committed code, from empty, in the live world."""
         self._runner.restore()
-        for member in members:
-            if member.stateful and member.node.relation:
-                drop_relation(sandbox, member.node.relation)
+        for resource in resources:
+            if resource.stateful and resource.node.relation:
+                drop_relation(sandbox, resource.node.relation)
         tables = {
-            m.key: {"materialized": "table"} for m in members if m.node.materialized in _NOT_STORED
+            m.key: {"materialized": "table"}
+            for m in resources
+            if m.node.materialized in _NOT_STORED
         }
-        return self._runner.build(self._graph, members, config=tables)
+        return self._runner.build(self._graph, resources, config=tables)
 
-    def build_ahead(self, member: Member, shifts: Collection[Shift]) -> bool:
+    def build_ahead(self, resource: DbtResource, diffs: Collection[TableDiff]) -> bool:
         """Build a model that already expects the change, then put the changed tables back."""
         sandbox = self.before()
-        copies = [self.set_aside(shift.relation, "today") for shift in shifts]
-        for shift in shifts:
-            apply_shift(sandbox, shift)
-        built = self.build_as_tables([member], sandbox)[member.key].ok
-        for shift, copy in zip(shifts, copies, strict=True):
-            drop_relation(sandbox, shift.relation_after)
-            self.replace(shift.relation, f"select * from {copy.sql}")
-        if built and member.relation:
-            self.failures.pop(member.relation, None)
-            self._ready.add(member.relation)
+        copies = [self.set_aside(diff.relation, "today") for diff in diffs]
+        for diff in diffs:
+            apply_diff(sandbox, diff)
+        built = self.build_as_tables([resource], sandbox)[resource.key].ok
+        for diff, copy in zip(diffs, copies, strict=True):
+            drop_relation(sandbox, diff.relation_after)
+            self.replace(diff.relation, f"select * from {copy.sql}")
+        if built and resource.relation:
+            self.failures.pop(resource.relation, None)
+            self._ready.add(resource.relation)
         self.changed()
         return built
 
@@ -180,16 +186,18 @@ class Worlds:
             else ""
         )
 
-    def _unbuilt(self, relations: Collection[Relation]) -> list[Member]:
+    def _unbuilt(self, relations: Collection[Relation]) -> list[DbtResource]:
         keys = sorted(self._graph.upstream(relations) - self._ready - self.failures.keys())
-        members = (self._graph.builder(k) for k in keys if not (self.failures and self.blocked(k)))
-        return [member for member in members if member]
+        resources = (
+            self._graph.builder(k) for k in keys if not (self.failures and self.blocked(k))
+        )
+        return [resource for resource in resources if resource]
 
-    def _record(self, member: Member, outcome: Outcome) -> bool:
-        if member.relation and outcome.ok:
-            self._ready.add(member.relation)
-        elif member.relation and outcome.status not in ("skipped", "not run"):
-            self.failures[member.relation] = brief(outcome.message or outcome.status)
+    def _record(self, resource: DbtResource, outcome: Outcome) -> bool:
+        if resource.relation and outcome.ok:
+            self._ready.add(resource.relation)
+        elif resource.relation and outcome.status not in ("skipped", "not run"):
+            self.failures[resource.relation] = brief(outcome.message or outcome.status)
         else:
             return False
         return True

@@ -9,16 +9,16 @@ from functools import partial
 
 import yaml
 
-from remediation_defs.consumers.dbt.check_candidate import Judge
+from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
 from remediation_defs.consumers.dbt.code import arguments_of
-from remediation_defs.consumers.dbt.graph import Graph, Unit
+from remediation_defs.consumers.dbt.graph import DbtProject, Graph
 from remediation_defs.consumers.dbt.jinja import body_start
 from remediation_defs.consumers.dbt.mentions import call_to
 from remediation_defs.consumers.dbt.properties.entries import find_entry
 from remediation_defs.consumers.dbt.properties.scalars import Span, rewrite
 from remediation_defs.consumers.dbt.template import CODE, Cut, Key, Template
 from remediation_defs.model.relation import Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.edits import Edit, ReadFile
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.rewrite import restoring_items
@@ -30,93 +30,99 @@ _Splicer = Callable[[Sequence[Span]], Iterable[Edit] | None]
 
 
 def through_compatibility_model(
-    graph: Graph, template: Template, shifts: Mapping[Relation, Shift], today: Binding | None
+    graph: Graph, template: Template, diffs: Mapping[Relation, TableDiff], today: Binding | None
 ) -> tuple[Edit, ...] | None:
     """None unless each read of a changed table is a plain `ref()` or `source()` of its own."""
-    member, read = template.member, template.read
-    unit, node = member.unit, member.node
-    _, *others = texts = unit.code.texts(node)
+    resource, read = template.resource, template.read
+    project, node = resource.project, resource.node
+    _, *others = texts = project.code.texts(node)
     others.append(str(arguments_of(node).get("model", "")))
-    elsewhere = {n.relation for text in others for _, n in unit.calls(text) if n.relation}
-    if member.installed or any(shift.dropped for shift in shifts.values()):
+    elsewhere = {n.relation for text in others for _, n in project.calls(text) if n.relation}
+    if resource.installed or any(diff.dropped for diff in diffs.values()):
         return None
-    if shifts.keys() & {*graph.mentions("\n".join(texts)), *map(graph.key, elsewhere)}:
+    if diffs.keys() & {*graph.mentions("\n".join(texts)), *map(graph.key, elsewhere)}:
         return None
     edits, targets = set[Edit](), dict[Relation, Node]()
     for text, splice in _texts(template):
         spans = []
-        for call, target in unit.calls(text):
-            if target.relation and (key := graph.key(target.relation)) in shifts:
+        for call, target in project.calls(text):
+            if target.relation and (key := graph.key(target.relation)) in diffs:
                 targets[key] = target
-                name, quote = _name(unit, target), '"' if '"' in call[0] else "'"
+                name, quote = _name(project, target), '"' if '"' in call[0] else "'"
                 spans.append(Span(*call.span(), f"{call[1] or ''}ref({quote}{name}{quote})"))
-                edits.add(_model(read, name, target, shifts[key], graph.dialect))
+                edits.add(_model(read, name, target, diffs[key], graph.dialect))
         spliced = splice(spans) if spans else ()
         if spliced is None:
             return None
         edits.update(spliced)
-    if targets.keys() != shifts.keys():
+    if targets.keys() != diffs.keys():
         return None
-    if today and member.built:
+    if today and resource.built:
         edits.update(_labels_kept(template, today, targets), _hints(template, targets.values()))
     return tuple(sorted(edits))
 
 
-def by_redirecting(judge: Judge, shifts: Mapping[Relation, Shift]) -> tuple[Edit, ...] | None:
+def by_redirecting(
+    judge: CandidateCheck, diffs: Mapping[Relation, TableDiff]
+) -> tuple[Edit, ...] | None:
     """Swap the name in the rendered SQL, where a shared macro or a loop makes the call.
 
     That is right only if the change leaves the rendering as it is, and every read has that name.
     """
     bench, trace, template = judge.bench, judge.trace, judge.trace.template
-    member = template.member
+    resource = template.resource
     if (
-        member.installed
-        or not member.built
-        or any(s.dropped or s.moved_to for s in shifts.values())
+        resource.installed
+        or not resource.built
+        or any(s.dropped or s.moved_to for s in diffs.values())
     ):
         return None
     judge.after()
-    now = bench.render(member, [template.rendering({}, shown.view) for shown in trace.shown])
-    bindings = [shown.binding for shown in trace.shown]
+    now = bench.render(
+        resource, [template.rendering({}, rendered.variant) for rendered in trace.variants]
+    )
+    bindings = [rendered.binding for rendered in trace.variants]
     same = [each.sql for each in now] == [each.text for each in bindings]
     if not same or any(each.form is None for each in bindings) or trace.unrendered(tables=True):
         return None
     edits, filters = set[Edit](), []
-    for key, shift in sorted(shifts.items()):
+    for key, diff in sorted(diffs.items()):
         written = [b.text[slice(*r.span)] for b in bindings for r in b.reads if r.key == key]
         if not written:
             continue
         owners = (
-            owner.node for owner in bench.graph.owners.get(key, ()) if owner.unit is member.unit
+            owner.node
+            for owner in bench.graph.owners.get(key, ())
+            if owner.project is resource.project
         )
         target = next((n for n in owners if {_printed(judge, n)} == set(written)), None)
         if not target or sum(b.text.count(written[0]) for b in bindings) != len(written):
             return None
-        name = _name(member.unit, target)
-        edits.add(_model(template.read, name, target, shift, bench.graph.dialect))
+        name = _name(resource.project, target)
+        edits.add(_model(template.read, name, target, diff, bench.graph.dialect))
         filters.append(f"replace({call_to(target)} | string, ref('{name}') | string)")
     wrapped = filters and _filtered(template, filters, "It reads the table's earlier columns.")
     return tuple(sorted(edits.union(wrapped))) if wrapped else None
 
 
-def added_models(unit: Unit, patched: Mapping[str, Node]) -> Iterator[str]:
-    for unique_id in patched.keys() - unit.project.nodes.keys():
+def added_models(project: DbtProject, patched: Mapping[str, Node]) -> Iterator[str]:
+    for unique_id in patched.keys() - project.parsed.nodes.keys():
         if unique_id.startswith("model."):
             yield unique_id
 
 
 def _texts(template: Template) -> Iterator[tuple[str, _Splicer]]:
     """The texts in which the node names what it reads, each with the way to edit it."""
-    member, read = template.member, template.read
-    node = member.node
-    if member.generic:
+    resource, read = template.resource, template.read
+    node = resource.node
+    if resource.generic:
         for key, text in template.pieces.items():
             if key[0] == "argument":
                 yield text, partial(_in_piece, template, key)
     elif node.path.endswith((".sql", ".py")):
         yield read(node.path) or "", lambda spans: [Edit(node.path, *s) for s in spans]
-    elif (entry := find_entry(member.unit.project, read, node)) and (
-        item := entry.main.get("relation")
+    elif (repair := find_entry(resource.project.parsed, read, node)) and (
+        item := repair.main.get("relation")
     ):
         yield item.text, partial(rewrite, item)
 
@@ -127,8 +133,10 @@ def _in_piece(template: Template, key: Key, spans: Sequence[Span]) -> list[Edit]
 
 def _hints(template: Template, targets: Iterable[Node]) -> list[Edit]:
     """dbt forgives a `source()` in a branch that parsing does not take, but not a `ref()`."""
-    member, start = template.member, body_start(template.pieces[CODE])
-    names = [_name(member.unit, n) for n in targets if n.unique_id not in member.node.parents]
+    resource, start = template.resource, body_start(template.pieces[CODE])
+    names = [
+        _name(resource.project, n) for n in targets if n.unique_id not in resource.node.parents
+    ]
     text = "".join(f"-- depends_on: {{{{ ref('{name}') }}}}\n" for name in sorted(names))
     return (template.file_edits([Cut(CODE, start, start, text)]) if text else None) or []
 
@@ -143,7 +151,7 @@ def _labels_kept(
         if read.key in targets and f"'{today.text[slice(*read.span)]}'" in today.text
     }
     filters = [
-        _RELABEL.format(_name(template.member.unit, node), call_to(node))
+        _RELABEL.format(_name(template.resource.project, node), call_to(node))
         for _, node in sorted(labelled.items())
     ]
     why = "Rows keep the table's own name as their label."
@@ -158,25 +166,25 @@ def _filtered(template: Template, filters: Sequence[str], why: str) -> list[Edit
     return template.file_edits(cuts) or []
 
 
-def _printed(judge: Judge, target: Node) -> str:
-    member = judge.trace.template.member
-    rendering = Rendering(member.node.unique_id, code=f"{{{{ {call_to(target)} }}}}")
-    return judge.bench.render(member, [rendering])[0].sql
+def _printed(judge: CandidateCheck, target: Node) -> str:
+    resource = judge.trace.template.resource
+    rendering = Rendering(resource.node.unique_id, code=f"{{{{ {call_to(target)} }}}}")
+    return judge.bench.render(resource, [rendering])[0].sql
 
 
-def _name(unit: Unit, target: Node) -> str:
+def _name(project: DbtProject, target: Node) -> str:
     version = target.details.get("version")
     parts = (target.details.get("source_name"), target.name, version and f"v{version}")
     name = "_".join(filter(None, parts))
-    while f"model.{unit.project.name}.{name}{SUFFIX}" in unit.project.nodes:
+    while f"model.{project.parsed.name}.{name}{SUFFIX}" in project.parsed.nodes:
         name += "_new"
     return name + SUFFIX
 
 
-def _model(read: ReadFile, name: str, target: Node, shift: Shift, dialect: str) -> Edit:
+def _model(read: ReadFile, name: str, target: Node, diff: TableDiff, dialect: str) -> Edit:
     settings = yaml.safe_load(read("dbt_project.yml") or "") or {}
     folder = str((settings.get("model-paths") or ["models"])[0]).strip("/").removeprefix("./")
-    items = ",\n".join(f"    {item}" for item in restoring_items(shift, dialect, cast=True))
+    items = ",\n".join(f"    {item}" for item in restoring_items(diff, dialect, cast=True))
     text = (
         "{{ config(materialized='view') }}\n\n"
         f"-- {target.name} with its earlier columns, for readers that still expect them.\n"

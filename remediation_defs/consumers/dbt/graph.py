@@ -24,22 +24,22 @@ _STATEFUL = ("incremental", "snapshot")
 
 
 @dataclass(frozen=True, eq=False)
-class Unit:
+class DbtProject:
     """One project, with the indexes that are built on it."""
 
-    project: Project
+    parsed: Project
     code: Code
     calls: Calls
 
     @classmethod
-    def of(cls, project: Project) -> "Unit":
+    def of(cls, project: Project) -> "DbtProject":
         return cls(project, Code(project), Calls(project))
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class DbtResource:
     key: str  # its unique ID, with the repository in front if another project has the same one
-    unit: Unit
+    project: DbtProject
     node: Node
     relation: Relation | None  # as a key
 
@@ -65,7 +65,7 @@ class Member:
 
     @property
     def installed(self) -> bool:
-        return self.node.package != self.unit.project.name
+        return self.node.package != self.project.parsed.name
 
 
 class Graph:
@@ -73,20 +73,20 @@ class Graph:
         self, projects: Sequence[Project], dialect: str, tables: Iterable[Relation]
     ) -> None:
         self.dialect = dialect
-        self.units = [Unit.of(project) for project in projects]
-        self.members: dict[str, Member] = {}
-        self.owners = defaultdict[Relation, list[Member]](list)  # sources, and what builds it
-        self._by_id: dict[tuple[Unit, str], Member] = {}
-        for unit in self.units:
-            for node in unit.project.nodes.values():
-                self._add(unit, node)
-        searched = {schema for project in projects for schema in search_path_of(project)}
+        self.projects = [DbtProject.of(parsed) for parsed in projects]
+        self.resources: dict[str, DbtResource] = {}
+        self.owners = defaultdict[Relation, list[DbtResource]](list)  # sources, and what builds it
+        self._by_id: dict[tuple[DbtProject, str], DbtResource] = {}
+        for project in self.projects:
+            for node in project.parsed.nodes.values():
+                self._add(project, node)
+        searched = {schema for parsed in projects for schema in search_path_of(parsed)}
         self.mentions = Mentions({*self.owners, *(self.key(table) for table in tables)}, searched)
-        self.reads = {key: self._reads(member) for key, member in self.members.items()}
-        self.readers = defaultdict[Relation, list[Member]](list)
+        self.reads = {key: self._reads(resource) for key, resource in self.resources.items()}
+        self.readers = defaultdict[Relation, list[DbtResource]](list)
         for key, relations in self.reads.items():
             for relation in relations:
-                self.readers[relation].append(self.members[key])
+                self.readers[relation].append(self.resources[key])
         # Models named by something upstream of them, as a hook may. No order serves both.
         self.read_early: set[str] = set()
         self.parents = self._order()
@@ -97,22 +97,24 @@ class Graph:
     def fold(self, name: str) -> str:
         return fold(name, self.dialect)
 
-    def member(self, unit: Unit, unique_id: str) -> Member | None:
-        return self._by_id.get((unit, unique_id))
+    def resource(self, project: DbtProject, unique_id: str) -> DbtResource | None:
+        return self._by_id.get((project, unique_id))
 
-    def builder(self, relation: Relation) -> Member | None:
-        return next((member for member in self.owners.get(relation, ()) if member.built), None)
+    def builder(self, relation: Relation) -> DbtResource | None:
+        return next(
+            (resource for resource in self.owners.get(relation, ()) if resource.built), None
+        )
 
-    def cone(self, roots: Collection[Relation]) -> dict[str, int]:
+    def downstream(self, roots: Collection[Relation]) -> dict[str, int]:
         """Whatever may read these relations, directly or not, and in how many hops."""
-        hops = {member.key: 0 for root in roots for member in self.owners.get(root, ())}
+        hops = {resource.key: 0 for root in roots for resource in self.owners.get(root, ())}
         pending, seen = [(root, 1) for root in roots], set(roots)
         for relation, distance in pending:
-            for member in self.readers.get(relation, ()):
-                hops.setdefault(member.key, distance)
-                if member.built and member.relation and member.relation not in seen:
-                    seen.add(member.relation)
-                    pending.append((member.relation, distance + 1))
+            for resource in self.readers.get(relation, ()):
+                hops.setdefault(resource.key, distance)
+                if resource.built and resource.relation and resource.relation not in seen:
+                    seen.add(resource.relation)
+                    pending.append((resource.relation, distance + 1))
         return hops
 
     def upstream(self, relations: Iterable[Relation]) -> set[Relation]:
@@ -126,7 +128,7 @@ class Graph:
                 pending += self.reads[builder.key] if builder else ()
         return found
 
-    def levels(self, keys: Collection[str]) -> list[list[Member]]:
+    def levels(self, keys: Collection[str]) -> list[list[DbtResource]]:
         """These members in layers, each after everything it reads."""
         edges, pending = dict[str, set[str]](), list(keys)
         while pending:
@@ -138,58 +140,60 @@ class Graph:
         sorter.prepare()
         while ready := sorter.get_ready():
             sorter.done(*ready)
-            levels.append([self.members[key] for key in sorted(ready) if key in keys])
+            levels.append([self.resources[key] for key in sorted(ready) if key in keys])
         return [level for level in levels if level]
 
-    def _add(self, unit: Unit, node: Node) -> None:
+    def _add(self, project: DbtProject, node: Node) -> None:
         key = node.unique_id
-        if key in self.members:
-            key = f"{unit.project.repository}/{unit.project.folder}:{key}"
-        member = Member(key, unit, node, self.key(node.relation) if node.relation else None)
-        self.members[key] = self._by_id[unit, node.unique_id] = member
-        if member.relation:
-            self.owners[member.relation].append(member)
+        if key in self.resources:
+            key = f"{project.parsed.repository}/{project.parsed.folder}:{key}"
+        resource = DbtResource(
+            key, project, node, self.key(node.relation) if node.relation else None
+        )
+        self.resources[key] = self._by_id[project, node.unique_id] = resource
+        if resource.relation:
+            self.owners[resource.relation].append(resource)
 
-    def _declared(self, member: Member) -> set[Relation]:
-        parents = (self._by_id.get((member.unit, parent)) for parent in member.node.parents)
+    def _declared(self, resource: DbtResource) -> set[Relation]:
+        parents = (self._by_id.get((resource.project, parent)) for parent in resource.node.parents)
         return {parent.relation for parent in parents if parent and parent.relation}
 
-    def _reads(self, member: Member) -> frozenset[Relation]:
-        found = self._declared(member)
-        if member.node.code or member.has_code:
-            texts = member.unit.code.texts(member.node)
+    def _reads(self, resource: DbtResource) -> frozenset[Relation]:
+        found = self._declared(resource)
+        if resource.node.code or resource.has_code:
+            texts = resource.project.code.texts(resource.node)
             # Together, because a macro may assemble a name from its caller's strings.
             found |= self.mentions(whole := "\n".join(texts))
-            found.update(self._chosen_at_run_time(member, whole))
-            named = (node.relation for text in texts for _, node in member.unit.calls(text))
+            found.update(self._chosen_at_run_time(resource, whole))
+            named = (node.relation for text in texts for _, node in resource.project.calls(text))
             found.update(self.key(relation) for relation in named if relation)
-        return frozenset(found - {member.relation})
+        return frozenset(found - {resource.relation})
 
-    def _chosen_at_run_time(self, member: Member, text: str) -> Iterator[Relation]:
+    def _chosen_at_run_time(self, resource: DbtResource, text: str) -> Iterator[Relation]:
         """All that it may read by walking dbt's `graph`, or by a name that is set from outside."""
-        pinned = member.unit.project.pinned_vars
-        if member.kind == "operation" or not ("graph" in text or "env_var" in text or pinned):
+        pinned = resource.project.parsed.pinned_vars
+        if resource.kind == "operation" or not ("graph" in text or "env_var" in text or pinned):
             return
         names = computed_tables(text)
         last = " ".join(re.split(r"""\.(?![^{]*\}\})""", name)[-1] for name in names)
         walked = set(_GRAPH.findall(text) if names else ())
         if "env_var" in last or vars_in(last) & pinned:
             walked.add("sources")
-        for other in self.members.values() if walked else ():
+        for other in self.resources.values() if walked else ():
             section = "nodes" if other.built else "sources"
-            if other.relation and other.unit is member.unit and section in walked:
+            if other.relation and other.project is resource.project and section in walked:
                 yield other.relation
 
     def _order(self) -> dict[str, set[str]]:
         """dbt's own edges, then each other edge that closes no cycle."""
         parents: dict[str, set[str]] = {}
-        for key, member in self.members.items():
-            own = (self._by_id.get((member.unit, parent)) for parent in member.node.parents)
+        for key, resource in self.resources.items():
+            own = (self._by_id.get((resource.project, parent)) for parent in resource.node.parents)
             parents[key] = {parent.key for parent in own if parent and parent.built}
         for key, relations in self.reads.items():
             builders = {builder.key for r in relations if (builder := self.builder(r))}
             for builder_key in sorted(builders - parents[key]):
-                if self.members[key].built and _reaches(parents, builder_key, key):
+                if self.resources[key].built and _reaches(parents, builder_key, key):
                     self.read_early.add(builder_key)
                 else:
                     parents[key].add(builder_key)

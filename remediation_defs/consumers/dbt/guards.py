@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from remediation_defs.consumers.dbt.mentions import call_to
 from remediation_defs.consumers.dbt.template import Cut, Key
-from remediation_defs.consumers.dbt.trace import Shown, Trace
+from remediation_defs.consumers.dbt.trace import RenderedVariant, Trace
 from remediation_defs.sql.binding import Read
 from remediation_defs.sql.names import fold_relation
 from remediation_defs.sql.rewrite import alias_reads
@@ -16,13 +16,15 @@ _ONE_TERM = re.compile(r"[\w.]+(?:\([^()]*\)|\[[^\[\]]*\])?")
 def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Cut]:
     """An aliasing subquery that is printed only for the changed table. Empty if there is none."""
     texts = defaultdict[tuple[Key, int], set[str]](set)
-    for shown in trace.shown:
-        for rewrite in alias_reads(shown.binding, trace.schemas, cast=cast):
+    for rendered in trace.variants:
+        for rewrite in alias_reads(rendered.binding, trace.schemas, cast=cast):
             if rewrite.name:
                 continue
-            cut = trace.locate(shown, rewrite)
-            read = next(r for r in shown.binding.reads if r.span[rewrite.closes] == rewrite.start)
-            guard = _guard(trace, shown, read, cut.piece) if cut else None
+            cut = trace.locate(rendered, rewrite)
+            read = next(
+                r for r in rendered.binding.reads if r.span[rewrite.closes] == rewrite.start
+            )
+            guard = _guard(trace, rendered, read, cut.piece) if cut else None
             if cut is None or guard is None:
                 return frozenset()
             text = f"{{% if {guard} %}}{cut.text}{{% endif %}}" if guard else cut.text
@@ -33,16 +35,16 @@ def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Cut]:
     )
 
 
-def _guard(trace: Trace, shown: Shown, read: Read, piece: Key) -> str | None:
+def _guard(trace: Trace, rendered: RenderedVariant, read: Read, piece: Key) -> str | None:
     """What holds when the expressions in the table's name print this table and not another."""
     conditions = []
-    for printed in shown.printed:
+    for printed in rendered.printed:
         segment, (start, end) = printed.segment, read.span
         if segment.piece != piece or segment.is_text or not start <= printed.start < end:
             continue
         outputs = {
             each.binding.text[other.start : other.end]
-            for each in trace.shown
+            for each in trace.variants
             for other in each.printed
             if other.segment == segment
         }
@@ -50,7 +52,7 @@ def _guard(trace: Trace, shown: Shown, read: Read, piece: Key) -> str | None:
             code = trace.template.pieces[piece][slice(*segment.span)][2:-2].strip("-+ \t\r\n")
             code = code if _ONE_TERM.fullmatch(code) else f"({code})"
             whole = (printed.start, printed.end) == read.span and _call(trace, read)
-            literal = shown.binding.text[printed.start : printed.end]
+            literal = rendered.binding.text[printed.start : printed.end]
             if not whole and literal.count(".") > 1:
                 return None  # it names this target's database
             value = whole or repr(literal)
@@ -60,8 +62,8 @@ def _guard(trace: Trace, shown: Shown, read: Read, piece: Key) -> str | None:
 
 def _call(trace: Trace, read: Read) -> str:
     """The call that gives this table under any target, if the node makes one."""
-    member, dialect = trace.template.member, trace.schemas.dialect
-    parents = (member.unit.project.nodes.get(parent) for parent in member.node.parents)
+    resource, dialect = trace.template.resource, trace.schemas.dialect
+    parents = (resource.project.parsed.nodes.get(parent) for parent in resource.node.parents)
     return next(
         (
             call_to(node)

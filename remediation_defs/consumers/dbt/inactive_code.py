@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
 from remediation_defs.consumers.dbt.draft import Draft
-from remediation_defs.consumers.dbt.graph import Graph, Unit
+from remediation_defs.consumers.dbt.graph import DbtProject, Graph
 from remediation_defs.consumers.dbt.jinja import without_comments
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.relation import Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.edits import line_of
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
 from remediation_defs.sql.names import word_pattern
@@ -21,24 +21,24 @@ _WHY = {
 }
 
 
-def idle_code(bench: Workbench, draft: Draft) -> Iterator[Finding]:
-    shifts = draft.shifts(bench.graph, bench.roots)
-    for unit in bench.graph.units:
-        project, read = unit.project, bench.runner.reader(unit)
-        pieces = [(Reason.UNCALLED_MACRO, m.name, m.path, m.code) for m in unit.code.uncalled()]
+def inactive_code(bench: Workbench, draft: Draft) -> Iterator[Finding]:
+    diffs = draft.diffs(bench.graph, bench.roots)
+    for project in bench.graph.projects:
+        parsed, read = project.parsed, bench.runner.reader(project)
+        pieces = [(Reason.UNCALLED_MACRO, m.name, m.path, m.code) for m in project.code.uncalled()]
         pieces += [
             (Reason.DISABLED_NODE, PurePosixPath(path).stem, path, read(path) or "")
-            for path in _disabled(unit)
+            for path in _disabled(project)
         ]
         for reason, name, path, code in pieces:
-            if found := _changed_name(bench.graph, unit, code, shifts):
-                file, place = read(path) or "", project.in_repository(path)
+            if found := _changed_name(bench.graph, project, code, diffs):
+                file, place = read(path) or "", parsed.in_repository(path)
                 consumer = Consumer(
-                    id=f"{project.repository}:{place}#{name}",
+                    id=f"{parsed.repository}:{place}#{name}",
                     name=name,
                     kind="macro" if reason is Reason.UNCALLED_MACRO else "disabled",
                     evidence="column",
-                    repository=project.repository,
+                    repository=parsed.repository,
                     path=place,
                 )
                 yield Finding(
@@ -52,25 +52,25 @@ def idle_code(bench: Workbench, draft: Draft) -> Iterator[Finding]:
                 )
 
 
-def _disabled(unit: Unit) -> list[str]:
+def _disabled(project: DbtProject) -> list[str]:
     """The code files that dbt parsed, and that hold no enabled node and no macro."""
-    project = unit.project
-    parts: list[Node | Macro] = [*project.nodes.values(), *project.macros.values()]
-    used = {project.in_repository(part.path) for part in parts if part.package == project.name}
-    idle = (path for path in project.hashes.keys() - used if path.endswith((".sql", ".py")))
-    return sorted(path.removeprefix(f"{project.folder}/") for path in idle)
+    parsed = project.parsed
+    parts: list[Node | Macro] = [*parsed.nodes.values(), *parsed.macros.values()]
+    used = {parsed.in_repository(part.path) for part in parts if part.package == parsed.name}
+    idle = (path for path in parsed.hashes.keys() - used if path.endswith((".sql", ".py")))
+    return sorted(path.removeprefix(f"{parsed.folder}/") for path in idle)
 
 
 def _changed_name(
-    graph: Graph, unit: Unit, code: str, shifts: Mapping[Relation, Shift]
+    graph: Graph, project: DbtProject, code: str, diffs: Mapping[Relation, TableDiff]
 ) -> tuple[str, int] | None:
-    called = {graph.key(node.relation) for _, node in unit.calls(code) if node.relation}
+    called = {graph.key(node.relation) for _, node in project.calls(code) if node.relation}
     named = graph.mentions(code)
     words = [
         n
-        for key in (called | named) & shifts.keys()
-        for n in (*shifts[key].outputs, *shifts[key].retyped)
+        for key in (called | named) & diffs.keys()
+        for n in (*diffs[key].outputs, *diffs[key].retyped)
     ]
-    words += [shifts[key].relation.name for key in named & shifts.keys() if shifts[key].moved_to]
+    words += [diffs[key].relation.name for key in named & diffs.keys() if diffs[key].moved_to]
     match = word_pattern(words).search(without_comments(code))
     return (match[0], match.start()) if match else None

@@ -3,35 +3,35 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from remediation_defs.consumers.dbt.draft import Entry
-from remediation_defs.consumers.dbt.graph import Unit
+from remediation_defs.consumers.dbt.draft import Repair
+from remediation_defs.consumers.dbt.graph import DbtProject
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.patch import FilePatch, Splice
 from remediation_defs.repair.edits import Edit
 
 
 def file_patches(
-    bench: Workbench, entries: Mapping[str, Entry]
-) -> Iterator[tuple[Unit, str, FilePatch]]:
+    bench: Workbench, repairs: Mapping[str, Repair]
+) -> Iterator[tuple[DbtProject, str, FilePatch]]:
     """Each edited file with its project, and its path in that project."""
     files = defaultdict[tuple[int, str], dict[Edit, list[str]]](dict)
-    for key, entry in entries.items():
-        for edit in entry.edits:
-            unit = bench.graph.members[key].unit
-            files[bench.graph.units.index(unit), edit.path].setdefault(edit, []).append(key)
+    for key, repair in repairs.items():
+        for edit in repair.edits:
+            project = bench.graph.resources[key].project
+            files[bench.graph.projects.index(project), edit.path].setdefault(edit, []).append(key)
     for (number, path), edits in sorted(files.items()):
-        unit = bench.graph.units[number]
+        project = bench.graph.projects[number]
         splices = [
             Splice(start=edit.start, end=edit.end, text=edit.text, consumers=tuple(sorted(keys)))
             for edit, keys in sorted(edits.items())
         ]
         patch = FilePatch(
-            repository=unit.project.repository,
-            path=unit.project.in_repository(path),
-            before=bench.runner.reader(unit)(path),
+            repository=project.parsed.repository,
+            path=project.parsed.in_repository(path),
+            before=bench.runner.reader(project)(path),
             splices=tuple(splices),
         )
-        yield unit, path, patch
+        yield project, path, patch
 
 
 def colliding(patch: FilePatch) -> set[str]:

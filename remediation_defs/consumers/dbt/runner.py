@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from remediation_defs.consumers.dbt.graph import Graph, Member, Unit
+from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.repair.edits import ReadFile
 from resources.dbt.project import Outcome, Project
 from resources.dbt.session import DbtSession
@@ -15,8 +15,8 @@ class Runner:
     def __init__(self, services: Services, sandbox: Sandbox) -> None:
         self._services, self._sandbox = services, sandbox
         self._sessions: dict[tuple[str, str], DbtSession] = {}
-        self._checkouts: dict[Unit, Mapping[str, str]] = {}
-        self._hookless: set[Unit] = set()
+        self._checkouts: dict[DbtProject, Mapping[str, str]] = {}
+        self._hookless: set[DbtProject] = set()
         self._ran_python = False
         self.notes: list[str] = []
 
@@ -33,60 +33,60 @@ class Runner:
             self._sessions[key] = DbtSession(self._services, project, self._sandbox)
         return self._sessions[key]
 
-    def reader(self, unit: Unit) -> ReadFile:
-        return self.session(unit.project).read
+    def reader(self, project: DbtProject) -> ReadFile:
+        return self.session(project.parsed).read
 
-    def checkout(self, unit: Unit, files: Mapping[str, str]) -> Project:
-        project = self.session(unit.project).checkout(files)
-        self._checkouts[unit] = files
-        return project
+    def checkout(self, project: DbtProject, files: Mapping[str, str]) -> Project:
+        parsed = self.session(project.parsed).checkout(files)
+        self._checkouts[project] = files
+        return parsed
 
     def restore(self) -> None:
         """Go back to the committed code in every project."""
-        for unit in [unit for unit, files in self._checkouts.items() if files]:
-            self.checkout(unit, {})
+        for project in [project for project, files in self._checkouts.items() if files]:
+            self.checkout(project, {})
 
     def build(
         self,
         graph: Graph,
-        members: Collection[Member],
+        resources: Collection[DbtResource],
         *,
         full_refresh: bool = True,
         config: Mapping[str, Mapping[str, Any]] | None = None,
-        added: Mapping[Unit, Sequence[str]] | None = None,
+        added: Mapping[DbtProject, Sequence[str]] | None = None,
     ) -> dict[str, Outcome]:
         """Outcomes by key. `config` overrides by key; `added` are models that a patch creates."""
         outcomes: dict[str, Outcome] = {}
-        self._ran_python |= any(member.node.language == "python" for member in members)
-        for unit, batch in _batches(graph, members):
-            ids = {member.node.unique_id: member.key for member in batch}
-            results = self.session(unit.project).build(
-                [*ids, *(added or {}).get(unit, ())],
+        self._ran_python |= any(resource.node.language == "python" for resource in resources)
+        for project, batch in _batches(graph, resources):
+            ids = {resource.node.unique_id: resource.key for resource in batch}
+            results = self.session(project.parsed).build(
+                [*ids, *(added or {}).get(project, ())],
                 full_refresh=full_refresh,
-                after=_edges(graph, unit, batch),
+                after=_edges(graph, project, batch),
                 overrides={i: (config or {}).get(key, {}) for i, key in ids.items()},
-                hooks=unit not in self._hookless,
+                hooks=project not in self._hookless,
             )
             outcomes |= {key: results[unique_id] for unique_id, key in ids.items()}
             for unique_id, outcome in results.items():
                 if unique_id.startswith("operation."):
-                    self._hook_failed(unit, outcome)
+                    self._hook_failed(project, outcome)
         return outcomes
 
-    def test(self, unit: Unit, ids: Collection[str]) -> dict[str, Outcome]:
-        return self.session(unit.project).test(ids, hooks=unit not in self._hookless)
+    def test(self, project: DbtProject, ids: Collection[str]) -> dict[str, Outcome]:
+        return self.session(project.parsed).test(ids, hooks=project not in self._hookless)
 
     def close(self) -> None:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
-    def _hook_failed(self, unit: Unit, outcome: Outcome) -> None:
+    def _hook_failed(self, project: DbtProject, outcome: Outcome) -> None:
         """Such hooks often expect the whole project, and we build only a part."""
-        if unit not in self._hookless:
-            self._hookless.add(unit)
+        if project not in self._hookless:
+            self._hookless.add(project)
             self.notes.append(
-                f"An on-run hook of {unit.project.name} fails in the sandbox, so later builds ran "
-                f"without those hooks: {brief(outcome.message)}"
+                f"An on-run hook of {project.parsed.name} fails in the sandbox, so later builds "
+                f"ran without those hooks: {brief(outcome.message)}"
             )
 
 
@@ -95,28 +95,30 @@ def brief(message: str) -> str:
     return text if len(text) <= 300 else f"{text[:297]}..."
 
 
-def _batches(graph: Graph, members: Collection[Member]) -> list[tuple[Unit, list[Member]]]:
+def _batches(
+    graph: Graph, resources: Collection[DbtResource]
+) -> list[tuple[DbtProject, list[DbtResource]]]:
     """As few dbt commands as the order across projects allows."""
-    batches: list[tuple[Unit, list[Member]]] = []
-    for level in graph.levels({member.key for member in members}):
+    batches: list[tuple[DbtProject, list[DbtResource]]] = []
+    for level in graph.levels({resource.key for resource in resources}):
         current = batches[-1][0] if batches else None
-        for member in sorted(
-            level, key=lambda m: (m.unit is not current, graph.units.index(m.unit))
+        for resource in sorted(
+            level, key=lambda m: (m.project is not current, graph.projects.index(m.project))
         ):
-            if not batches or batches[-1][0] is not member.unit:
-                batches.append((member.unit, []))
-            batches[-1][1].append(member)
+            if not batches or batches[-1][0] is not resource.project:
+                batches.append((resource.project, []))
+            batches[-1][1].append(resource)
     return batches
 
 
-def _edges(graph: Graph, unit: Unit, batch: Sequence[Member]) -> dict[str, list[str]]:
+def _edges(graph: Graph, project: DbtProject, batch: Sequence[DbtResource]) -> dict[str, list[str]]:
     """The order that dbt does not know of, among these members and their ancestors."""
     edges = {}
-    for relation in graph.upstream(member.relation for member in batch if member.relation):
-        member = graph.builder(relation)
-        if member and member.unit is unit:
-            parents = (graph.members[key] for key in graph.parents[member.key])
-            ids = {parent.node.unique_id for parent in parents if parent.unit is unit}
-            if unknown := ids - set(member.node.parents):
-                edges[member.node.unique_id] = sorted(unknown)
+    for relation in graph.upstream(resource.relation for resource in batch if resource.relation):
+        resource = graph.builder(relation)
+        if resource and resource.project is project:
+            parents = (graph.resources[key] for key in graph.parents[resource.key])
+            ids = {parent.node.unique_id for parent in parents if parent.project is project}
+            if unknown := ids - set(resource.node.parents):
+                edges[resource.node.unique_id] = sorted(unknown)
     return edges

@@ -10,7 +10,7 @@ from remediation_defs.consumers.dbt.candidates import (
     aliased_output,
     candidates,
 )
-from remediation_defs.consumers.dbt.check_candidate import Judge, Names, Trial
+from remediation_defs.consumers.dbt.check_candidate import CandidateCheck, Names, Trial
 from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.consumers.dbt.trace import Occurrence
 from remediation_defs.repair.edits import Edit, Hold, line_of
@@ -37,13 +37,16 @@ class Solution:
 
 
 class Search:
-    def __init__(self, judge: Judge, barred: Collection[Reason] = ()) -> None:
+    def __init__(self, judge: CandidateCheck, barred: Collection[Reason] = ()) -> None:
         self._judge, self._barred = judge, barred
         self._trace, self._template = judge.trace, judge.trace.template
-        schemas, bindings = self._trace.schemas, [shown.binding for shown in self._trace.shown]
+        schemas, bindings = (
+            self._trace.schemas,
+            [rendered.binding for rendered in self._trace.variants],
+        )
         self._readable = all(binding.form is not None for binding in bindings)
         self.retyped = any(depends_on_retyped(binding, schemas) for binding in bindings) or (
-            not self._readable and any(shift.retyped for shift in schemas.shifts.values())
+            not self._readable and any(diff.retyped for diff in schemas.diffs.values())
         )
         self._misnamed: list[tuple[Candidate, Trial]] = []
         self._obstacle: Hold | None = None
@@ -109,7 +112,7 @@ class Search:
             reason = Reason.VALUES_CHANGE if self.retyped else Reason.ROWS_DIFFER
             self._note(reason, described(rows.difference, expected.rows))
             return False
-        is_test = self._template.member.kind == "test"  # for which no rows is the right result
+        is_test = self._template.resource.kind == "test"  # for which no rows is the right result
         if solution.equivalent or rows.proved or (is_test and expected and self._readable):
             return True
         # Without rows to show, only a repair that is right by construction will do.
@@ -127,21 +130,25 @@ class Search:
             return True
         if not self._readable:
             names = word_pattern([*self._trace.schemas.old_names, *self._trace.schemas.new_names])
-            return not any(names.search(shown.binding.text) for shown in self._trace.shown)
+            return not any(names.search(rendered.binding.text) for rendered in self._trace.variants)
         if found := self._trace.unrendered():
             self._obstacle = self._obstacle or self._unrendered(found)
         return found is None
 
     def _casts(self) -> tuple[bool, ...]:
         """Whether to cast back to today's type, in the order to try."""
-        member, schemas = self._template.member, self._trace.schemas
+        resource, schemas = self._template.resource, self._trace.schemas
         if not self.retyped:
             return (False,)
         # Stored tables keep their types, and code that we cannot run has no rows to clear it.
-        unrun = any(depends_on_retyped(shown.binding, schemas) for shown in self._trace.shown[1:])
-        if member.stateful or unrun or not self._judge.goal.runs:
+        unrun = any(
+            depends_on_retyped(rendered.binding, schemas) for rendered in self._trace.variants[1:]
+        )
+        if resource.stateful or unrun or not self._judge.goal.runs:
             return (True,)
-        return (True, False) if self._in_another_family and member.kind != "test" else (False, True)
+        return (
+            (True, False) if self._in_another_family and resource.kind != "test" else (False, True)
+        )
 
     @cached_property
     def _in_another_family(self) -> set[str]:
@@ -149,8 +156,8 @@ class Search:
         schemas = self._trace.schemas
         return {
             name.lower()
-            for key, shift in schemas.shifts.items()
-            for name, new in shift.retyped.items()
+            for key, diff in schemas.diffs.items()
+            for name, new in diff.retyped.items()
             if _family(schemas.old_type((key, name))) != _family(new)
         }
 
@@ -159,32 +166,32 @@ class Search:
         trace = self._trace
         for found in trace.occurrences if self._in_another_family else ():
             retyped = found.word.lower() in self._in_another_family
-            if retyped and any(trace.probe(shown, found).needed for shown in trace.shown):
+            if retyped and any(trace.probe(rendered, found).needed for rendered in trace.variants):
                 detail = f"A query that runs while it renders reads {found.word}."
-                return Hold(Reason.NO_SAFE_EDIT, detail, self._template.member.node.path)
+                return Hold(Reason.NO_SAFE_EDIT, detail, self._template.resource.node.path)
         return None
 
     @property
     def _drops(self) -> bool:
-        return any(shift.dropped for shift in self._trace.schemas.shifts.values())
+        return any(diff.dropped for diff in self._trace.schemas.diffs.values())
 
     def _dropped_column(self) -> Hold | None:
-        for shown in self._trace.shown:
-            outputs = shown.binding.outputs
-            if use := blocking_use(shown.binding):
-                place = self._trace.where(shown, use.token[0]) if use.token else ()
+        for rendered in self._trace.variants:
+            outputs = rendered.binding.outputs
+            if use := blocking_use(rendered.binding):
+                place = self._trace.where(rendered, use.token[0]) if use.token else ()
                 detail = f"Its result depends on {use.field.name}, which goes."
                 return Hold(Reason.USED_IN_LOGIC, detail, *place)
-            if outputs and all(output.gone for output in outputs) and not shown.binding.open:
+            if outputs and all(output.gone for output in outputs) and not rendered.binding.open:
                 return Hold(Reason.USED_IN_LOGIC, "No column of it would be left.")
         return None
 
     def _written_ahead(self) -> Hold | None:
         """Code that names the new column is broken today, and must not be kept as it is today."""
         schemas = self._trace.schemas
-        for shown in self._trace.shown:
+        for rendered in self._trace.variants:
             for name in sorted(schemas.new_names):
-                if schemas.fold(name) in shown.binding.unbound:
+                if schemas.fold(name) in rendered.binding.unbound:
                     reason = (
                         Reason.NO_SAFE_EDIT if self._uses_old_name() else Reason.ALREADY_MIGRATED
                     )
@@ -192,12 +199,15 @@ class Search:
         return None
 
     def _uses_old_name(self) -> bool:
-        shifts = self._trace.schemas.shifts
+        diffs = self._trace.schemas.diffs
         fields = [
-            use.field for shown in self._trace.shown for use in shown.binding.uses if use.token
+            use.field
+            for rendered in self._trace.variants
+            for use in rendered.binding.uses
+            if use.token
         ]
         origins = filter(None, (field.origin for field in fields))
-        return any(key in shifts and name in shifts[key].outputs for key, name in origins)
+        return any(key in diffs and name in diffs[key].outputs for key, name in origins)
 
     def _unrendered_table(self) -> Hold | None:
         found = self._trace.unrendered(tables=True)
@@ -205,11 +215,11 @@ class Search:
 
     def _unrendered(self, found: Occurrence) -> Hold:
         detail = f"{found.word} appears in a Jinja branch that could not be rendered."
-        member = self._template.member
+        resource = self._template.resource
         if found.piece[0] == "macro":
-            path = member.unit.project.macros[str(found.piece[1])].path
+            path = resource.project.parsed.macros[str(found.piece[1])].path
         else:
-            path = member.node.path
+            path = resource.node.path
         file, piece = self._template.read(path) or "", self._template.pieces[found.piece]
         line = line_of(file, file.find(piece) + found.span[0]) if piece in file else None
         return Hold(Reason.UNRENDERED_BRANCH, detail, path, line)
@@ -221,24 +231,24 @@ class Search:
             self._obstacle = Hold(reason, detail, *self._first_use())
 
     def _no_edit(self) -> Hold:
-        if problems := [s.binding.problem for s in self._trace.shown if s.binding.problem]:
+        if problems := [s.binding.problem for s in self._trace.variants if s.binding.problem]:
             return Hold(Reason.UNREADABLE_SQL, f"Its SQL could not be parsed: {problems[0]}")
         detail = "No edit makes it read the changed table as it does today."
         return Hold(Reason.NO_SAFE_EDIT, detail, *self._first_use())
 
     def _first_use(self) -> tuple[str, int | None]:
         old = {name.lower() for name in self._trace.schemas.old_names}
-        for shown in self._trace.shown:
-            for use in shown.binding.uses:
+        for rendered in self._trace.variants:
+            for use in rendered.binding.uses:
                 origin = use.field.origin
                 if (
                     use.token
                     and origin
-                    and origin[0] in self._trace.schemas.shifts
+                    and origin[0] in self._trace.schemas.diffs
                     and origin[1].lower() in old
                 ):
-                    return self._trace.where(shown, use.token[0])
-        return self._template.member.node.path, None
+                    return self._trace.where(rendered, use.token[0])
+        return self._template.resource.node.path, None
 
 
 def _family(type_: str) -> str:

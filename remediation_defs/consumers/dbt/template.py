@@ -9,7 +9,7 @@ from typing import Any
 
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.code import arguments_of, strings_in, vars_in
-from remediation_defs.consumers.dbt.graph import Member
+from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.properties import (
     Site,
     argument_sites,
@@ -38,7 +38,7 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class View:
+class Variant:
     """One way of rendering a template: with some conditions answered for it."""
 
     incremental: bool = False
@@ -58,7 +58,7 @@ class Place:
 class Template:
     """A node's own code, or one of its hooks."""
 
-    member: Member
+    resource: DbtResource
     read: ReadFile
     hook: str | None = None
     # Shared code that reads a changed table needs the same edit for each of its users.
@@ -67,16 +67,16 @@ class Template:
 
     @cached_property
     def pieces(self) -> dict[Key, str]:
-        node, unit = self.member.node, self.member.unit
+        node, project = self.resource.node, self.resource.project
         pieces: dict[Key, str] = {CODE: node.code if self.hook is None else self.hook}
         for path, text in strings_in(arguments_of(node)):
             pieces |= {} if path == ("model",) else {("argument", *path): text}
-        if self.member.generic and node.config.get("where"):
+        if self.resource.generic and node.config.get("where"):
             pieces["where",] = node.config["where"]
-        for macro in unit.code.macros("\n".join(pieces.values())):
+        for macro in project.code.macros("\n".join(pieces.values())):
             pieces["macro", macro.unique_id] = macro.code
-        for name in sorted(vars_in("\n".join(pieces.values())) - unit.project.pinned_vars):
-            for path, text in strings_in(unit.project.vars.get(name)):
+        for name in sorted(vars_in("\n".join(pieces.values())) - project.parsed.pinned_vars):
+            for path, text in strings_in(project.parsed.vars.get(name)):
                 pieces[("var", name, *path)] = text
         return pieces
 
@@ -90,13 +90,13 @@ class Template:
             for key in {cut.piece for cut in cuts}
         }
 
-    def rendering(self, texts: Mapping[Key, str], view: View) -> Rendering:
+    def rendering(self, texts: Mapping[Key, str], variant: Variant) -> Rendering:
         """The template in this view, with `texts` in place of those pieces."""
         texts = dict(texts)
-        for key in {key for key, _, _ in view.answers} & self.pieces.keys():
-            answers = {number: answer for piece, number, answer in view.answers if piece == key}
+        for key in {key for key, _, _ in variant.answers} & self.pieces.keys():
+            answers = {number: answer for piece, number, answer in variant.answers if piece == key}
             texts[key] = jinja.forced(texts.get(key, self.pieces[key]), answers)
-        node, project = self.member.node, self.member.unit.project
+        node, project = self.resource.node, self.resource.project.parsed
         names = {str(key[1]) for key in texts if key[0] == "var"}
         arguments = _with_strings(arguments_of(node), "argument", texts)
         return Rendering(
@@ -104,14 +104,14 @@ class Template:
             code=texts.get(CODE, self.hook),
             macros={str(key[1]): text for key, text in texts.items() if key[0] == "macro"},
             vars=_with_strings({name: project.vars[name] for name in names}, "var", texts),
-            kwargs=arguments if self.member.generic else None,
+            kwargs=arguments if self.resource.generic else None,
             where=texts.get(("where",)),
-            incremental=view.incremental,
+            incremental=variant.incremental,
         )
 
     def place(self, key: Key) -> Place | None:
         if key not in self._places:
-            self._places[key] = None if self.member.installed else next(self._find(key), None)
+            self._places[key] = None if self.resource.installed else next(self._find(key), None)
         return self._places[key]
 
     def file_edits(self, cuts: Collection[Cut]) -> list[Edit] | None:
@@ -125,20 +125,20 @@ class Template:
         return sorted(edits)
 
     def _find(self, key: Key) -> Iterator[Place]:
-        node, unit, text = self.member.node, self.member.unit, self.pieces[key]
+        node, project, text = self.resource.node, self.resource.project, self.pieces[key]
         if key[0] == "macro":
-            macro = unit.project.macros[str(key[1])]
-            if self.reads_change(text) or unit.code.only_user(node, macro):
+            macro = project.parsed.macros[str(key[1])]
+            if self.reads_change(text) or project.code.only_user(node, macro):
                 yield from self._verbatim(macro.path, text)
         elif key[0] == "var":
-            if unit.code.only_reader(node, str(key[1])):
-                yield from _in_yaml(var_sites(unit.project, self.read, str(key[1])).get(key[2:]))
+            if project.code.only_reader(node, str(key[1])):
+                yield from _in_yaml(var_sites(project.parsed, self.read, str(key[1])).get(key[2:]))
         elif key == _COLUMN_NAME and _names_an_entry(node):
             # The column's entry is renamed with the rest of the YAML.
             yield Place(node.path, lambda offset: 1, lambda cuts: [])
         elif key != CODE:
             path = key[1:] if key[0] == "argument" else ("config", "where")
-            yield from _in_yaml(argument_sites(unit.project, self.read, node).get(path))
+            yield from _in_yaml(argument_sites(project.parsed, self.read, node).get(path))
         elif self.hook is not None or node.resource_type == "operation":
             yield from self._hook(text)
         elif node.path.endswith((".sql", ".py")):
@@ -150,7 +150,7 @@ class Template:
             yield _in_file(path, file, range(offset, offset + len(text) + 1), "")
 
     def _hook(self, text: str) -> Iterator[Place]:
-        node = self.member.node
+        node = self.resource.node
         file = self.read(node.path) or "" if node.path.endswith(".sql") else ""
         for part in jinja.scan(file):
             for literal in jinja.strings(file, part):
@@ -159,7 +159,7 @@ class Template:
                     yield _in_file(node.path, file, offsets, file[literal[0]])
         if "set_sql_header" in file:
             yield from self._verbatim(node.path, text)
-        if self.reads_change(text) or self.member.unit.code.only_hook(node, text):
+        if self.reads_change(text) or self.resource.project.code.only_hook(node, text):
             for path in filter(None, (node.yaml_path, _PROJECT_FILE)):
                 for written in (text, f"{text}\n"):  # dbt drops a block scalar's last newline
                     for site in value_sites(self.read, path, written):

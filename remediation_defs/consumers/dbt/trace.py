@@ -7,7 +7,7 @@ from functools import cached_property
 
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.source_map import Printed, marked, read_marks
-from remediation_defs.consumers.dbt.template import CODE, Cut, Key, Template, View
+from remediation_defs.consumers.dbt.template import CODE, Cut, Key, Template, Variant
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Span
 from remediation_defs.sql.names import word_pattern
@@ -19,7 +19,7 @@ from resources.dbt.project import Rendered, Rendering
 Render = Callable[[Sequence[Rendering]], list[Rendered]]
 
 _SUFFIX = "zqzq"
-_MOST_VIEWS = 48
+_MOST_VARIANTS = 48
 # A branch can depend on a column without naming it.
 _MAY_MATTER = re.compile(r"\*|\{\{|\bnatural\b", re.IGNORECASE)
 
@@ -47,10 +47,10 @@ class Probe:
 
 
 @dataclass
-class Shown:
+class RenderedVariant:
     """The template in one view."""
 
-    view: View
+    variant: Variant
     binding: Binding
     printed: list[Printed]
     probes: dict[Occurrence, Probe] = field(default_factory=dict)
@@ -66,39 +66,39 @@ class Unrenderable(Exception):
 class Trace:
     def __init__(self, template: Template, schemas: Schemas, render: Render) -> None:
         self.template, self.schemas, self._render = template, schemas, render
-        tables = [shift.relation.name for shift in schemas.shifts.values()]
-        moved = [shift.relation.name for shift in schemas.shifts.values() if shift.moved_to]
+        tables = [diff.relation.name for diff in schemas.diffs.values()]
+        moved = [diff.relation.name for diff in schemas.diffs.values() if diff.moved_to]
         self._old = word_pattern([*schemas.old_names, *moved])
         self._columns = word_pattern([*schemas.old_names, *schemas.new_names])
         self._tables = word_pattern(tables)
         self._taken: set[tuple[Key, jinja.Branch]] = set()
-        self.shown: list[Shown] = []
-        incremental = template.member.node.materialized == "incremental"
-        for view in [View(), View(incremental=True)][: 1 + incremental]:
-            if error := self._show(view, required=True):
+        self.variants: list[RenderedVariant] = []
+        incremental = template.resource.node.materialized == "incremental"
+        for variant in [Variant(), Variant(incremental=True)][: 1 + incremental]:
+            if error := self._show(variant, required=True):
                 raise Unrenderable(error)
-        for key, branch in list(dict.fromkeys(self._branches()))[:_MOST_VIEWS]:
+        for key, branch in list(dict.fromkeys(self._branches()))[:_MOST_VARIANTS]:
             answers = tuple((key, number, answer) for number, answer in branch.conditions)
-            if not self._was_printed(key, branch) and not self._show(View(incremental, answers)):
+            if not self._was_printed(key, branch) and not self._show(Variant(incremental, answers)):
                 self._taken.add((key, branch))
 
     @cached_property
     def occurrences(self) -> list[Occurrence]:
         return [found for key in self.template.pieces for found in self._words(key, self._old)]
 
-    def probe(self, shown: Shown, occurrence: Occurrence) -> Probe:
-        if occurrence not in shown.probes:
-            shown.probes[occurrence] = self._printed_at(shown, occurrence) or self._probe(
-                shown, occurrence
+    def probe(self, rendered: RenderedVariant, occurrence: Occurrence) -> Probe:
+        if occurrence not in rendered.probes:
+            rendered.probes[occurrence] = self._printed_at(rendered, occurrence) or self._probe(
+                rendered, occurrence
             )
-        return shown.probes[occurrence]
+        return rendered.probes[occurrence]
 
     def steering(self) -> list[Occurrence]:
         """Those that decide what is rendered, as in `except=[...]` or a compile-time query."""
         return [
             occurrence
             for occurrence in self.occurrences
-            if any(self.probe(shown, occurrence).steers for shown in self.shown)
+            if any(self.probe(rendered, occurrence).steers for rendered in self.variants)
             and self.template.place(occurrence.piece)
         ]
 
@@ -114,41 +114,43 @@ class Trace:
                 if self._was_printed(key, part.branch) and not part.looped:
                     continue
                 if not self._part_was_printed(key, part) and all(
-                    self.probe(shown, found) == Probe() for shown in self.shown
+                    self.probe(rendered, found) == Probe() for rendered in self.variants
                 ):
                     return found
         return None
 
-    def locate(self, shown: Shown, rewrite: Rewrite) -> Cut | None:
+    def locate(self, rendered: RenderedVariant, rewrite: Rewrite) -> Cut | None:
         """The cut that makes this change to the SQL, in a piece that may be edited."""
         cuts = self._insertions if rewrite.start == rewrite.end else self._replacements
-        return next((cut for cut in cuts(shown, rewrite) if self.template.place(cut.piece)), None)
+        return next(
+            (cut for cut in cuts(rendered, rewrite) if self.template.place(cut.piece)), None
+        )
 
-    def where(self, shown: Shown, offset: int) -> tuple[str, int | None]:
+    def where(self, rendered: RenderedVariant, offset: int) -> tuple[str, int | None]:
         """The file and line that printed this offset of the SQL."""
-        for printed in reversed(shown.printed):
+        for printed in reversed(rendered.printed):
             place = self.template.place(printed.segment.piece)
             if place and printed.start <= offset < printed.end:
                 return place.path, place.line(printed.segment.span[0])
-        return self.template.member.node.path, None
+        return self.template.resource.node.path, None
 
-    def _show(self, view: View, *, required: bool = False) -> str:
+    def _show(self, variant: Variant, *, required: bool = False) -> str:
         """Add a view, or say why it cannot be shown."""
-        (rendered,) = self._render([self.template.rendering({}, view)])
-        if rendered.error or any(shown.binding.text == rendered.sql for shown in self.shown):
-            return rendered.error
-        binding = bind(rendered.sql, self.schemas)
+        (result,) = self._render([self.template.rendering({}, variant)])
+        if result.error or any(rendered.binding.text == result.sql for rendered in self.variants):
+            return result.error
+        binding = bind(result.sql, self.schemas)
         if binding.problem and not required:
             return binding.problem
-        self.shown.append(Shown(view, binding, self._map(view, rendered.sql)))
+        self.variants.append(RenderedVariant(variant, binding, self._map(variant, result.sql)))
         return ""
 
-    def _map(self, view: View, sql: str) -> list[Printed]:
+    def _map(self, variant: Variant, sql: str) -> list[Printed]:
         pieces = {k: text for k, text in self.template.pieces.items() if self.template.is_jinja(k)}
         # Marks spoil a macro whose result is compared or run; the template's own are enough.
         for chosen in (pieces, {CODE: pieces[CODE]})[: len(pieces)]:
             texts, segments = marked(chosen)
-            (rendered,) = self._render([self.template.rendering(texts, view)])
+            (rendered,) = self._render([self.template.rendering(texts, variant)])
             if (printed := read_marks(rendered.sql, sql, segments, chosen)) is not None:
                 return printed
         return []
@@ -171,8 +173,8 @@ class Trace:
     def _part_was_printed(self, key: Key, part: jinja.Part) -> bool:
         return any(
             printed.segment.piece == key and part.start <= printed.segment.span[0] < part.end
-            for shown in self.shown
-            for printed in shown.printed
+            for rendered in self.variants
+            for printed in rendered.printed
         )
 
     def _words(self, key: Key, pattern: re.Pattern[str]) -> Iterator[Occurrence]:
@@ -187,25 +189,25 @@ class Trace:
                     matches = pattern.finditer(visible, *span)
                     yield from (Occurrence(key, m.span(), m[0], part) for m in matches)
 
-    def _printed_at(self, shown: Shown, occurrence: Occurrence) -> Probe | None:
+    def _printed_at(self, rendered: RenderedVariant, occurrence: Occurrence) -> Probe | None:
         start = occurrence.span[0]
         positions = frozenset(
             printed.start + start - printed.segment.span[0]
-            for printed in shown.printed
+            for printed in rendered.printed
             if printed.segment.is_text
             and printed.segment.piece == occurrence.piece
             and printed.segment.span[0] <= start < printed.segment.span[1]
         )
         return Probe(positions) if positions else None
 
-    def _probe(self, shown: Shown, occurrence: Occurrence) -> Probe:
+    def _probe(self, rendered: RenderedVariant, occurrence: Occurrence) -> Probe:
         """Flip its letter case, which survives `name | lower in columns`; or else add a suffix."""
 
         def rendered_with(word: str) -> str:
             texts = self.template.edited([Cut(occurrence.piece, *occurrence.span, word)])
-            return self._render([self.template.rendering(texts, shown.view)])[0].sql
+            return self._render([self.template.rendering(texts, rendered.variant)])[0].sql
 
-        sql, flipped = shown.binding.text, rendered_with(occurrence.word.swapcase())
+        sql, flipped = rendered.binding.text, rendered_with(occurrence.word.swapcase())
         if flipped != sql and flipped.lower() == sql.lower() and len(flipped) == len(sql):
             pairs = enumerate(zip(sql, flipped, strict=True))
             return Probe(frozenset(position for position, (was, now) in pairs if was != now))
@@ -218,9 +220,9 @@ class Trace:
         found = enumerate(marks.finditer(suffixed))
         return Probe(frozenset(mark.start() - n * len(_SUFFIX) - 1 for n, mark in found))
 
-    def _insertions(self, shown: Shown, rewrite: Rewrite) -> Iterator[Cut]:
+    def _insertions(self, rendered: RenderedVariant, rewrite: Rewrite) -> Iterator[Cut]:
         position = rewrite.start
-        for printed in shown.printed:
+        for printed in rendered.printed:
             segment, edge = printed.segment, printed.end if rewrite.closes else printed.start
             inside = segment.is_text and printed.start < position < printed.end
             if inside or (position == edge and printed.start < printed.end):
@@ -228,24 +230,24 @@ class Trace:
                 offset = offset if segment.is_text else segment.span[rewrite.closes]
                 yield Cut(segment.piece, offset, offset, rewrite.text)
 
-    def _replacements(self, shown: Shown, rewrite: Rewrite) -> Iterator[Cut]:
+    def _replacements(self, rendered: RenderedVariant, rewrite: Rewrite) -> Iterator[Cut]:
         # Segments leave out the white space at the ends of lines, so a span may touch them only.
-        for first in shown.in_text(rewrite.start, rewrite.start):
-            for last in shown.in_text(rewrite.end, rewrite.end):
+        for first in rendered.in_text(rewrite.start, rewrite.start):
+            for last in rendered.in_text(rewrite.end, rewrite.end):
                 key, text = first.segment.piece, self.template.pieces[first.segment.piece]
                 start = first.segment.span[0] + rewrite.start - first.start
                 end = last.segment.span[0] + rewrite.end - last.start
                 same = (
                     text[start:end].replace("\r", "")
-                    == shown.binding.text[rewrite.start : rewrite.end]
+                    == rendered.binding.text[rewrite.start : rewrite.end]
                 )
                 if last.segment.piece == key and same:
                     span = (start, end) if rewrite.text else tidied(text, start, end)
                     yield Cut(key, *span, rewrite.text)
-        token = shown.binding.text[rewrite.start : rewrite.end]
+        token = rendered.binding.text[rewrite.start : rewrite.end]
         for occurrence in self.occurrences if rewrite.name else ():
             if occurrence.word.lower() == token.strip('"`').lower() and self.probe(
-                shown, occurrence
+                rendered, occurrence
             ).lands_in((rewrite.start, rewrite.end)):
                 plain = token[0] in '"`' or rewrite.text.lower() == rewrite.name.lower()
                 yield Cut(

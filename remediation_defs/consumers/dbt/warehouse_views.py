@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from remediation_defs.consumers.dbt.graph import Graph, Member
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
@@ -29,17 +29,19 @@ def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
     A view counts only if nothing else in dbt reads it, since no edge leads from hook to reader.
     """
     keys = [key for key in map(graph.key, stored) if not graph.builder(key)]
-    makers = defaultdict[Relation, set[Member]](set)
-    for member in graph.members.values() if keys else ():
-        runs = member.kind == "operation" or member.built
-        texts = member.unit.code.texts(member.node) if runs else ()
+    makers = defaultdict[Relation, set[DbtResource]](set)
+    for resource in graph.resources.values() if keys else ():
+        runs = resource.kind == "operation" or resource.built
+        texts = resource.project.code.texts(resource.node) if runs else ()
         for kind, schema, name in _DEFINES.findall("\n".join(texts).lower()):
             for key in keys:
                 fits = "{" in schema or schema.strip('"') in ("", key.schema.lower())
                 if fits and key.name.lower() == name + CALLED * (kind != "view"):
-                    makers[key].add(member)
+                    makers[key].add(resource)
     return {
-        key for key, members in makers.items() if is_function(key) or _naming(key, graph) <= members
+        key
+        for key, resources in makers.items()
+        if is_function(key) or _naming(key, graph) <= resources
     }
 
 
@@ -51,8 +53,8 @@ def views_over(
     views = {key: sql for key, sql in keyed if not graph.builder(key) and key not in roots}
     found = dict[Relation, str]()
     while views.keys() - found.keys():
-        members = (graph.members[key] for key in graph.cone([*roots, *found]))
-        reached = {*roots, *found, *(m.relation for m in members if m.relation)}
+        resources = (graph.resources[key] for key in graph.downstream([*roots, *found]))
+        reached = {*roots, *found, *(m.relation for m in resources if m.relation)}
         named = word_pattern(map(_word, reached))
         new = [key for key in views if key not in found and named.search(views[key])]
         if not new:
@@ -68,8 +70,8 @@ def broken_views(
     """Those that the change breaks or alters, and how."""
     for_views = schemas
     if schemas.dialect == "postgres":  # whose views follow a rename by themselves
-        kept = {key: replace(s, renamed={}, moved_to="") for key, s in schemas.shifts.items()}
-        for_views = replace(schemas, shifts=kept)
+        kept = {key: replace(s, renamed={}, moved_to="") for key, s in schemas.diffs.items()}
+        for_views = replace(schemas, diffs=kept)
     broken: dict[Relation, str] = {}
     while True:
         known = len(broken)
@@ -102,13 +104,13 @@ def _word(key: Relation) -> str:
     return key.name.removesuffix(CALLED)
 
 
-def _naming(key: Relation, graph: Graph) -> set[Member]:
+def _naming(key: Relation, graph: Graph) -> set[DbtResource]:
     """Its readers, but for those that only may read any table of its schema."""
     named = word_pattern([key.name])
     return {
-        member
-        for member in graph.readers.get(key, ())
-        if key in graph.owners or any(map(named.search, member.unit.code.texts(member.node)))
+        resource
+        for resource in graph.readers.get(key, ())
+        if key in graph.owners or any(map(named.search, resource.project.code.texts(resource.node)))
     }
 
 
@@ -131,10 +133,10 @@ def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation])
     """By its words alone, since it may be in any language and build its SQL from strings."""
     if held := word_pattern(map(_word, broken)).search(body):
         return f"It reads the view {held[0]}, which is held."
-    for key, shift in sorted(schemas.shifts.items()):
-        names = word_pattern([*shift.outputs, *shift.renamed.values(), *shift.retyped])
+    for key, diff in sorted(schemas.diffs.items()):
+        names = word_pattern([*diff.outputs, *diff.renamed.values(), *diff.retyped])
         if word_pattern([key.name]).search(body) and (
-            shift.moved_to or names.search(body) or _STAR.search(body)
+            diff.moved_to or names.search(body) or _STAR.search(body)
         ):
             return f"It names {key.name}, and may depend on what changes in it."
     return ""
@@ -144,7 +146,7 @@ def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lo
     repair = repair_sql(query, schemas)
     if held := sorted(repair.reads & set(broken)):
         return f"It reads the view {held[0].name}, which is held."
-    if not repair.reads & schemas.shifts.keys():
+    if not repair.reads & schemas.diffs.keys():
         return ""
     ahead = bind(query, schemas).unbound & {schemas.fold(name) for name in schemas.new_names}
     if ahead and not bind(query, schemas, after=True).unbound:

@@ -7,9 +7,9 @@ from remediation_defs.consumers.lookml.project import Definition, Project
 from remediation_defs.consumers.lookml.sql import FIELDS, Aliases, Writer
 from remediation_defs.consumers.lookml.syntax import Block, LookmlError, parse
 from remediation_defs.repair.files.scan import (
-    Estate,
-    Reader,
-    Reading,
+    FileConsumer,
+    RepoFiles,
+    Scan,
     offset_of_line,
 )
 from remediation_defs.repair.files.traced import Mode, Traced, joined
@@ -19,21 +19,21 @@ _STATEMENTS = ("sql", "sql_trigger_value", "sql_trigger", "sql_create", "sql_ste
 _CONDITIONS = ("sql_on", "sql_where", "sql_always_where", "sql_always_having")
 
 
-def read_lookml(estate: Estate, reading: Reading) -> None:
+def read_lookml(repo: RepoFiles, scan: Scan) -> None:
     files = []
-    for path in estate.paths([*estate.repository.lookml, "manifest.lkml"], ".lkml"):
+    for path in repo.paths([*repo.repository.lookml, "manifest.lkml"], ".lkml"):
         try:
-            files.append(parse(path, estate.texts[path]))
+            files.append(parse(path, repo.texts[path]))
         except LookmlError as error:
-            offset = offset_of_line(estate.texts[path], error.line)
-            reading.readers += estate.unreadable("lookml", path, str(error), offset)
+            offset = offset_of_line(repo.texts[path], error.line)
+            scan.consumers += repo.unreadable("lookml", path, str(error), offset)
     project = Project(files)
 
     def writer(kind: str, path: str, name: str) -> Writer:
-        reader = Reader("lookml", path, name if kind == "view" else f"{kind}:{name}")
-        _find_in_catalog(reader, kind, name, estate)
-        reading.readers.append(reader)
-        return Writer(reader, project, estate, reading)
+        consumer = FileConsumer("lookml", path, name if kind == "view" else f"{kind}:{name}")
+        _find_in_catalog(consumer, kind, name, repo)
+        scan.consumers.append(consumer)
+        return Writer(consumer, project, repo, scan)
 
     for view in project.all("view"):
         has_table = view.final.value("sql_table_name") or view.final.children("derived_table")
@@ -54,26 +54,26 @@ def _abstract(definition: Definition) -> bool:
     return required is not None and required not in inherited
 
 
-def _find_in_catalog(reader: Reader, kind: str, name: str, estate: Estate) -> None:
-    model = reader.path.rpartition("/")[2].partition(".model.")
+def _find_in_catalog(consumer: FileConsumer, kind: str, name: str, repo: RepoFiles) -> None:
+    model = consumer.path.rpartition("/")[2].partition(".model.")
     prefix = rf"(?:.*\.)?{re.escape(model[0])}" if kind == "explore" and model[1] else ".*"
     pattern = re.compile(rf"{prefix}\.{kind}\.(?:.*\.)?{re.escape(name)}", re.IGNORECASE)
-    for consumer in estate.impact.consumers:
-        keys = filter(None, map(dataset_key, consumer.urns or (consumer.id,)))
+    for in_catalog in repo.impact.consumers:
+        keys = filter(None, map(dataset_key, in_catalog.urns or (in_catalog.id,)))
         if any(key.platform == "looker" and pattern.fullmatch(key.name) for key in keys):
-            reader.known_as.append(consumer)
-            reader.reads |= estate.lineage(consumer) if kind == "view" else set()
+            consumer.known_as.append(in_catalog)
+            consumer.reads |= repo.lineage(in_catalog) if kind == "view" else set()
 
 
 def _read_view(view: Definition, writer: Writer, project: Project) -> None:
     for stage in view.stages:
         views = {view.name: stage}
-        writer.reader.files |= {block.path for block in stage.walk()}
+        writer.consumer.files |= {block.path for block in stage.walk()}
         for derived in stage.children("derived_table"):
             _read_statements(derived, view.name, views, writer)
             for native in derived.children("explore_source"):
                 explore = project.find("explore", native.name, view.path)
-                writer.reader.needs += [explore.key] if explore else []
+                writer.consumer.needs += [explore.key] if explore else []
         tables = writer.tables(stage)
         for table in tables if not stage.children("derived_table") else ():
             writer.add(joined(["select count(*) as item from ", table]), fragment=False)
@@ -118,7 +118,7 @@ def _read_explore(explore: Definition, writer: Writer, project: Project) -> None
         names = {base: stage.word("from") or stage.word("view_name") or inherited}
         names |= {join.name: join.word("from") or join.name for join in stage.children("join")}
         found = {alias: project.find("view", name, explore.path) for alias, name in names.items()}
-        writer.reader.needs += [view.key for view in found.values() if view]
+        writer.consumer.needs += [view.key for view in found.values() if view]
         views = {alias: view.final for alias, view in found.items() if view}
         for block in (stage, *stage.children("join")):
             own = base if block is stage else block.name

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from remediation_defs.consumers.lookml.liquid import expand
 from remediation_defs.consumers.lookml.project import Project
 from remediation_defs.consumers.lookml.syntax import Block
-from remediation_defs.repair.files.scan import Estate, Query, Reader, Reading, Slot
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan, Slot
 from remediation_defs.repair.files.statements import add_query, with_values
 from remediation_defs.repair.files.traced import (
     HOLE,
@@ -32,22 +32,24 @@ Aliases = Mapping[str, Block]  # the views in a query, by what it calls them
 class Writer:
     """Writes one reader's queries."""
 
-    def __init__(self, reader: Reader, project: Project, estate: Estate, reading: Reading) -> None:
-        self.reader, self._project, self._estate, self._reading = reader, project, estate, reading
+    def __init__(
+        self, consumer: FileConsumer, project: Project, repo: RepoFiles, scan: Scan
+    ) -> None:
+        self.consumer, self._project, self._repo, self._scan = consumer, project, repo, scan
         self._derived: dict[str, str] = {}
         self._entered: set[str] = set()
 
     def add(self, sql: Traced, *, fragment: bool, nameless: bool = False) -> None:
         inlined = tuple(item for item in self._derived.items() if item[0] in sql.text)
-        estate = self._estate
-        named = estate.table_words.search(sql.text) or estate.column_words.search(sql.text)
+        repo = self._repo
+        named = repo.table_words.search(sql.text) or repo.column_words.search(sql.text)
         if fragment and not (named or HOLE in sql.text):
             return
         query = Query(with_values(sql), fragment, inlined, nameless)
-        add_query(self.reader, query, self._estate, self.reader.reads)
+        add_query(self.consumer, query, self._repo, self.consumer.reads)
 
     def alias(self, name: str) -> str:
-        return written(name, self._estate.scene.schemas.dialect)
+        return written(name, self._repo.context.schemas.dialect)
 
     def tables(self, view: Block) -> list[Traced]:
         """What stands for a view in FROM. A derived table keeps its names, so it stays closed."""
@@ -59,17 +61,17 @@ class Writer:
         stand_in, sql = f'"derived table {view.name}"', derived[0].value("sql")
         if sql and stand_in not in self._entered:
             self._entered.add(stand_in)
-            needs = list(self.reader.needs)
+            needs = list(self.consumer.needs)
             text = with_values(self.texts(sql, view.name, {view.name: view})[0])
             self._derived[stand_in] = full_text(Query(text, False, tuple(self._derived.items())))
-            self.reader.needs = needs
+            self.consumer.needs = needs
         return [made_up(stand_in)]
 
     def texts(self, sql: Traced, own: str, views: Aliases, depth: int = 0) -> list[Traced]:
         """Each text that a parameter of the view `own` can give."""
         for _ in range(3):  # constants may hold constants
             sql = sql.sub(
-                _CONSTANT, lambda m: self._project.constant(m[1], self.reader.path) or HOLE
+                _CONSTANT, lambda m: self._project.constant(m[1], self.consumer.path) or HOLE
             )
         return [
             text.sub(_REFERENCE, lambda match: self._reference(match, own, views, depth))
@@ -90,7 +92,7 @@ class Writer:
         return self._implied(view, "sql_table_name", view.name)
 
     def _implied(self, block: Block, key: str, text: str) -> Traced:
-        file = self._estate.texts[block.path]
+        file = self._repo.texts[block.path]
         rest = file[block.opens :]
         opens = block.opens
         if below := re.match(r"[ \t]*(?:#[^\r\n]*)?(\r?\n)(?:[ \t]*\r?\n)*([ \t]*)(\}?)", rest):
@@ -99,7 +101,7 @@ class Writer:
         else:
             opening, closing = f" {key}: ", " ;;" if rest.startswith(" ") else " ;; "
         name = f"{block.path}#{block.opens}#{text}"
-        self._reading.slots[name] = Slot((block.path, opens), opening, text, closing)
+        self._scan.slots[name] = Slot((block.path, opens), opening, text, closing)
         return written_at(text, name)
 
     def _choices(self, name: str, own: str, views: Aliases) -> list[str]:
@@ -112,7 +114,7 @@ class Writer:
         return [each.word("value") for each in allowed] or [HOLE]
 
     def _view(self, name: str) -> Block | None:
-        definition = self._project.find("view", name, self.reader.path)
+        definition = self._project.find("view", name, self.consumer.path)
         return definition.final if definition else None
 
     def _reference(
@@ -134,14 +136,14 @@ class Writer:
         return joined(["cast((", inner, "\n) as date)"] if frame == "date" else ["(", inner, "\n)"])
 
     def _table_of(self, name: str) -> Traced | str:
-        definition = self._project.find("view", name, self.reader.path)
+        definition = self._project.find("view", name, self.consumer.path)
         if definition is None or name in self._entered:
             return HOLE
         self._entered.add(name)
         table = self.tables(definition.final)[0]
         self._entered.discard(name)
-        if definition.final.children("derived_table") and definition.key != self.reader.key:
-            self.reader.needs.append(definition.key)
+        if definition.final.children("derived_table") and definition.key != self.consumer.key:
+            self.consumer.needs.append(definition.key)
         return table
 
 

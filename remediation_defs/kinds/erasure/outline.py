@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.lineage import Lineage
-from remediation_defs.impact.merged_lineage import Subject, survey
+from remediation_defs.impact.merged_lineage import Subject, merge_lineage
 from remediation_defs.kinds.erasure.identifier_map import Table
 from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.labels import Labels
@@ -32,7 +32,7 @@ def read_outline(
     services = inventory.services
     subjects = [Subject(relation=relation) for relation in sorted(roots)]
     code = code_graph(roots, inventory.projects)
-    lineage = survey(services.catalog, services.settings, subjects, code).lineage
+    lineage = merge_lineage(services.catalog, services.settings, subjects, code).lineage
     facts = {f"{asset.id} is downstream." for asset in lineage.consumers}
     for child, links in Links(inventory, tables, {}).into.items():
         for link in (each for each in links if tables[each.parent].relation in roots):

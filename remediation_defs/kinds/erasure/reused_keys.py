@@ -27,7 +27,7 @@ def find_reused_keys(
     searcher: Searcher, id_map: IdentifierMap, values: Identifiers, searched: SearchResult
 ) -> dict[str, str]:
     """By identity, the name of a table in which another row has the subject's value as its key."""
-    found = {}
+    found: dict[str, str] = {}
     for key, columns in searched.hits.items():
         table = id_map.tables[key]
         if table.form not in (Form.RAW, Form.SEED, Form.FILE):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from remediation_defs.consumers.dbt.draft import Draft, Entry, Limits
+from remediation_defs.consumers.dbt.draft import Draft, Rejected, Repair
 from remediation_defs.consumers.dbt.findings import files_read, findings_of, patches_of
 from remediation_defs.consumers.dbt.verify import check_draft, verify_draft
 from remediation_defs.consumers.dbt.walk import Walk
@@ -15,8 +15,8 @@ from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Preparation, Step, Verification
-from remediation_defs.model.table_diff import Shift
-from remediation_defs.repair.context import Scene
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.context import RepairContext
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.engines.ddl import failures
@@ -42,15 +42,15 @@ class Engine:
     @cached_property
     def candidates(self) -> Draft:
         self.bench.services.progress("Reading the code of each consumer")
-        return self.walk.draft(Limits())
+        return self.walk.draft(Rejected())
 
     @cached_property
     def proved(self) -> Draft:
         return verify_draft(self.bench, self.walk, self.candidates)
 
     @property
-    def shifts(self) -> dict[Relation, Shift]:
-        return self.proved.shifts(self.bench.graph, self.bench.roots)
+    def diffs(self) -> dict[Relation, TableDiff]:
+        return self.proved.diffs(self.bench.graph, self.bench.roots)
 
     def preparation(self) -> Preparation:
         bench, draft = self.bench, self.candidates
@@ -82,49 +82,51 @@ class Engine:
             steps = (Step(name="answer", description=_HELD_FIRST), *steps)
         return verification.model_copy(update={"steps": steps, "notes": notes})
 
-    def scene(self) -> Scene:
+    def context(self) -> RepairContext:
         bench, draft, graph = self.bench, self.proved, self.bench.graph
-        members = [graph.members[key] for key in draft.entries]
-        built = {m.relation: m.key for m in members if m.built and m.relation}
-        held = {r for r, key in built.items() if draft.entries[key].hold and r not in bench.roots}
+        resources = [graph.resources[key] for key in draft.repairs]
+        built = {m.relation: m.key for m in resources if m.built and m.relation}
+        held = {r for r, key in built.items() if draft.repairs[key].hold and r not in bench.roots}
 
         def stage(relations: Collection[Relation]) -> Sandbox:
             bench.build_today(set(relations))
-            return bench.worlds.after(self.shifts, draft.queries(graph))
+            return bench.clones.after(self.diffs, draft.queries(graph))
 
-        schemas = bench.schemas(graph.units[0].project, self.shifts)
-        return Scene(schemas, built, frozenset(held), bench.request.tolerance, stage)
+        schemas = bench.schemas(graph.projects[0].parsed, self.diffs)
+        return RepairContext(schemas, built, frozenset(held), bench.request.tolerance, stage)
 
     def recheck(self, commits: Mapping[str, str], decided: Collection[Finding]) -> tuple[str, ...]:
         """Build the files that the plan rests on as they are at these commits, and compare."""
         bench, draft = self.bench, self.proved
-        pinned = {unit.project.repository: unit.project.commit for unit in bench.graph.units}
+        pinned = {
+            project.parsed.repository: project.parsed.commit for project in bench.graph.projects
+        }
         try:
             later = open_projects(bench.services, {**pinned, **commits})
         except BadInput as error:
             return (error.message,)
         files = {
-            unit: self._files_at(project)
-            for unit in bench.graph.units
-            for project in later
-            if (project.repository, project.folder)
-            == (unit.project.repository, unit.project.folder)
+            project: self._files_at(parsed)
+            for project in bench.graph.projects
+            for parsed in later
+            if (parsed.repository, parsed.folder)
+            == (project.parsed.repository, project.parsed.folder)
         }
         answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
         # Rows are not pinned, so a consumer that the plan cleared may be held by now.
-        problems = {k: e.hold for k, e in draft.entries.items() if e.hold and k not in answered}
-        entries = dict(draft.entries)
+        problems = {k: e.hold for k, e in draft.repairs.items() if e.hold and k not in answered}
+        repairs = dict(draft.repairs)
         while not problems:
-            _, setbacks = check_draft(bench, self.walk, replace(draft, entries=entries), files)
-            excused = {key: hold for key, hold in setbacks.items() if key in answered}
+            _, failures = check_draft(bench, self.walk, replace(draft, repairs=repairs), files)
+            excused = {key: hold for key, hold in failures.items() if key in answered}
             if not excused:
-                problems = setbacks
+                problems = failures
                 break
             # A failure stops the later checks, so go again without those that an owner answers for.
             answered -= excused.keys()
-            entries |= {key: Entry(hold.reason, hold) for key, hold in excused.items()}
-        members = bench.graph.members
-        return tuple(f"{members[key].node.name}: {hold.detail}" for key, hold in problems.items())
+            repairs |= {key: Repair(hold.reason, hold) for key, hold in excused.items()}
+        resources = bench.graph.resources
+        return tuple(f"{resources[key].node.name}: {hold.detail}" for key, hold in problems.items())
 
     def _files_at(self, project: Project) -> dict[str, str]:
         """What the plan read or wrote, and the macros, which a reviewer's edit may call."""
@@ -148,7 +150,10 @@ class Engine:
 
     def _blind_spots(self) -> tuple[str, ...]:
         targets = sorted(
-            {f"{unit.project.name} ({unit.project.target.name})" for unit in self.bench.graph.units}
+            {
+                f"{project.parsed.name} ({project.parsed.target.name})"
+                for project in self.bench.graph.projects
+            }
         )
         return (
             f"dbt code was built for one target and its vars: {', '.join(targets)}. Other Jinja "
@@ -159,11 +164,11 @@ class Engine:
 
     def _notes(self) -> tuple[str, ...]:
         bench, request = self.bench, self.bench.request
-        notes = [*bench.sandbox.notes, *bench.runner.notes, *bench.worlds.notes]
-        for key, situation in bench.situations.items():
-            if situation.lost:
+        notes = [*bench.sandbox.notes, *bench.runner.notes, *bench.clones.notes]
+        for key, status in bench.statuses.items():
+            if status.lost:
                 notes.append(
-                    f"The earlier values of {', '.join(situation.lost)} are gone. The comparison "
+                    f"The earlier values of {', '.join(status.lost)} are gone. The comparison "
                     "starts from what is left, and cannot show what the change itself altered."
                 )
             else:

@@ -6,13 +6,13 @@ from remediation_defs.consumers.catalog.verdicts import judge
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes
 from remediation_defs.impact.lineage import Asset
-from remediation_defs.impact.merged_lineage import Subject, Survey, survey
+from remediation_defs.impact.merged_lineage import MergedLineage, Subject, merge_lineage
 from remediation_defs.kinds.schema_change.lineage_changes import unpredicted_changes
 from remediation_defs.model.consumer import Finding
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.model.values import digest_of
 from resources.catalog.choice import datahub_url
 from resources.dbt.project import Project
@@ -25,7 +25,7 @@ def read_lineage(
     services: Services, subjects: Mapping[Relation, tuple[str, ...]], projects: Sequence[Project]
 ) -> Impact:
     """`subjects` are the changed relations, with their changed columns."""
-    found = survey(
+    found = merge_lineage(
         services.catalog,
         services.settings,
         [Subject(relation=relation, columns=subjects[relation]) for relation in sorted(subjects)],
@@ -50,15 +50,15 @@ def read_lineage(
 
 
 def merge_findings(
-    impact: Impact, findings: Sequence[Finding], shifts: Mapping[Relation, Shift]
+    impact: Impact, findings: Sequence[Finding], diffs: Mapping[Relation, TableDiff]
 ) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
     """The code's verdicts with the catalog's facts, one for every other consumer, and notes."""
-    return judge(Survey.model_validate(impact.data[_KEY]), findings, shifts)
+    return judge(MergedLineage.model_validate(impact.data[_KEY]), findings, diffs)
 
 
 def lineage_drift(services: Services, plan: Plan) -> tuple[str, ...]:
     """How lineage has changed in ways that the plan did not predict, a sentence each."""
-    return unpredicted_changes(services, plan, Survey.model_validate(plan.impact.data[_KEY]))
+    return unpredicted_changes(services, plan, MergedLineage.model_validate(plan.impact.data[_KEY]))
 
 
 def _slim(assets: Sequence[Asset]) -> tuple[Asset, ...]:

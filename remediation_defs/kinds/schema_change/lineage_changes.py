@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from remediation_defs.impact.lineage import Asset
-from remediation_defs.impact.merged_lineage import Subject, Survey, survey
+from remediation_defs.impact.merged_lineage import MergedLineage, Subject, merge_lineage
 from remediation_defs.model.change import Action, Change, SchemaChange
 from remediation_defs.model.plan import Plan
 from resources.services import Services
 
 
-def unpredicted_changes(services: Services, plan: Plan, pinned: Survey) -> tuple[str, ...]:
+def unpredicted_changes(services: Services, plan: Plan, pinned: MergedLineage) -> tuple[str, ...]:
     changes = SchemaChange.model_validate(plan.request.body).changes
     subjects = {subject: subject for subject in pinned.subjects} | {
         Subject(relation=replace(subject.relation, name=change.to)): subject
@@ -19,7 +19,7 @@ def unpredicted_changes(services: Services, plan: Plan, pinned: Survey) -> tuple
         for change in changes
         if change.action is Action.RENAME_TABLE and _concerns(change, subject)
     }
-    current = survey(services.catalog, services.settings, list(subjects), pinned.code)
+    current = merge_lineage(services.catalog, services.settings, list(subjects), pinned.code)
     added_models = {
         PurePosixPath(p.path).stem for p in plan.verification.patches if p.before is None
     }
@@ -41,7 +41,9 @@ def unpredicted_changes(services: Services, plan: Plan, pinned: Survey) -> tuple
 class _View:
     """A survey under keys that outlast a rename, and without the models that our patches add."""
 
-    def __init__(self, found: Survey, origins: list[Subject], added_models: set[str]) -> None:
+    def __init__(
+        self, found: MergedLineage, origins: list[Subject], added_models: set[str]
+    ) -> None:
         self._found, self._origins = found, origins
         self.renames_a_table = len(set(origins)) < len(origins)
         self._in_code = {node.unique_id: node for node in found.code.nodes}
@@ -131,7 +133,7 @@ def _column_changes(before: _View, after: _View, untouched: bool) -> Iterator[st
             yield f"{after.name(key)} no longer reads a changed column."
 
 
-def _untouched(changes: tuple[Change, ...], current: Survey) -> bool:
+def _untouched(changes: tuple[Change, ...], current: MergedLineage) -> bool:
     """Whether the rollout has yet to begin, so that it cannot explain a lost column edge."""
     columns = {field.name.lower() for root in current.lineage.roots for field in root.fields}
     return all(

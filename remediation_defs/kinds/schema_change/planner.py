@@ -14,7 +14,7 @@ from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact, Preparation, RolloutName, Verification
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.relations import changed_columns, relation_of
 from remediation_defs.repair.files import recheck_files, repair_files
 from resources.dbt.artifacts import CompiledProject
@@ -54,8 +54,8 @@ class Planner:
     def _verify(self) -> Verification:
         engine = self._engine
         found = self._with_files(engine, engine.verification()) if engine else self._without_code()
-        shifts: Mapping[Relation, Shift] = engine.shifts if engine else {}
-        findings, notes = merge_findings(self.impact, found.findings, shifts)
+        diffs: Mapping[Relation, TableDiff] = engine.diffs if engine else {}
+        findings, notes = merge_findings(self.impact, found.findings, diffs)
         findings = reserve(self._services.settings, findings, found.patches)
         guesses = [
             f"It is a guess that {change.column} became {change.to}. Approving confirms it."
@@ -81,7 +81,7 @@ class Planner:
         if engine is None or isinstance(engine, CompiledEngine):
             return ()
         problems = engine.recheck(commits, findings)
-        return problems + recheck_files(self._services, plan, commits, engine.scene())
+        return problems + recheck_files(self._services, plan, commits, engine.context())
 
     @cached_property
     def _engine(self) -> "Engine | CompiledEngine | None":
@@ -113,7 +113,7 @@ class Planner:
         return []
 
     def _with_files(self, engine: "Engine | CompiledEngine", found: Verification) -> Verification:
-        files = repair_files(self._services, self.impact, engine.scene())
+        files = repair_files(self._services, self.impact, engine.context())
         read = {
             name: found.files_read.get(name, {}) | files.files_read.get(name, {})
             for name in sorted({*found.files_read, *files.files_read})

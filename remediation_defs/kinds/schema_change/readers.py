@@ -43,13 +43,15 @@ def _readers(
     from remediation_defs.consumers.dbt.graph import Graph
 
     graph = Graph(projects, "duckdb", roots)  # ignoring letter case can only find more readers
-    built = (graph.members[key].relation for key in changing if key in graph.members)
+    built = (graph.resources[key].relation for key in changing if key in graph.resources)
     return {
-        member.key: (
-            member.node.name,
-            (project.repository, project.in_repository(member.node.path)),
+        resource.key: (
+            resource.node.name,
+            (project.repository, project.in_repository(resource.node.path)),
         )
         for relation in (*map(graph.key, roots), *filter(None, built))
-        for member in graph.readers.get(relation, ())
-        if not member.generic and member.kind != "unit_test" and (project := member.unit.project)
+        for resource in graph.readers.get(relation, ())
+        if not resource.generic
+        and resource.kind != "unit_test"
+        and (project := resource.project.parsed)
     }

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from remediation_defs.consumers.dbt.check_candidate import Judge
+from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
 from remediation_defs.consumers.dbt.draft import Draft
-from remediation_defs.consumers.dbt.graph import Member
+from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.template import Key
 from remediation_defs.consumers.dbt.walk import Walk
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.stages import RolloutName, Step
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.status import Progress
 from resources.engines.ddl import expand, rehearse
 from resources.engines.interface import Capture, SqlError
@@ -27,12 +27,12 @@ class Timing:
 
 
 def choose_rollout(bench: Workbench) -> RolloutName:
-    applied = all(s.progress is Progress.APPLIED for s in bench.situations.values())
+    applied = all(s.progress is Progress.APPLIED for s in bench.statuses.values())
     if applied or bench.request.detected:
         return RolloutName.ALREADY_APPLIED
     in_place = any(
-        shift.retyped or any(shift.column(new) for new in shift.renamed.values())
-        for shift in bench.roots.values()
+        diff.retyped or any(diff.column(new) for new in diff.renamed.values())
+        for diff in bench.roots.values()
     )
     produced = any(bench.graph.builder(key) for key in bench.roots)
     return RolloutName.TOGETHER if in_place or produced else RolloutName.STAGED
@@ -82,77 +82,79 @@ def plan_steps(
 
 def _ddl(bench: Workbench, rollout: RolloutName) -> tuple[Step, ...]:
     """For the tables that dbt does not rebuild."""
-    graph, shifts = bench.graph, list[Shift]()
-    expanded = [s.shift for s in bench.situations.values() if s.progress is Progress.EXPANDED]
-    for key, situation in bench.situations.items():
+    graph, diffs = bench.graph, list[TableDiff]()
+    expanded = [s.diff for s in bench.statuses.values() if s.progress is Progress.EXPANDED]
+    for key, status in bench.statuses.items():
         builder = graph.builder(key)
         is_file = any(owner.node.external for owner in graph.owners.get(key, ()))
-        stored = builder is None or (builder.stateful and key in bench.worlds.stored)
-        if stored and not is_file and situation.progress is not Progress.APPLIED:
-            shifts.append(situation.shift)
-    if not shifts:
+        stored = builder is None or (builder.stateful and key in bench.clones.stored)
+        if stored and not is_file and status.progress is not Progress.APPLIED:
+            diffs.append(status.diff)
+    if not diffs:
         return ()
-    bench.worlds.before().fork(_EXPANDED)
-    for shift in expanded:
-        expand(bench.sandbox, shift)
-    rebuilt = [m.node.relation for m in graph.members.values() if m.built and m.node.relation]
+    bench.clones.before().fork(_EXPANDED)
+    for diff in expanded:
+        expand(bench.sandbox, diff)
+    rebuilt = [m.node.relation for m in graph.resources.values() if m.built and m.node.relation]
     return rehearse(
-        bench.sandbox, bench.warehouse, shifts, rollout, expanded=bool(expanded), rebuilt=rebuilt
+        bench.sandbox, bench.warehouse, diffs, rollout, expanded=bool(expanded), rebuilt=rebuilt
     )
 
 
 def _timing(bench: Workbench, walk: Walk, draft: Draft) -> Timing:
     """Run each direct reader, unpatched and patched, while both columns exist."""
     readers = list(_direct_readers(bench, walk, draft))
-    bench.worlds.before().fork(_EXPANDED)
-    for shift in bench.roots.values():
-        expand(bench.sandbox, shift)
+    bench.clones.before().fork(_EXPANDED)
+    for diff in bench.roots.values():
+        expand(bench.sandbox, diff)
     early = [
         m.key
         for m, judge in readers
         if not _holds(bench, m, judge, {}, judge.expected, moved=False)
     ]
     queries = draft.queries(bench.graph)
-    for key, shift in draft.shifts(bench.graph, bench.roots).items():
+    for key, diff in draft.diffs(bench.graph, bench.roots).items():
         if key not in bench.roots:
-            bench.worlds.apply(shift, queries.get(key, ""))
+            bench.clones.apply(diff, queries.get(key, ""))
     late = []
-    for member, judge in readers:
-        found = walk.solution(member.key)
-        if found and (found.edits or member.key in early):
+    for resource, judge in readers:
+        found = walk.solution(resource.key)
+        if found and (found.edits or resource.key in early):
             texts = judge.trace.template.edited(found.candidate.cuts)
-            if not _holds(bench, member, judge, texts, found.trial.capture, moved=True):
-                late.append(member.key)
+            if not _holds(bench, resource, judge, texts, found.trial.capture, moved=True):
+                late.append(resource.key)
     return Timing(tuple(key for key in early if key not in late), tuple(late))
 
 
-def _direct_readers(bench: Workbench, walk: Walk, draft: Draft) -> Iterator[tuple[Member, Judge]]:
-    for key, entry in draft.entries.items():
-        member, judge = bench.graph.members[key], walk.judge(key)
+def _direct_readers(
+    bench: Workbench, walk: Walk, draft: Draft
+) -> Iterator[tuple[DbtResource, CandidateCheck]]:
+    for key, repair in draft.repairs.items():
+        resource, judge = bench.graph.resources[key], walk.judge(key)
         direct = bench.graph.reads[key] & bench.roots.keys()
-        if member.built and direct and not entry.hold and judge and judge.expected:
-            yield member, judge
+        if resource.built and direct and not repair.hold and judge and judge.expected:
+            yield resource, judge
 
 
 def _holds(
     bench: Workbench,
-    member: Member,
-    judge: Judge,
+    resource: DbtResource,
+    judge: CandidateCheck,
     texts: dict[Key, str],
     expected: Capture | None,
     *,
     moved: bool,
 ) -> bool:
-    shown = judge.trace.shown[0]
-    (rendered,) = bench.render(
-        member, [judge.trace.template.rendering(texts, shown.view)], moved=moved
+    rendered = judge.trace.variants[0]
+    (result,) = bench.render(
+        resource, [judge.trace.template.rendering(texts, rendered.variant)], moved=moved
     )
     try:
-        actual = bench.sandbox.capture(rendered.sql)
+        actual = bench.sandbox.capture(result.sql)
         if expected is None or actual.columns != expected.columns:
             return expected is None
         again = not bench.sandbox.compare(expected, actual).same and bench.sandbox.capture(
-            rendered.sql
+            result.sql
         )
     except SqlError:
         return False

@@ -12,7 +12,7 @@ from remediation_defs.model.stages import Impact
 from resources.services import Services
 
 if TYPE_CHECKING:
-    from remediation_defs.repair.context import Scene
+    from remediation_defs.repair.context import RepairContext
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class FileRepairs:
     blind_spots: tuple[str, ...] = ()
 
 
-def repair_files(services: Services, impact: Impact, scene: "Scene") -> FileRepairs:
+def repair_files(services: Services, impact: Impact, context: "RepairContext") -> FileRepairs:
     """Repair and prove every reader in the configured folders, at the pinned commits."""
     repositories = _configured(services)
     if not repositories:
         return FileRepairs()
     from remediation_defs.repair.files.repairs import repair_repository
 
-    parts = [repair_repository(services, each, impact, scene) for each in repositories]
+    parts = [repair_repository(services, each, impact, context) for each in repositories]
     return FileRepairs(
         tuple(finding for part in parts for finding in part.findings),
         tuple(patch for part in parts for patch in part.patches),
@@ -40,7 +40,7 @@ def repair_files(services: Services, impact: Impact, scene: "Scene") -> FileRepa
 
 
 def recheck_files(
-    services: Services, plan: Plan, commits: Mapping[str, str], scene: "Scene"
+    services: Services, plan: Plan, commits: Mapping[str, str], context: "RepairContext"
 ) -> tuple[str, ...]:
     """A sentence for each reader that, at these commits, would not survive the change."""
     repositories = [each for each in _configured(services) if each.name in commits]
@@ -51,7 +51,7 @@ def recheck_files(
     return tuple(
         problem
         for each in repositories
-        for problem in recheck_repository(services, each, plan, commits[each.name], scene)
+        for problem in recheck_repository(services, each, plan, commits[each.name], context)
     )
 
 

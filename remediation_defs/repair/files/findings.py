@@ -10,10 +10,10 @@ from remediation_defs.repair.files.placing import Edit
 from remediation_defs.repair.files.proof import Evidence
 from remediation_defs.repair.files.proposals import Proposal
 from remediation_defs.repair.files.scan import (
-    Estate,
+    FileConsumer,
     Hold,
-    Reader,
-    Reading,
+    RepoFiles,
+    Scan,
     line_starts,
 )
 from remediation_defs.repair.files.traced import Mode, Spot
@@ -34,7 +34,7 @@ _DETAILS: dict[str, str] = {
 
 @dataclass
 class Case:
-    reader: Reader
+    consumer: FileConsumer
     proposal: Proposal
     evidence: Evidence = field(default_factory=Evidence)
     hold: Hold | None = None
@@ -45,13 +45,13 @@ class Case:
 
     @cached_property
     def own_text(self) -> set[Spot]:
-        origins = (o for query in self.reader.queries for o in query.sql.origins if o)
+        origins = (o for query in self.consumer.queries for o in query.sql.origins if o)
         return {(o.path, o.start) for o in origins if o.mode is not Mode.BORROWED}
 
     @property
     def paths(self) -> set[str]:
-        written = {o.path for query in self.reader.queries for o in query.sql.origins if o}
-        return {self.reader.path, *self.reader.files, *written}
+        written = {o.path for query in self.consumer.queries for o in query.sql.origins if o}
+        return {self.consumer.path, *self.consumer.files, *written}
 
 
 def reported(cases: Mapping[str, Case]) -> list[Case]:
@@ -63,9 +63,9 @@ def reported(cases: Mapping[str, Case]) -> list[Case]:
         if key in cases and key not in seen:
             seen.add(key)
             case = cases[key]
-            for need in case.reader.needs:
+            for need in case.consumer.needs:
                 visit(need)
-            if case.hold or case.proposal.reads or any(n in ordered for n in case.reader.needs):
+            if case.hold or case.proposal.reads or any(n in ordered for n in case.consumer.needs):
                 ordered[key] = case
 
     for key in sorted(cases):
@@ -73,10 +73,10 @@ def reported(cases: Mapping[str, Case]) -> list[Case]:
     return list(ordered.values())
 
 
-def finding_of(case: Case, cases: Sequence[Case], estate: Estate, reading: Reading) -> Finding:
-    consumer = _consumer(case, {each.reader.key for each in cases}, estate)
+def finding_of(case: Case, cases: Sequence[Case], repo: RepoFiles, scan: Scan) -> Finding:
+    consumer = _consumer(case, {each.consumer.key for each in cases}, repo)
     if hold := case.hold:
-        file, line = locate(hold.spot, case.reader, estate, reading)
+        file, line = locate(hold.spot, case.consumer, repo, scan)
         return Finding(
             consumer=consumer,
             verdict=Verdict.HELD,
@@ -87,8 +87,8 @@ def finding_of(case: Case, cases: Sequence[Case], estate: Estate, reading: Readi
             line=line,
         )
     first = min(case.edits, default=None)
-    file, line = locate((first.path, first.start) if first else None, case.reader, estate, reading)
-    reason = _reason(case, estate)
+    file, line = locate((first.path, first.start) if first else None, case.consumer, repo, scan)
+    reason = _reason(case, repo)
     return Finding(
         consumer=consumer,
         verdict=Verdict.REPAIRED if case.edits else Verdict.UNAFFECTED,
@@ -102,35 +102,35 @@ def finding_of(case: Case, cases: Sequence[Case], estate: Estate, reading: Readi
 
 
 def locate(
-    spot: Spot | None, reader: Reader, estate: Estate, reading: Reading
+    spot: Spot | None, consumer: FileConsumer, repo: RepoFiles, scan: Scan
 ) -> tuple[str, int | None]:
     if spot is None:
-        return reader.path, None
-    path, offset = reading.slots[spot[0]].spot if spot[0] in reading.slots else spot
-    return path, len(line_starts(estate.texts[path][:offset]))
+        return consumer.path, None
+    path, offset = scan.slots[spot[0]].spot if spot[0] in scan.slots else spot
+    return path, len(line_starts(repo.texts[path][:offset]))
 
 
-def _reason(case: Case, estate: Estate) -> str:
+def _reason(case: Case, repo: RepoFiles) -> str:
     if case.edits:
         return next(reason for reason in _DETAILS if reason in case.proposal.reasons)
     if case.proposal.migrated:
         return Reason.ALREADY_MIGRATED
-    if case.reader.needs:
+    if case.consumer.needs:
         return Code.FIELD_NAMES_KEPT
     if case.proposal.retyped:
         return Reason.VALUES_UNCHANGED
-    return Reason.NOT_USED if case.proposal.reads & estate.changed else Reason.INPUTS_UNCHANGED
+    return Reason.NOT_USED if case.proposal.reads & repo.changed else Reason.INPUTS_UNCHANGED
 
 
-def _consumer(case: Case, shown: set[str], estate: Estate) -> Consumer:
-    reader, name, reached = case.reader, estate.repository.name, estate.scene.reached
+def _consumer(case: Case, shown: set[str], repo: RepoFiles) -> Consumer:
+    consumer, name, reached = case.consumer, repo.repository.name, repo.context.reached
     upstreams = {reached[key] for key in case.proposal.reads if key in reached}
-    upstreams |= {f"{name}:{need}" for need in reader.needs if need in shown}
-    known = reader.known_as
+    upstreams |= {f"{name}:{need}" for need in consumer.needs if need in shown}
+    known = consumer.known_as
     return Consumer(
-        id=f"{name}:{reader.key}",
-        name=reader.name,
-        kind=reader.kind,
+        id=f"{name}:{consumer.key}",
+        name=consumer.name,
+        kind=consumer.kind,
         urns=tuple(sorted({urn for each in known for urn in each.urns or (each.id,)})),
         hops=min((each.hops for each in known), default=2 if upstreams else 1),
         evidence="column" if case.proposal.edits or case.proposal.retyped else "table",
@@ -138,5 +138,5 @@ def _consumer(case: Case, shown: set[str], estate: Estate) -> Consumer:
         labels=tuple(sorted({label for each in known for label in each.labels})),
         upstreams=tuple(sorted(upstreams)),
         repository=name,
-        path=reader.path,
+        path=consumer.path,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from remediation_defs.consumers.plain_sql.reader import read_sql_files
 from remediation_defs.model.settings.repositories import RepositorySettings
-from remediation_defs.repair.files.scan import Estate, Reader, Reading, inside
+from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, inside
 from resources.git.checkout import read_files
 from resources.services import Services
 
@@ -37,30 +37,32 @@ def load_files(services: Services, repository: RepositorySettings, commit: str) 
     return Files(data, texts, foreign, empty)
 
 
-def read_estate(estate: Estate) -> Reading:
-    reading = Reading()
-    if estate.repository.airflow:
+def scan_repository(repo: RepoFiles) -> Scan:
+    scan = Scan()
+    if repo.repository.airflow:
         from remediation_defs.consumers.airflow.reader import read_dags
 
-        read_dags(estate, reading)
-    if estate.repository.lookml:
+        read_dags(repo, scan)
+    if repo.repository.lookml:
         from remediation_defs.consumers.lookml.reader import read_lookml
 
-        read_lookml(estate, reading)
-    read_sql_files(estate, reading)
-    _number_namesakes(reading.readers)
-    return reading
+        read_lookml(repo, scan)
+    read_sql_files(repo, scan)
+    _number_namesakes(scan.consumers)
+    return scan
 
 
-def _number_namesakes(readers: list[Reader]) -> None:
+def _number_namesakes(consumers: list[FileConsumer]) -> None:
     """Give each reader its own key. What is built on a shared name is built on all that bear it."""
-    namesakes: dict[str, list[Reader]] = {}
-    for reader in readers:
-        group = namesakes.setdefault(reader.key, [])
-        group.append(reader)
-        reader.number = len(group)
-    for reader in readers:
-        reader.needs += [each.key for need in reader.needs for each in namesakes.get(need, [])[1:]]
+    namesakes: dict[str, list[FileConsumer]] = {}
+    for consumer in consumers:
+        group = namesakes.setdefault(consumer.key, [])
+        group.append(consumer)
+        consumer.number = len(group)
+    for consumer in consumers:
+        consumer.needs += [
+            each.key for need in consumer.needs for each in namesakes.get(need, [])[1:]
+        ]
 
 
 def _decoded(content: bytes) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from remediation_defs.model.patch import Splice, spliced
-from remediation_defs.repair.files.scan import Reading
+from remediation_defs.repair.files.scan import Scan
 from remediation_defs.repair.files.traced import Mode, Origin, Traced
 from remediation_defs.sql.rewrite import Rewrite
 
@@ -20,26 +20,26 @@ class Edit:
 
 
 def place(
-    sql: Traced, rewrites: Iterable[Rewrite], reading: Reading, texts: Mapping[str, str]
+    sql: Traced, rewrites: Iterable[Rewrite], scan: Scan, texts: Mapping[str, str]
 ) -> set[Edit] | None:
     """None if some rewrite has no place where it may be written."""
     edits = set()
     for rewrite in (_unquoted(each, sql.text) for each in rewrites):
-        origin = _origin(sql, rewrite, reading)
+        origin = _origin(sql, rewrite, scan)
         if origin is None:
             return None
         if origin.mode is Mode.BORROWED:
             continue
         places = [origin]
-        for twin in reading.twins.get((origin.path, origin.start), []) if rewrite.name else []:
-            copy = _origin(twin, Rewrite(0, len(twin.text), "", rewrite.name), reading)
+        for mirror in scan.mirrors.get((origin.path, origin.start), []) if rewrite.name else []:
+            copy = _origin(mirror, Rewrite(0, len(mirror.text), "", rewrite.name), scan)
             if copy is None:
                 return None
             places.append(copy)
         for found in places:
             text = _escaped(rewrite.text, found.quote, texts.get(found.path, ""))
             edits.add(Edit(found.path, found.start, found.end, text))
-    return _written_out(edits, reading)
+    return _written_out(edits, scan)
 
 
 def applied(text: str, edits: Iterable[Edit]) -> str:
@@ -61,25 +61,25 @@ def _unquoted(rewrite: Rewrite, text: str) -> Rewrite:
     return rewrite
 
 
-def _origin(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
+def _origin(sql: Traced, rewrite: Rewrite, scan: Scan) -> Origin | None:
     if rewrite.start == rewrite.end:
-        return _gap(sql, rewrite, reading)
+        return _gap(sql, rewrite, scan)
     origins = [origin for origin in sql.origins[rewrite.start : rewrite.end] if origin]
     if len(origins) < rewrite.end - rewrite.start:
         return None
     if any((a.path, a.end) != (b.path, b.start) for a, b in pairwise(origins)):
         return None
     first = origins[0]
-    if (first.path, first.start) in reading.pinned or (
+    if (first.path, first.start) in scan.pinned or (
         first.mode in (Mode.NAME, Mode.ITEM) and not rewrite.name
     ):
         return None
     return first._replace(end=origins[-1].end)
 
 
-def _gap(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
+def _gap(sql: Traced, rewrite: Rewrite, scan: Scan) -> Origin | None:
     def free(origins: Iterable[Origin | None]) -> list[Origin]:
-        return [o for o in origins if o and (o.path, o.start) not in reading.pinned]
+        return [o for o in origins if o and (o.path, o.start) not in scan.pinned]
 
     at = rewrite.start
     left = [o._replace(start=o.end) for o in free(sql.origins[max(at - 1, 0) : at])]
@@ -87,7 +87,7 @@ def _gap(sql: Traced, rewrite: Rewrite, reading: Reading) -> Origin | None:
     anchors = free(origin for position, origin in sql.anchors if position == at)
     if own := [o for o in (left if rewrite.closes else right) if o.mode is Mode.ITEM]:
         written = {(o.path, o.start) for o in sql.origins if o and o.mode is Mode.ITEM}
-        return None if written & set(reading.twins) else own[0]
+        return None if written & set(scan.mirrors) else own[0]
     order = [*left, *anchors, *right] if rewrite.closes else [*right, *anchors[::-1], *left]
     return next((origin for origin in order if origin.mode in (Mode.TEXT, Mode.BORROWED)), None)
 
@@ -103,10 +103,10 @@ def _escaped(text: str, quote: str, file: str) -> str:
     return text.replace(mark[0], "\\" + mark[0]) if needed else text
 
 
-def _written_out(edits: set[Edit], reading: Reading) -> set[Edit]:
-    result = {edit for edit in edits if edit.path not in reading.slots}
+def _written_out(edits: set[Edit], scan: Scan) -> set[Edit]:
+    result = {edit for edit in edits if edit.path not in scan.slots}
     for path in {edit.path for edit in edits - result}:
-        slot = reading.slots[path]
+        slot = scan.slots[path]
         text = applied(slot.text, (edit for edit in edits if edit.path == path))
         result.add(Edit(*slot.spot, slot.spot[1], slot.opening + text + slot.closing))
     return result

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.repair.context import AFTER, BEFORE, Scene
+from remediation_defs.repair.context import AFTER, BEFORE, RepairContext
 from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.proposals import Proposal, equivalent
 from remediation_defs.repair.files.scan import Hold, Query
@@ -38,7 +38,9 @@ class _Case:
         return self.retyped or texts[0] != texts[1]
 
 
-def prove(old: Sequence[Query], new: Sequence[Query], proposal: Proposal, scene: Scene) -> Evidence:
+def prove(
+    old: Sequence[Query], new: Sequence[Query], proposal: Proposal, context: RepairContext
+) -> Evidence:
     """A proof is given only if every statement that was checked earned it."""
     cases = {
         number: _Case(
@@ -52,7 +54,7 @@ def prove(old: Sequence[Query], new: Sequence[Query], proposal: Proposal, scene:
     for case in checked.values():
         if case.retyped:
             evidence.proofs.clear()
-        elif case.at_risk and not _binds_alike(case, scene):
+        elif case.at_risk and not _binds_alike(case, context):
             detail = "The edit does not keep its meaning."
             return Evidence(Hold(Reason.NO_SAFE_EDIT, detail, case.old.sql.spot()))
     to_run = {n: case for n, case in checked.items() if case.at_risk or not case.old.fragment}
@@ -60,36 +62,36 @@ def prove(old: Sequence[Query], new: Sequence[Query], proposal: Proposal, scene:
         return evidence
     script = {n: case for n, case in cases.items() if n in to_run or sets_up(case.old)}
     try:
-        sandbox = staged(scene, [case.old for case in script.values()], proposal.reads)
+        sandbox = staged(context, [case.old for case in script.values()], proposal.reads)
     except BadInput as error:
         if error.code != Reason.NO_SANDBOX:
             raise
         risky = any(case.at_risk for case in to_run.values())
         return Evidence(Hold(Reason.NO_SANDBOX, error.message)) if risky else evidence
     if not proposal.migrated:
-        return _Trial(sandbox, scene, script).judge(to_run, evidence)
-    if hold := _fails_afterwards({n: new[n] for n in sorted(proposal.migrated)}, scene):
+        return _Trial(sandbox, context, script).judge(to_run, evidence)
+    if hold := _fails_afterwards({n: new[n] for n in sorted(proposal.migrated)}, context):
         return Evidence(hold)
-    evidence = _Trial(sandbox, scene, script).judge(to_run, evidence)
+    evidence = _Trial(sandbox, context, script).judge(to_run, evidence)
     return replace(evidence, proofs=evidence.proofs & {Proof.BUILDS})
 
 
-def _fails_afterwards(queries: dict[int, Query], scene: Scene) -> Hold | None:
+def _fails_afterwards(queries: dict[int, Query], context: RepairContext) -> Hold | None:
     """Statements that already use the new names have no original to be compared with."""
-    for number, result in run(staged(scene, queries.values()), AFTER, queries).items():
+    for number, result in run(staged(context, queries.values()), AFTER, queries).items():
         if result.error:
             detail = f"It fails after the change: {result.error}"
             return Hold(Reason.BUILD_FAILS, detail, queries[number].sql.spot())
     return None
 
 
-def _binds_alike(case: _Case, scene: Scene) -> bool:
-    return equivalent(case.old, case.new.sql.text, scene.schemas)
+def _binds_alike(case: _Case, context: RepairContext) -> bool:
+    return equivalent(case.old, case.new.sql.text, context.schemas)
 
 
 class _Trial:
-    def __init__(self, sandbox: Sandbox, scene: Scene, script: dict[int, _Case]) -> None:
-        self._sandbox, self._scene = sandbox, scene
+    def __init__(self, sandbox: Sandbox, context: RepairContext, script: dict[int, _Case]) -> None:
+        self._sandbox, self._context = sandbox, context
         self._originals = {number: case.old for number, case in script.items()}
         self._before = run(sandbox, BEFORE, self._originals)
         self._after = run(sandbox, AFTER, {number: case.new for number, case in script.items()})
@@ -133,14 +135,14 @@ class _Trial:
         self, old: Capture, new: Capture, target: Sequence[str], case: _Case
     ) -> Comparison:
         """In a changed table that was written to, leave out what the change itself alters."""
-        schemas = self._scene.schemas
+        schemas = self._context.schemas
         key = schemas.find(target) if any(target) else None
         pairs = None
-        if key and (shift := schemas.shifts.get(key)):
-            kept = [(n, c.name) for n, c in enumerate(old.columns) if c.name not in shift.dropped]
-            skipped = () if case.retyped else shift.retyped
+        if key and (diff := schemas.diffs.get(key)):
+            kept = [(n, c.name) for n, c in enumerate(old.columns) if c.name not in diff.dropped]
+            skipped = () if case.retyped else diff.retyped
             pairs = [(n, to) for to, (n, name) in enumerate(kept) if name not in skipped]
-        return self._sandbox.compare(old, new, pairs, self._scene.tolerance * case.retyped)
+        return self._sandbox.compare(old, new, pairs, self._context.tolerance * case.retyped)
 
     def _explain(self, number: int, case: _Case, difference: Comparison) -> Evidence:
         first = self._before[number].rows
@@ -154,13 +156,13 @@ class _Trial:
         return Evidence(Hold(reason, detail, case.old.sql.spot()))
 
     def _changed_columns(self, case: _Case) -> list[tuple[Relation, str]]:
-        schemas = self._scene.schemas
+        schemas = self._context.schemas
         binding = bind(case.old.sql.text, schemas)
         origins = {f.origin for f in (*binding.outputs, *(use.field for use in binding.uses))}
         return [
             (key, name)
-            for key, shift in schemas.shifts.items()
-            for name in (*shift.renamed, *shift.retyped)
+            for key, diff in schemas.diffs.items()
+            for name in (*diff.renamed, *diff.retyped)
             if (key, name) in origins
         ]
 
@@ -173,13 +175,13 @@ class _Trial:
 
     def _values_survive(self, case: _Case) -> bool:
         for key, name in self._changed_columns(case):
-            shift = self._scene.schemas.shifts[key]
-            value = quote(shift.renamed.get(name, name))
+            diff = self._context.schemas.diffs[key]
+            value = quote(diff.renamed.get(name, name))
             if case.cast:
-                value = f"CAST({value} AS {next(c.type for c in shift.columns if c.name == name)})"
+                value = f"CAST({value} AS {next(c.type for c in diff.columns if c.name == name)})"
             old = run(self._sandbox, BEFORE, {0: _probe(quote(name), key)})[0].rows
-            new = run(self._sandbox, AFTER, {0: _probe(value, shift.relation_after)})[0].rows
-            tolerance = self._scene.tolerance
+            new = run(self._sandbox, AFTER, {0: _probe(value, diff.relation_after)})[0].rows
+            tolerance = self._context.tolerance
             if not (old and new and self._sandbox.compare(old, new, None, tolerance).same):
                 return False
         return True

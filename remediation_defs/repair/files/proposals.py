@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.placing import Edit, place
-from remediation_defs.repair.files.scan import Estate, Hold, Query, Reader, Reading
+from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles, Scan
 from remediation_defs.repair.files.statements import name_parts, without_comments
 from remediation_defs.repair.files.traced import HOLE, Mode
 from remediation_defs.repair.reasons import Reason
@@ -42,32 +42,37 @@ class Proposal:
 
 
 def propose(
-    reader: Reader, reading: Reading, estate: Estate, *, cast: bool = False, aliased: bool = False
+    consumer: FileConsumer,
+    scan: Scan,
+    repo: RepoFiles,
+    *,
+    cast: bool = False,
+    aliased: bool = False,
 ) -> Proposal:
-    proposal = Proposal(cast, aliased, set(reader.reads), holds=list(reader.holds))
-    for number, query in enumerate(reader.queries):
+    proposal = Proposal(cast, aliased, set(consumer.reads), holds=list(consumer.holds))
+    for number, query in enumerate(consumer.queries):
         code = without_comments(query.sql.text)
-        if not (estate.table_words.search(code) or HOLE in code):
+        if not (repo.table_words.search(code) or HOLE in code):
             continue
-        repair = _repair(query, estate.scene.schemas, cast)
-        if repair.reason is Reason.UNREADABLE_SQL and _only_borrows(query, code, estate):
+        repair = _repair(query, repo.context.schemas, cast)
+        if repair.reason is Reason.UNREADABLE_SQL and _only_borrows(query, code, repo):
             proposal.skipped.add(number)
             continue
         if HOLE in code or repair.reason is Reason.UNREADABLE_SQL:
-            proposal.reads |= estate.mentioned(code)
-            proposal.holds += _unbound(query, code, reader, estate)
+            proposal.reads |= repo.mentioned(code)
+            proposal.holds += _unbound(query, code, consumer, repo)
             continue
-        if migrated := _migrated(query.sql.text, estate.scene.schemas):
+        if migrated := _migrated(query.sql.text, repo.context.schemas):
             proposal.reads |= migrated
             proposal.migrated.add(number)
             continue
-        proposal.holds += _lookalikes(query, code, estate)
-        proposal.holds += _quoted_names(query, code, estate.changed - repair.reads, estate)
-        if reads := repair.reads & estate.watched:
+        proposal.holds += _lookalikes(query, code, repo)
+        proposal.holds += _quoted_names(query, code, repo.changed - repair.reads, repo)
+        if reads := repair.reads & repo.watched:
             proposal.reads |= reads
             proposal.relevant.add(number)
             proposal.retyped |= {number} if repair.retyped else set()
-            edits = _edits(proposal, query, repair, reading, estate)
+            edits = _edits(proposal, query, repair, scan, repo)
             proposal.edits |= edits
             proposal.edited |= {number} if edits else set()
     return proposal
@@ -96,7 +101,7 @@ def _repair(query: Query, schemas: Schemas, cast: bool) -> SqlRepair:
 
 def _migrated(text: str, schemas: Schemas) -> set[Relation]:
     """The changed tables that it reads, if it knows them by their new names alone."""
-    moves = (shift.moved_to for shift in schemas.shifts.values() if shift.moved_to)
+    moves = (diff.moved_to for diff in schemas.diffs.values() if diff.moved_to)
     if not word_pattern([*schemas.new_names, *moves]).search(text):
         return set()
     today, after = bind(text, schemas), bind(text, schemas, after=True)
@@ -111,25 +116,25 @@ def _renamed(binding: Binding, schemas: Schemas) -> set[Relation]:
     reads = {read.key for read in binding.reads}
     return {
         key
-        for key, shift in schemas.shifts.items()
-        if (shift.moved_to and key in reads) or any((key, old) in origins for old in shift.renamed)
+        for key, diff in schemas.diffs.items()
+        if (diff.moved_to and key in reads) or any((key, old) in origins for old in diff.renamed)
     }
 
 
-def _only_borrows(query: Query, code: str, estate: Estate) -> bool:
+def _only_borrows(query: Query, code: str, repo: RepoFiles) -> bool:
     """Whether it meets the change only through fields that keep their names and types."""
-    origins = [query.sql.origins[match.start()] for match in estate.old_words.finditer(code)]
-    retypes = any(shift.retyped for shift in estate.scene.schemas.shifts.values())
+    origins = [query.sql.origins[match.start()] for match in repo.old_words.finditer(code)]
+    retypes = any(diff.retyped for diff in repo.context.schemas.diffs.values())
     borrowed = all(origin and origin.mode is Mode.BORROWED for origin in origins)
     return query.fragment and borrowed and HOLE not in code and not (retypes and origins)
 
 
 def _edits(
-    proposal: Proposal, query: Query, repair: SqlRepair, reading: Reading, estate: Estate
+    proposal: Proposal, query: Query, repair: SqlRepair, scan: Scan, repo: RepoFiles
 ) -> set[Edit]:
     """Adds their reason to the proposal, or the hold that stands in their way."""
     sql = query.sql
-    mention = estate.old_words.search(without_comments(sql.text))
+    mention = repo.old_words.search(without_comments(sql.text))
     spot = sql.spot(repair.offset or (mention.start() if mention else 0))
     returned = re.search(r"(?is)\breturning\b(.*)", sql.text)
     if repair.rewrites is None:
@@ -137,22 +142,18 @@ def _edits(
         detail = "It uses a column that goes." if dropped else "No edit keeps its meaning."
         proposal.holds.append(Hold(repair.reason, detail, spot))
         return set()
-    if (
-        returned
-        and repair.rewrites
-        and ("*" in returned[1] or estate.old_words.search(returned[1]))
-    ):
+    if returned and repair.rewrites and ("*" in returned[1] or repo.old_words.search(returned[1])):
         proposal.holds.append(Hold(Code.EXPORTED_NAME, "RETURNING would give a new name.", spot))
         return set()
-    for reason, rewrites in _candidates(query, repair, estate.scene.schemas, proposal):
-        edits = place(sql, rewrites, reading, estate.texts)
+    for reason, rewrites in _candidates(query, repair, repo.context.schemas, proposal):
+        edits = place(sql, rewrites, scan, repo.texts)
         if edits is not None:
             proposal.reasons |= {reason} if edits else set()
-            strays = (reading.strays.get((edit.path, edit.start)) for edit in edits)
+            drifted_mirrors = (scan.drifted_mirrors.get((edit.path, edit.start)) for edit in edits)
             detail = "This copy of an edited list or mapping differs from it."
-            proposal.holds += [Hold(Code.TWIN_DIFFERS, detail, at) for at in strays if at]
+            proposal.holds += [Hold(Code.TWIN_DIFFERS, detail, at) for at in drifted_mirrors if at]
             return edits
-    hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, estate)
+    hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, repo)
     detail = "The name is put together, or has another use for which it must stay."
     proposal.holds.append(
         Hold(Code.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
@@ -160,10 +161,10 @@ def _edits(
     return set()
 
 
-def _file(query: Query, estate: Estate) -> str:
+def _file(query: Query, repo: RepoFiles) -> str:
     """The LookML that a query is written in, if any."""
     path = (query.sql.spot() or ("", 0))[0]
-    return estate.texts[path] if path.endswith("lkml") and path in estate.texts else ""
+    return repo.texts[path] if path.endswith("lkml") and path in repo.texts else ""
 
 
 def _candidates(
@@ -181,47 +182,47 @@ def _candidates(
     yield in_place
 
 
-def _unbound(query: Query, code: str, reader: Reader, estate: Estate) -> Iterator[Hold]:
+def _unbound(query: Query, code: str, consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
     """SQL that is incomplete or does not parse is held if it could touch the change."""
-    tables = estate.mentioned(code) & estate.changed
-    column = estate.old_words.search(code)
+    tables = repo.mentioned(code) & repo.changed
+    column = repo.old_words.search(code)
     if HOLE in code:
         hidden = any(HOLE in name.rpartition(".")[2] for name in _TABLE.findall(code))
         hidden = hidden or not _TABLE.search(code)
-        if tables or (hidden and (column or reader.reads & estate.changed)):
-            reason = Code.LIQUID_REFERENCE if reader.kind == "lookml" else Code.DYNAMIC_CODE
+        if tables or (hidden and (column or consumer.reads & repo.changed)):
+            reason = Code.LIQUID_REFERENCE if consumer.kind == "lookml" else Code.DYNAMIC_CODE
             detail = "Part of its SQL is only known when it runs."
             yield Hold(reason, detail, query.sql.spot(code.index(HOLE)))
     elif tables and (column or not query.fragment):
-        problem = bind(query.sql.text, estate.scene.schemas).problem
+        problem = bind(query.sql.text, repo.context.schemas).problem
         spot = query.sql.spot(column.start() if column else 0)
         yield Hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
 
 
 def _quoted_names(
-    query: Query, code: str, unread: frozenset[Relation], estate: Estate
+    query: Query, code: str, unread: frozenset[Relation], repo: RepoFiles
 ) -> Iterator[Hold]:
     """A table named in a string, as for `dblink` or the information schema."""
     about_schema = re.search(r"(?i)information_schema|pg_catalog|duckdb_columns", code)
     for match in re.finditer(r"'[^']*'", code):
-        if estate.mentioned(match[0]) & unread and (about_schema or "." in match[0]):
+        if repo.mentioned(match[0]) & unread and (about_schema or "." in match[0]):
             lists_all = re.search(r"(?i)column_name|select\s+\*", code)
-            if lists_all or estate.old_words.search(code):
+            if lists_all or repo.old_words.search(code):
                 detail = "It names the table inside a string."
                 yield Hold(Code.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
 
 
-def _lookalikes(query: Query, code: str, estate: Estate) -> Iterator[Hold]:
+def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:
     """A table that the warehouse lacks, but that may be the changed one on its connection."""
     for match in _TABLE.finditer(code):
         parts = name_parts(re.sub(r"[`-]", "", match[1]))
         is_cte = re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", code)
-        if not parts or is_cte or estate.find(parts):
+        if not parts or is_cte or repo.find(parts):
             continue
-        for key in sorted(estate.changed):
+        for key in sorted(repo.changed):
             same = [key.schema.lower(), key.name.lower()][-len(parts) :] == parts[-2:]
             star = re.search(r"(?i)(?:select|distinct|,|\.)\s*\*", code)
-            moved = estate.scene.schemas.shifts[key].moved_to
-            if same and (star or moved or estate.old_words.search(code)):
+            moved = repo.context.schemas.diffs[key].moved_to
+            if same and (star or moved or repo.old_words.search(code)):
                 detail = f"{match[1]} may be {key}, depending on the connection."
                 yield Hold(Code.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))

@@ -9,7 +9,7 @@ from remediation_defs.model.consumer import Consumer
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact
-from remediation_defs.repair.context import Scene
+from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.traced import Spot, Traced
 from remediation_defs.sql.names import word_pattern
@@ -34,7 +34,7 @@ class Query:
 
 
 @dataclass
-class Reader:
+class FileConsumer:
     """One consumer, repaired as a whole or not at all."""
 
     kind: str
@@ -64,18 +64,20 @@ class Slot:
 
 
 @dataclass
-class Reading:
-    readers: list[Reader] = field(default_factory=list)
+class Scan:
+    consumers: list[FileConsumer] = field(default_factory=list)
     pinned: set[Spot] = field(default_factory=set)  # text that has another use, and must stay
-    twins: dict[Spot, list[Traced]] = field(default_factory=dict)  # names to rename with this one
-    strays: dict[Spot, Spot] = field(default_factory=dict)  # names whose twin has drifted, and it
+    mirrors: dict[Spot, list[Traced]] = field(default_factory=dict)  # names to rename with this one
+    drifted_mirrors: dict[Spot, Spot] = field(
+        default_factory=dict
+    )  # names whose twin has drifted, and it
     slots: dict[str, Slot] = field(default_factory=dict)  # by the path that their origins carry
     claimed: set[str] = field(default_factory=set)  # files that are part of some reader
     blind_spots: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Estate:
+class RepoFiles:
     """One repository's files, and what is known of the change.
 
     Names are recognised in their old and new form, so a patched file reads like its original.
@@ -83,7 +85,7 @@ class Estate:
 
     repository: RepositorySettings
     texts: Mapping[str, str]
-    scene: Scene
+    context: RepairContext
     impact: Impact
 
     def paths(self, folders: Sequence[str], *endings: str) -> list[str]:
@@ -92,24 +94,24 @@ class Estate:
 
     @cached_property
     def watched(self) -> frozenset[Relation]:
-        return frozenset({*self.scene.reached, *self.scene.held, *self.changed})
+        return frozenset({*self.context.reached, *self.context.held, *self.changed})
 
     @cached_property
     def changed(self) -> frozenset[Relation]:
-        return frozenset(key for key, shift in self.scene.schemas.shifts.items() if shift)
+        return frozenset(key for key, diff in self.context.schemas.diffs.items() if diff)
 
     @cached_property
     def table_words(self) -> re.Pattern[str]:
-        moved = (shift.moved_to for shift in self.scene.schemas.shifts.values() if shift.moved_to)
+        moved = (diff.moved_to for diff in self.context.schemas.diffs.values() if diff.moved_to)
         return word_pattern([*(key.name for key in self.watched), *moved])
 
     @cached_property
     def old_words(self) -> re.Pattern[str]:
-        return word_pattern(self.scene.schemas.old_names)
+        return word_pattern(self.context.schemas.old_names)
 
     @cached_property
     def column_words(self) -> re.Pattern[str]:
-        return word_pattern(self.scene.schemas.old_names | self.scene.schemas.new_names)
+        return word_pattern(self.context.schemas.old_names | self.context.schemas.new_names)
 
     def mentioned(self, text: str) -> set[Relation]:
         """The watched relations whose name is in this text, unless under another schema's."""
@@ -125,17 +127,17 @@ class Estate:
         return found
 
     def find(self, parts: Sequence[str]) -> Relation | None:
-        schemas = self.scene.schemas
+        schemas = self.context.schemas
         return schemas.find(parts) or schemas.find(parts, after=True)
 
     def column_names(self, key: Relation) -> set[str]:
-        shift = self.scene.schemas.shifts.get(key)
-        columns = (*shift.columns, *shift.columns_after) if shift else ()
+        diff = self.context.schemas.diffs.get(key)
+        columns = (*diff.columns, *diff.columns_after) if diff else ()
         return {column.name.lower() for column in columns}
 
     def lineage(self, consumer: Consumer) -> set[Relation]:
         """The watched relations that the catalog says this consumer reads."""
-        reached = self.scene.reached
+        reached = self.context.reached
         urns = [u for c in self.impact.consumers if c.id in consumer.upstreams for u in c.urns]
         direct = consumer.hops <= 1 or not consumer.upstreams
         urns += [*consumer.upstreams, *(self.impact.roots if direct else ())]
@@ -146,14 +148,14 @@ class Estate:
             or any(name_matches(urn, f"{key.schema}.{key.name}") for urn in urns)
         }
 
-    def unreadable(self, kind: str, path: str, problem: str, offset: int = 0) -> list[Reader]:
+    def unreadable(self, kind: str, path: str, problem: str, offset: int = 0) -> list[FileConsumer]:
         """A held reader for a file that does not parse, if it mentions the table or column."""
         text = self.texts[path]
         reads = self.mentioned(text)
         if not (reads or self.old_words.search(text)):
             return []
         hold = Hold(Code.UNREADABLE_FILE, f"It cannot be read: {problem}", (path, offset))
-        return [Reader(kind, path, stem(path), holds=[hold], reads=reads)]
+        return [FileConsumer(kind, path, stem(path), holds=[hold], reads=reads)]
 
 
 def inside(path: str, folder: str) -> bool:

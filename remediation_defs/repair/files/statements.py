@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.codes import Code
-from remediation_defs.repair.files.scan import Estate, Hold, Query, Reader
+from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
 from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Traced, joined
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.names import written
@@ -58,9 +58,9 @@ def looks_like_sql(text: str) -> bool:
 
 
 def add_script(
-    reader: Reader,
+    consumer: FileConsumer,
     script: Traced,
-    estate: Estate,
+    repo: RepoFiles,
     tied: Collection[Relation],
     *,
     nameless: bool = False,
@@ -68,19 +68,21 @@ def add_script(
     """Add each statement. `tied` are the relations that a bare table name may mean."""
     for statement in _split(with_values(script)):
         if setting := _SEARCH_PATH.match(statement.text):
-            tied = [key for key in estate.watched if key.schema.lower() == setting[1].lower()]
+            tied = [key for key in repo.watched if key.schema.lower() == setting[1].lower()]
             continue
-        for query in _queries(statement, reader, estate, tied):
-            add_query(reader, replace(query, nameless=nameless), estate, tied)
+        for query in _queries(statement, consumer, repo, tied):
+            add_query(consumer, replace(query, nameless=nameless), repo, tied)
 
 
-def add_query(reader: Reader, query: Query, estate: Estate, tied: Collection[Relation]) -> None:
-    sql = query.sql.sub(_TABLE, lambda match: _qualified(match, query.sql, estate, tied))
+def add_query(
+    consumer: FileConsumer, query: Query, repo: RepoFiles, tied: Collection[Relation]
+) -> None:
+    sql = query.sql.sub(_TABLE, lambda match: _qualified(match, query.sql, repo, tied))
     # PostgreSQL names an expression after its function, not after the columns in it.
-    nameless = query.nameless or estate.scene.schemas.dialect == "postgres"
+    nameless = query.nameless or repo.context.schemas.dialect == "postgres"
     query = replace(query, sql=sql, nameless=nameless)
-    if query not in reader.queries:
-        reader.queries.append(query)
+    if query not in consumer.queries:
+        consumer.queries.append(query)
 
 
 def column_query(table: Traced, name: Traced | None) -> Query:
@@ -142,7 +144,7 @@ def _split(script: Traced) -> Iterator[Traced]:
 
 
 def _queries(
-    statement: Traced, reader: Reader, estate: Estate, tied: Collection[Relation]
+    statement: Traced, consumer: FileConsumer, repo: RepoFiles, tied: Collection[Relation]
 ) -> list[Query]:
     """COPY and upkeep cannot run in a sandbox, so their queries and names stand for them."""
     text = statement.text
@@ -155,15 +157,11 @@ def _queries(
     if upkeep := _UPKEEP.match(text):
         return [column_query(statement.cut(*upkeep.span(1)), None)]
     defined = _DEFINES.match(text)
-    if defined and (key := estate.find(name_parts(defined[1]))) in estate.changed:
-        reader.reads.add(key)
-        if (
-            estate.old_words.search(text)
-            or "*" in text
-            or estate.scene.schemas.shifts[key].moved_to
-        ):
+    if defined and (key := repo.find(name_parts(defined[1]))) in repo.changed:
+        consumer.reads.add(key)
+        if repo.old_words.search(text) or "*" in text or repo.context.schemas.diffs[key].moved_to:
             detail = "It defines the table that changes."
-            reader.holds.append(Hold(Code.DEFINES_TABLE, detail, statement.spot()))
+            consumer.holds.append(Hold(Code.DEFINES_TABLE, detail, statement.spot()))
         return []
     copy = _COPY.match(text)
     if not copy:
@@ -171,29 +169,29 @@ def _queries(
     table = statement.cut(*copy.span(1))
     items = re.finditer(r'"[^"]+"|[^\s,]+', copy[2] or "")
     names = [statement.cut(copy.start(2) + m.start(), copy.start(2) + m.end()) for m in items]
-    reader.holds += _copy_holds(copy, statement, estate, tied)
+    consumer.holds += _copy_holds(copy, statement, repo, tied)
     return [column_query(table, name) for name in (None, *names)]
 
 
 def _copy_holds(
-    copy: re.Match[str], statement: Traced, estate: Estate, tied: Collection[Relation]
+    copy: re.Match[str], statement: Traced, repo: RepoFiles, tied: Collection[Relation]
 ) -> Iterator[Hold]:
     parts = name_parts(copy[1])
-    key = _tied_table(parts, estate, tied) or estate.find(parts)
-    shift = estate.scene.schemas.shifts.get(key) if key else None
-    if not shift:
+    key = _tied_table(parts, repo, tied) or repo.find(parts)
+    diff = repo.context.schemas.diffs.get(key) if key else None
+    if not diff:
         return
-    listed = {shift.column(name.strip().strip('"')) for name in (copy[2] or "").split(",")}
-    copied = listed if copy[2] else {column.name for column in shift.columns}
+    listed = {diff.column(name.strip().strip('"')) for name in (copy[2] or "").split(",")}
+    copied = listed if copy[2] else {column.name for column in diff.columns}
     exports = copy[3].lower() == "to"
-    if copied & {*shift.dropped, *shift.retyped}:
+    if copied & {*diff.dropped, *diff.retyped}:
         yield Hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
-    elif copied & set(shift.renamed) and _has_names(copy[4], estate, exports=exports):
+    elif copied & set(diff.renamed) and _has_names(copy[4], repo, exports=exports):
         detail = "The file's header would change." if exports else "It may load columns by name."
         yield Hold(Code.EXPORTED_NAME, detail, statement.spot())
 
 
-def _has_names(options: str, estate: Estate, *, exports: bool) -> bool:
+def _has_names(options: str, repo: RepoFiles, *, exports: bool) -> bool:
     """Whether column names matter to the file that a COPY writes or loads."""
     options = without_comments(options).lower()
     if re.search(r"parquet|json|\bheader\s+match\b", options):
@@ -201,24 +199,24 @@ def _has_names(options: str, estate: Estate, *, exports: bool) -> bool:
     if not exports or re.search(r"\bheader\s+'?(?:false|off|0)\b", options):
         return False
     # DuckDB writes a header unless it is turned off.
-    return "header" in options or estate.scene.schemas.dialect == "duckdb"
+    return "header" in options or repo.context.schemas.dialect == "duckdb"
 
 
-def _tied_table(parts: list[str], estate: Estate, tied: Collection[Relation]) -> Relation | None:
+def _tied_table(parts: list[str], repo: RepoFiles, tied: Collection[Relation]) -> Relation | None:
     """The one tied relation that a bare name can mean."""
-    found = [key for key in tied if estate.find([key.database, key.schema, *parts]) == key]
+    found = [key for key in tied if repo.find([key.database, key.schema, *parts]) == key]
     return found[0] if len(parts) == 1 and len(found) == 1 else None
 
 
 def _qualified(
-    match: re.Match[str], sql: Traced, estate: Estate, tied: Collection[Relation]
+    match: re.Match[str], sql: Traced, repo: RepoFiles, tied: Collection[Relation]
 ) -> Traced | None:
     parts = name_parts(match[1])
     if len(parts) != 1 or re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", sql.text):
         return None
-    found = _tied_table(parts, estate, tied)
-    if found is None or estate.find(parts) in tied:
+    found = _tied_table(parts, repo, tied)
+    if found is None or repo.find(parts) in tied:
         return None
-    name, dialect = sql.cut(*match.span(1)), estate.scene.schemas.dialect
+    name, dialect = sql.cut(*match.span(1)), repo.context.schemas.dialect
     qualified = f"{written(found.schema, dialect)}." + name
     return sql.cut(match.start(), match.start(1)) + qualified.standing_for(name)

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.context import Scene
+from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.files.scan import Query
 from remediation_defs.repair.files.traced import VALUE
 from remediation_defs.sql.bind import bind
@@ -28,10 +28,12 @@ class Result:
     idle: bool = False  # the statement changed no row
 
 
-def staged(scene: Scene, queries: Collection[Query], also: Collection[Relation] = ()) -> Sandbox:
+def staged(
+    context: RepairContext, queries: Collection[Query], also: Collection[Relation] = ()
+) -> Sandbox:
     texts = {full_text(query) for query in queries}
-    reads = {read.key for text in texts for read in bind(text, scene.schemas).reads}
-    return scene.stage(sorted({*reads, *also}))
+    reads = {read.key for text in texts for read in bind(text, context.schemas).reads}
+    return context.stage(sorted({*reads, *also}))
 
 
 def full_text(query: Query) -> str:

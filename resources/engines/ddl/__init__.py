@@ -3,11 +3,11 @@
 from resources.engines.ddl.casts import canonical_type
 from resources.engines.ddl.losses import Conversion, conversion
 from resources.engines.ddl.rehearsal import failures, rehearse
-from resources.engines.ddl.reshape import apply_shift, expand, same_values
+from resources.engines.ddl.reshape import apply_diff, expand, same_values
 
 __all__ = [
     "Conversion",
-    "apply_shift",
+    "apply_diff",
     "canonical_type",
     "conversion",
     "expand",

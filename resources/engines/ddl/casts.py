@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.interface import Sandbox, SqlError, TimeLimit
 from resources.engines.sql_text import dollar_quoted, is_blank, tokens
 
@@ -49,19 +49,19 @@ def cast(value: str, kind: str) -> str:
     return f"CAST({value} AS {'text' if _LIMITED_TEXT.fullmatch(kind) else kind})"
 
 
-def new_value(shift: Shift, column: str) -> str:
+def new_value(diff: TableDiff, column: str) -> str:
     """A column's value after the change, as an expression over today's columns."""
-    if column not in shift.retyped:
+    if column not in diff.retyped:
         return quote(column)
-    if using := shift.using.get(column):
+    if using := diff.using.get(column):
         if not _is_self_contained(using):
             raise BadInput(
                 "bad_conversion",
                 f"The conversion of {column} is not one expression: {using}",
                 "Correct its USING clause, and leave comments out of it.",
             )
-        return cast(f"({using})", shift.retyped[column])
-    return cast(quote(column), shift.retyped[column])
+        return cast(f"({using})", diff.retyped[column])
+    return cast(quote(column), diff.retyped[column])
 
 
 @dataclass(frozen=True)

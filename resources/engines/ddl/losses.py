@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from remediation_defs.model.relation import Column, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import (
     cast,
     converting,
@@ -46,16 +46,16 @@ class Conversion:
         )
 
 
-def conversion(sandbox: Sandbox, shift: Shift) -> tuple[Conversion, ...]:
+def conversion(sandbox: Sandbox, diff: TableDiff) -> tuple[Conversion, ...]:
     """For each retyped column. The live world must hold the table as it is before the change."""
-    columns = sandbox.describe(f"SELECT * FROM {shift.relation.sql}") if shift.retyped else ()
-    return tuple(_measure(sandbox, shift, c) for c in columns if c.name in shift.retyped)
+    columns = sandbox.describe(f"SELECT * FROM {diff.relation.sql}") if diff.retyped else ()
+    return tuple(_measure(sandbox, diff, c) for c in columns if c.name in diff.retyped)
 
 
-def _measure(sandbox: Sandbox, shift: Shift, column: Column) -> Conversion:
-    name, kind = quote(column.name), shift.retyped[column.name]
-    with converting(sandbox, shift.relation.sql, shift.relation.name) as converter:
-        there = converter.attempt(new_value(shift, column.name), kind, name)
+def _measure(sandbox: Sandbox, diff: TableDiff, column: Column) -> Conversion:
+    name, kind = quote(column.name), diff.retyped[column.name]
+    with converting(sandbox, diff.relation.sql, diff.relation.name) as converter:
+        there = converter.attempt(new_value(diff, column.name), kind, name)
         sandbox.execute(
             f"CREATE TEMP TABLE {_PAIRS} AS SELECT {name} AS was, {there.value} AS becomes,"
             f" {there.fault} AS fault FROM {converter.source}"
@@ -63,7 +63,7 @@ def _measure(sandbox: Sandbox, shift: Shift, column: Column) -> Conversion:
     try:
         with converting(sandbox, _PAIRS, _PAIRS) as converter:
             back = converter.attempt(cast("becomes", column.type), column.type, "becomes")
-            differs, gap = _difference(column.type, kind, column.name in shift.using)
+            differs, gap = _difference(column.type, kind, column.name in diff.using)
             ((rows, changed, overflowed, failed, largest),) = sandbox.execute(
                 "SELECT count(*), count(*) FILTER (WHERE changed),"
                 " count(*) FILTER (WHERE fault = 'overflow'),"
@@ -75,7 +75,7 @@ def _measure(sandbox: Sandbox, shift: Shift, column: Column) -> Conversion:
     finally:
         sandbox.execute(f"DROP TABLE IF EXISTS {_PAIRS}")
     largest = float(f"{largest:.9g}") if largest else None
-    counts, sampled = (rows, changed, overflowed, failed), shift.relation in sandbox.sampled
+    counts, sampled = (rows, changed, overflowed, failed), diff.relation in sandbox.sampled
     return Conversion(column.name, column.type, kind, *counts, largest, sampled)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import first_line
 from resources.engines.ddl.script import (
     CHANGE,
@@ -40,7 +40,7 @@ class _Stopped(Exception):
 def rehearse(
     sandbox: Sandbox,
     warehouse: Warehouse,
-    shifts: Iterable[Shift],
+    diffs: Iterable[TableDiff],
     rollout: RolloutName,
     *,
     expanded: bool = False,
@@ -51,20 +51,20 @@ def rehearse(
     `expanded` says that the new columns are already there. `rebuilt` names the views that dbt
     builds: one that cannot be made again as it stands is dropped and left to the next run.
     """
-    shifts = [shift for shift in shifts if shift]
-    if not shifts or rollout is RolloutName.ALREADY_APPLIED:
+    diffs = [diff for diff in diffs if diff]
+    if not diffs or rollout is RolloutName.ALREADY_APPLIED:
         return ()
     names = [CHANGE]
     if rollout is RolloutName.STAGED:
-        adds = any(shift.renamed or shift.retyped or shift.moved_to for shift in shifts)
+        adds = any(diff.renamed or diff.retyped or diff.moved_to for diff in diffs)
         names = [EXPAND, CONTRACT] if adds and not expanded else [CONTRACT]
     if EXPAND not in names:
-        shifts = [_with_types_of_copies(sandbox, shift) for shift in shifts]
+        diffs = [_with_types_of_copies(sandbox, diff) for diff in diffs]
     home = sandbox.world
     sandbox.fork(_STAGED)
     try:
-        writer = _writer(sandbox, warehouse, shifts, EXPAND in names, rebuilt)
-        return _Rehearsal(sandbox, writer, shifts).steps(names)
+        writer = _writer(sandbox, warehouse, diffs, EXPAND in names, rebuilt)
+        return _Rehearsal(sandbox, writer, diffs).steps(names)
     finally:
         sandbox.use(home)
         for world in (_STAGED, _TRIAL, _UNDONE):
@@ -78,41 +78,41 @@ def failures(steps: Iterable[Step]) -> tuple[str, ...]:
     )
 
 
-def _with_types_of_copies(sandbox: Sandbox, shift: Shift) -> Shift:
+def _with_types_of_copies(sandbox: Sandbox, diff: TableDiff) -> TableDiff:
     """Where the producer added the new column with another type, that is the type to end with."""
-    types = {c.name: c.type for c in sandbox.describe(f"SELECT * FROM {shift.relation.sql}")}
-    copies = copies_of(shift, list(types), sandbox.dialect)
+    types = {c.name: c.type for c in sandbox.describe(f"SELECT * FROM {diff.relation.sql}")}
+    copies = copies_of(diff, list(types), sandbox.dialect)
     implied = {old: types[new] for old, new in copies.items() if types[new] != types.get(old)}
-    return replace(shift, retyped={**implied, **shift.retyped})
+    return replace(diff, retyped={**implied, **diff.retyped})
 
 
 def _writer(
     sandbox: Sandbox,
     warehouse: Warehouse,
-    shifts: Sequence[Shift],
+    diffs: Sequence[TableDiff],
     expands: bool,
     rebuilt: Collection[Relation],
 ) -> Writer:
     if sandbox.dialect == "postgres":
         from resources.engines.postgres.ddl.writer import PostgresWriter
 
-        return PostgresWriter(sandbox, warehouse, shifts, expands, rebuilt)
+        return PostgresWriter(sandbox, warehouse, diffs, expands, rebuilt)
     from resources.engines.duckdb.ddl.writer import DuckDBWriter
 
-    return DuckDBWriter(sandbox, warehouse, shifts, expands)
+    return DuckDBWriter(sandbox, warehouse, diffs, expands)
 
 
 @dataclass(frozen=True)
 class _Rehearsal:
     sandbox: Sandbox
     writer: Writer
-    shifts: Sequence[Shift]
+    diffs: Sequence[TableDiff]
 
     def steps(self, names: Sequence[str]) -> tuple[Step, ...]:
         staging = self.writer.stage() + [
-            f"Rehearsed on a sample of {shift.relation}: other rows may behave differently."
-            for shift in self.shifts
-            if shift.relation in self.sandbox.sampled
+            f"Rehearsed on a sample of {diff.relation}: other rows may behave differently."
+            for diff in self.diffs
+            if diff.relation in self.sandbox.sampled
         ]
         while True:
             scripts = {name: self.writer.write(name) for name in names}
@@ -166,7 +166,7 @@ class _Rehearsal:
                 raise _Stopped(statement, first_line(error)) from error
 
     def _rows(self) -> list[Capture]:
-        return [self.sandbox.capture(f"SELECT * FROM {s.relation.sql}") for s in self.shifts]
+        return [self.sandbox.capture(f"SELECT * FROM {s.relation.sql}") for s in self.diffs]
 
     def _undo(
         self, name: str, script: Script, schema: dict[str, object], rows: list[Capture]
@@ -176,8 +176,8 @@ class _Rehearsal:
         except _Stopped as stopped:
             return [f"The script applies, but cannot be undone: its rollback failed {stopped}"]
         losses = []
-        for shift, before, after in zip(self.shifts, rows, self._rows(), strict=True):
-            losses += self._losses(shift, before, after, name != EXPAND)
+        for diff, before, after in zip(self.diffs, rows, self._rows(), strict=True):
+            losses += self._losses(diff, before, after, name != EXPAND)
         now = self.writer.schema()
         if changed := sorted(key for key in {*schema, *now} if schema.get(key) != now.get(key)):
             losses.append(f"the rollback leaves a difference in {', '.join(changed)}")
@@ -185,10 +185,10 @@ class _Rehearsal:
             return [f"The script applies, but cannot be undone: {'; '.join(losses)}."]
         return ["The script applies. After its rollback, schema and data are where they began."]
 
-    def _losses(self, shift: Shift, before: Capture, after: Capture, drops: bool) -> list[str]:
+    def _losses(self, diff: TableDiff, before: Capture, after: Capture, drops: bool) -> list[str]:
         # A dropped column is a loss even if this copy of it happens to be empty.
-        dropped = sorted(shift.dropped) if drops else []
-        losses = [f"the values of {shift.relation.name}.{name} are gone" for name in dropped]
+        dropped = sorted(diff.dropped) if drops else []
+        losses = [f"the values of {diff.relation.name}.{name} are gone" for name in dropped]
         places = {column.name: place for place, column in enumerate(after.columns)}
         pairs = [
             (place, places[column.name])
@@ -199,7 +199,7 @@ class _Rehearsal:
         if not found.same:
             where = f" in {', '.join(found.columns)}" if found.columns else ""
             losses.append(
-                f"{found.lost:,} of {before.rows:,} rows of {shift.relation.name}"
+                f"{found.lost:,} of {before.rows:,} rows of {diff.relation.name}"
                 f" come back different{where}"
             )
         return losses

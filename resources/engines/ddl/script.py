@@ -6,7 +6,7 @@ from typing import Protocol
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift, spare_name
+from remediation_defs.model.table_diff import TableDiff, spare_name
 
 EXPAND, CONTRACT, CHANGE = "expand", "contract", "change"
 
@@ -69,36 +69,36 @@ def renames(table: str, columns: Mapping[str, str], moved_to: str = "") -> list[
     return statements + [f"ALTER TABLE {table} RENAME TO {quote(moved_to)}"] * bool(moved_to)
 
 
-def renames_undone(shift: Shift, table_after: str) -> list[str]:
-    back = {new: old for old, new in shift.renamed.items()}
-    return renames(table_after, back, shift.relation.name if shift.moved_to else "")
+def renames_undone(diff: TableDiff, table_after: str) -> list[str]:
+    back = {new: old for old, new in diff.renamed.items()}
+    return renames(table_after, back, diff.relation.name if diff.moved_to else "")
 
 
-def copies_of(shift: Shift, present: Sequence[str], dialect: str) -> dict[str, str]:
+def copies_of(diff: TableDiff, present: Sequence[str], dialect: str) -> dict[str, str]:
     """The renamed columns whose new name is already there beside the old one."""
     fold = str.lower if dialect == "duckdb" else str
-    staying = {fold(name): name for name in present if name not in shift.outputs}
-    return {old: staying[fold(new)] for old, new in shift.renamed.items() if fold(new) in staying}
+    staying = {fold(name): name for name in present if name not in diff.outputs}
+    return {old: staying[fold(new)] for old, new in diff.renamed.items() if fold(new) in staying}
 
 
-def staged_copies(shift: Shift, dialect: str) -> dict[str, str]:
+def staged_copies(diff: TableDiff, dialect: str) -> dict[str, str]:
     """The column that `expand` adds for each one that is renamed or retyped."""
     fold = str.lower if dialect == "duckdb" else str
-    if clash := set(map(fold, shift.renamed.values())) & set(map(fold, shift.outputs)):
+    if clash := set(map(fold, diff.renamed.values())) & set(map(fold, diff.outputs)):
         raise BadInput(
             "cannot_stage",
-            f"{shift.relation} cannot hold the old and the new {min(clash)} at once.",
+            f"{diff.relation} cannot hold the old and the new {min(clash)} at once.",
             "Release this change together with its consumers.",
         )
-    return {name: spare_name(name) for name in shift.retyped} | dict(shift.renamed)
+    return {name: spare_name(name) for name in diff.retyped} | dict(diff.renamed)
 
 
-def type_after(shift: Shift, column: str) -> str:
-    return shift.retyped.get(column) or type_before(shift, column)
+def type_after(diff: TableDiff, column: str) -> str:
+    return diff.retyped.get(column) or type_before(diff, column)
 
 
-def type_before(shift: Shift, column: str) -> str:
-    return next(known.type for known in shift.columns if known.name == column)
+def type_before(diff: TableDiff, column: str) -> str:
+    return next(known.type for known in diff.columns if known.name == column)
 
 
 def view_note(relation: Relation) -> str:

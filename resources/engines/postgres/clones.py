@@ -44,7 +44,7 @@ class Origin:
         return cls(*row)
 
 
-class Worlds:
+class Clones:
     def __init__(
         self,
         origins: Mapping[str, Origin],

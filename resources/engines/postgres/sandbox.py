@@ -11,7 +11,7 @@ from remediation_defs.model.settings.sandbox import SandboxSettings
 from resources.engines.captures.store import Evidence
 from resources.engines.interface import Capture, Row, Tables, Target, announce
 from resources.engines.postgres import capturing
-from resources.engines.postgres.clones import Origin, Worlds
+from resources.engines.postgres.clones import Clones, Origin
 from resources.engines.postgres.definitions import copy_foundations, read_definitions
 from resources.engines.postgres.loading import PORTABLE, Loader
 from resources.engines.postgres.server import ADMIN, PORT
@@ -46,7 +46,7 @@ class PostgresSandbox:
         with ExitStack() as stack:
             self._folder = stack.enter_context(Scratch(home, "sandbox"))
             self._evidence = stack.enter_context(closing(Evidence(self._folder, settings)))
-            self._worlds = Worlds(self._origins, self._role, settings, progress)
+            self._worlds = Clones(self._origins, self._role, settings, progress)
             stack.callback(self._worlds.close)
             self._resources = stack.pop_all()
         self._notes = list(self._worlds.notes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from remediation_defs.consumers.dbt.artifacts.roots import situate_in_catalog
+from remediation_defs.consumers.dbt.artifacts.roots import status_in_catalog
 from remediation_defs.consumers.dbt.properties.seeds import is_plain_cast
 from remediation_defs.model.change import Change
 from remediation_defs.model.relation import Column, Relation
@@ -34,7 +34,7 @@ def test_anything_more_is_not_a_plain_cast(using):
 
 def test_a_column_may_take_the_type_it_is_named_after():
     change = Change(action="retype", relation="raw.t", column="date", to="date")
-    situation = situate_in_catalog(TABLE, [Column("date", "text")], [change], detected=False)
+    situation = status_in_catalog(TABLE, [Column("date", "text")], [change], detected=False)
     assert situation.shift.retyped == {"date": "date"}
 
 

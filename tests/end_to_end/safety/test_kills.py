@@ -13,7 +13,7 @@ import pytest
 from dbt_estate.purchasing.service import PurchaseOrders, serving
 from remediation_defs.delivery.apply import apply_approval
 from remediation_defs.delivery.migrations import abort_migration, open_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.delivery.settle import settle
 from remediation_defs.impact.sync import sync_catalog
 from remediation_defs.kinds import open_kind
@@ -53,7 +53,7 @@ class Case:
 
     @property
     def delivery(self):
-        return load_standing(self.services, self.key).delivery
+        return load_status(self.services, self.key).delivery
 
     def approve(self):
         held = {finding.consumer.id: "handled" for finding in undecided(self.delivery)}

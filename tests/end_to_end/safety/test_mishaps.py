@@ -8,7 +8,7 @@ import pytest
 from remediation_defs.delivery.apply import apply_approval
 from remediation_defs.delivery.authorisation import read_approval
 from remediation_defs.delivery.migrations import abort_migration, open_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.model.errors import Failure, Refused
 from remediation_defs.model.settings import Settings
 from resources.settings_file import load_settings, save_settings
@@ -33,7 +33,7 @@ def test_planning_approving_and_aborting_resume_from_every_boundary(world, misha
     plan = world.plan()
     met = mishaps.relay(lambda: world.approve(plan), mishap, outcome, world.folder)
     assert {"approval", "intent review_branch shop", "written note status"} <= set(met)
-    receipts = load_standing(world.services, plan.migration_id).delivery.receipts
+    receipts = load_status(world.services, plan.migration_id).delivery.receipts
     assert [receipt.status for receipt in receipts] == ["succeeded"] * 3
     assert git(world.clone, "rev-list", "--count", f"remediation/{plan.migration_id}") == "2"
     mishaps.relay(lambda: abort(world, plan), mishap, outcome, world.folder)
@@ -108,7 +108,7 @@ def test_an_abort_during_an_apply_takes_back_all_of_it(world, boundary):
 def test_an_apply_during_an_abort_writes_nothing(world):
     plan = world.plan()
     world.approve(plan)
-    approval = load_standing(world.services, plan.migration_id).delivery.approvals[0]
+    approval = load_status(world.services, plan.migration_id).delivery.approvals[0]
 
     def apply_again():
         apply_approval(world.services, world.kind, plan.migration_id, approval)

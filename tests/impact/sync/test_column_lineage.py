@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from remediation_defs.impact.code_graph import code_graph
-from remediation_defs.impact.merged_lineage import Subject, survey
+from remediation_defs.impact.merged_lineage import Subject, merge_lineage
 from remediation_defs.impact.query import ask
 from remediation_defs.impact.sync import sync_catalog
 from remediation_defs.model.relation import Relation
@@ -132,7 +132,7 @@ def test_a_plan_sees_the_lineage_that_it_saw_before_columns_were_synced(
 
     def pinned():
         subjects = [Subject(relation=orders, columns=("user_id",))]
-        return survey(services.catalog, services.settings, subjects, code)
+        return merge_lineage(services.catalog, services.settings, subjects, code)
 
     before = pinned()
     assert sync_catalog(services).changed

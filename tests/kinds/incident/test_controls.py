@@ -11,7 +11,7 @@ from rich.console import Console
 
 from remediation_defs.assets import metadata
 from remediation_defs.delivery.migrations import abort_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.kinds.incident.effects import incident_document
 from remediation_defs.kinds.incident.grants import POLICY
 from remediation_defs.kinds.incident.kind import create
@@ -21,7 +21,7 @@ from remediation_defs.model.home import Home
 from remediation_defs.report.history import load_history
 from remediation_defs.report.markdown import review_text
 from remediation_defs.report.page import html_page
-from remediation_defs.report.terminal import print_standing
+from remediation_defs.report.terminal import print_status
 from resources.catalog.metadata_file import load_metadata_file
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
@@ -39,7 +39,7 @@ ACCEPTED = Reply(202, receipt("accepted", "queued-1"))
 
 def printed(shop, key):
     console = Console(record=True, file=io.StringIO(), width=200)
-    print_standing(console, load_standing(shop.services, key))
+    print_status(console, load_status(shop.services, key))
     return console.export_text()
 
 
@@ -129,7 +129,7 @@ def test_a_dbt_exposure_that_acts_on_the_data_is_a_target(shop, receiver, kind, 
 
 @embedded
 def test_nothing_that_people_read_calls_a_granted_control_repaired(shop):
-    standing = load_standing(shop.services, shop.plan())
+    standing = load_status(shop.services, shop.plan())
     delivery = standing.delivery
     page = html_page(standing, load_history(shop.services.ledger, standing.migration))
     for text in (

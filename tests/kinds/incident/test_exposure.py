@@ -7,15 +7,15 @@ import pytest
 from rich.console import Console
 
 from remediation_defs.assets import metadata
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.kinds.incident.incidents import read_incident
 from remediation_defs.kinds.incident.manual import raise_incident
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from remediation_defs.report.history import load_history
 from remediation_defs.report.markdown import review_text
 from remediation_defs.report.page import html_page
-from remediation_defs.report.status import standing_json
-from remediation_defs.report.terminal import print_standing
+from remediation_defs.report.status import status_json
+from remediation_defs.report.terminal import print_status
 from resources.catalog.urns import field_urn
 from tests.support.datahub import records
 from tests.support.incidents import JOB, PRICES, REORDERS, job_urn
@@ -37,8 +37,8 @@ def test_no_text_calls_what_was_built_from_bad_data_unaffected(shop, more):
     shop.emit(records.dashboard("urn:li:dashboard:(looker,buying)", datasets=[REORDERS]))
     key = shop.plan()
     shop.approve(key)
-    standing, terminal = load_standing(shop.services, key), io.StringIO()
-    print_standing(Console(file=terminal), standing)
+    standing, terminal = load_status(shop.services, key), io.StringIO()
+    print_status(Console(file=terminal), standing)
     shown = metadata.of_verification(standing.delivery.plan.verification)
     texts = [
         terminal.getvalue(),
@@ -51,7 +51,7 @@ def test_no_text_calls_what_was_built_from_bad_data_unaffected(shop, more):
         assert "exposed" in text and "unaffected" not in text.lower()
         assert "no configured dbt project builds" in text
     assert shown["exposed"] == 2 + more
-    consumers = standing_json(standing)["consumers"]
+    consumers = status_json(standing)["consumers"]
     assert {(each["kind"], each["verdict"], each["status"]) for each in consumers} == {
         ("dataset", "unaffected", "exposed"),
         ("dashboard", "unaffected", "exposed"),

@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import Engine, create_engine, event
 
 from remediation_defs.impact.code_graph import CodeGraph
-from remediation_defs.impact.merged_lineage import Subject, survey
+from remediation_defs.impact.merged_lineage import Subject, merge_lineage
 from remediation_defs.model.errors import RemediationError
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
@@ -120,7 +120,7 @@ def test_the_work_of_a_lookup_does_not_grow_with_the_catalog(path):
         subject = Subject(relation=Relation("shop", "raw", "orders"), columns=("id",))
         event.listen(Engine, "connect", count)
         try:
-            assert survey(catalog, Settings(), [subject], CodeGraph()).lineage.consumers
+            assert merge_lineage(catalog, Settings(), [subject], CodeGraph()).lineage.consumers
             assert catalog.find("dbt_unique_id", ["model.other.t1"])
             assert not catalog.scan("incident", ["incidentInfo"], {"state": "ACTIVE"}).entities
             assert not catalog.changes(cursor).changed

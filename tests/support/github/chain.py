@@ -14,7 +14,7 @@ import pytest
 
 from remediation_defs.delivery.freshness import stale_files
 from remediation_defs.delivery.migrations import abort_migration, open_migration
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from remediation_defs.delivery.settle import settle
 from remediation_defs.kinds.schema_change import gate
 from remediation_defs.kinds.schema_change.reservations import reserve
@@ -163,7 +163,7 @@ class Chain(World):
         abort_migration(self.services, self.kind, plan.migration_id, "lead", "")
 
     def receipts(self, plan):
-        delivery = load_standing(self.services, plan.migration_id).delivery
+        delivery = load_status(self.services, plan.migration_id).delivery
         return {receipt.target: receipt for receipt in delivery.receipts}
 
     def status(self):

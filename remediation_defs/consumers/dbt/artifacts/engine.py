@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
-from remediation_defs.consumers.dbt.artifacts.roots import situate_in_catalog
+from remediation_defs.consumers.dbt.artifacts.roots import status_in_catalog
 from remediation_defs.consumers.dbt.artifacts.walk import Sighting, Walk
 from remediation_defs.consumers.dbt.findings import consumer_of
-from remediation_defs.consumers.dbt.graph import Graph, Member
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.stages import Preparation, RolloutName, Step, Verification
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import Progress
-from remediation_defs.repair.context import Scene
+from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
 from resources.dbt.artifacts import CompiledProject
 from resources.engines.interface import Sandbox
@@ -41,14 +41,14 @@ class CompiledEngine:
         changes = defaultdict[Relation, list[Change]](list)
         for change in request.changes:
             changes[relation_of(change).folded].append(change)
-        self._situations = {
-            key: situate_in_catalog(
+        self._statuses = {
+            key: status_in_catalog(
                 relation_of(own[0]), tables.get(key, ()), own, detected=request.detected
             )
             for key, own in changes.items()
         }
-        roots = {key: situation.shift for key, situation in self._situations.items()}
-        self._cone = self._graph.cone(roots)
+        roots = {key: status.diff for key, status in self._statuses.items()}
+        self._downstream = self._graph.downstream(roots)
         self._walk = Walk(self._graph, tables, roots, changes, request)
         self._sightings = self._walk.run()
 
@@ -56,14 +56,14 @@ class CompiledEngine:
         """Nothing was started."""
 
     @property
-    def shifts(self) -> dict[Relation, Shift]:
-        return self._walk.shifts
+    def diffs(self) -> dict[Relation, TableDiff]:
+        return self._walk.diffs
 
     def preparation(self) -> Preparation:
         return Preparation(findings=self._findings)
 
     def verification(self) -> Verification:
-        applied = all(s.progress is Progress.APPLIED for s in self._situations.values())
+        applied = all(s.progress is Progress.APPLIED for s in self._statuses.values())
         return Verification(
             findings=self._findings,
             files_read=self._files_read(),
@@ -90,15 +90,17 @@ class CompiledEngine:
         steps = (Step(name="release", description=description),)
         return verification.model_copy(update={"steps": steps})
 
-    def scene(self) -> Scene:
-        members = (self._graph.members[key] for key in self._sightings)
-        built = {m.relation: m.key for m in members if m.built and m.relation}
+    def context(self) -> RepairContext:
+        resources = (self._graph.resources[key] for key in self._sightings)
+        built = {m.relation: m.key for m in resources if m.built and m.relation}
 
         def stage(relations: Collection[Relation]) -> Sandbox:
             raise BadInput("no_sandbox", f"There is no sandbox for the {self._adapter} adapter.")
 
         schemas = self._walk.schemas(self._projects[0])
-        return Scene(schemas, built, frozenset(self._walk.held), self._request.tolerance, stage)
+        return RepairContext(
+            schemas, built, frozenset(self._walk.held), self._request.tolerance, stage
+        )
 
     def unplanned(self, decided: Collection[Finding]) -> tuple[str, ...]:
         """Uses that an earlier plan does not hold. Its own holds are answered by people."""
@@ -113,10 +115,10 @@ class CompiledEngine:
 
     @cached_property
     def _findings(self) -> tuple[Finding, ...]:
-        return tuple(self._finding(self._graph.members[k], s) for k, s in self._sightings.items())
+        return tuple(self._finding(self._graph.resources[k], s) for k, s in self._sightings.items())
 
-    def _finding(self, member: Member, sighting: Sighting) -> Finding:
-        consumer = consumer_of(self._graph, self._cone, member)
+    def _finding(self, resource: DbtResource, sighting: Sighting) -> Finding:
+        consumer = consumer_of(self._graph, self._downstream, resource)
         evidence = "column" if sighting.reason is Reason.NO_SANDBOX else "table"
         return Finding(
             consumer=consumer.model_copy(update={"evidence": evidence}),
@@ -132,10 +134,10 @@ class CompiledEngine:
         """Only those that cleared a node. People must be free to edit the held ones."""
         hashes: dict[str, dict[str, str]] = {}
         for key, sighting in self._sightings.items():
-            member = self._graph.members[key]
-            project = member.unit.project
-            path = project.in_repository(member.node.path)
-            if sighting.reason is Reason.NOT_USED and not member.installed:
+            resource = self._graph.resources[key]
+            project = resource.project.parsed
+            path = project.in_repository(resource.node.path)
+            if sighting.reason is Reason.NOT_USED and not resource.installed:
                 known = {path: project.hashes[path]} if path in project.hashes else {}
                 hashes.setdefault(project.repository, {}).update(known)
         return hashes
@@ -145,10 +147,10 @@ class CompiledEngine:
             f"There is no sandbox for the {self._adapter} adapter. No model was built and no DDL "
             "was rehearsed, so suggested edits are unverified and are not in the diff."
         )
-        for situation in self._situations.values():
-            if situation.progress is Progress.EXPANDED:
+        for status in self._statuses.values():
+            if status.progress is Progress.EXPANDED:
                 yield (
-                    f"{situation.shift.relation} already has a column with the new name. "
+                    f"{status.diff.relation} already has a column with the new name. "
                     "Check that it holds the old column's values."
                 )
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from remediation_defs.model.change import Action, Change
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Column, Relation
-from remediation_defs.model.table_diff import Shift
-from remediation_defs.operations.status import Progress, Situation, shift_for
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.status import ChangeStatus, Progress, diff_for
 
 
-def situate_in_catalog(
+def status_in_catalog(
     relation: Relation, columns: Sequence[Column], changes: Sequence[Change], *, detected: bool
-) -> Situation:
+) -> ChangeStatus:
     """Its shift starts from the columns as they were before the change."""
     if not columns:
         raise BadInput(
@@ -20,7 +20,7 @@ def situate_in_catalog(
             f"catalog.json has no columns for {relation}.",
             "Load or build it, then run `dbt docs generate`.",
         )
-    listed, done = Shift(relation, tuple(columns)), 0
+    listed, done = TableDiff(relation, tuple(columns)), 0
     leaving = {listed.column(c.column) for c in changes if c.action in (Action.RENAME, Action.DROP)}
     today = {column.name: column for column in columns}
     for change in (change for change in changes if change.column):
@@ -43,5 +43,5 @@ def situate_in_catalog(
             )
         done += not old
     progress = Progress.EXPANDED if len(today) < len(columns) else Progress.PENDING
-    shift = shift_for(Shift(relation, tuple(today.values())), changes, str)
-    return Situation(shift, Progress.APPLIED if detected or done == len(changes) else progress)
+    diff = diff_for(TableDiff(relation, tuple(today.values())), changes, str)
+    return ChangeStatus(diff, Progress.APPLIED if detected or done == len(changes) else progress)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from remediation_defs.consumers.dbt.artifacts.alignment import Alignment
 from remediation_defs.consumers.dbt.code import hooks_of
-from remediation_defs.consumers.dbt.graph import Member
+from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.jinja import without_comments
 from remediation_defs.repair.edits import line_of
 from remediation_defs.repair.search import rewritten
@@ -19,13 +19,13 @@ _MORE_KEYS = ("merge_update_columns", "merge_exclude_columns", "incremental_pred
 
 
 class Source:
-    def __init__(self, member: Member) -> None:
-        project = member.unit.project
+    def __init__(self, resource: DbtResource) -> None:
+        project = resource.project.parsed
         assert isinstance(project, CompiledProject)
-        self._member, self._node = member, member.node
-        self._file = "" if member.installed else project.texts.get(member.node.path, "")
-        self.sql = project.compiled_sql(member.node)
-        self.in_yaml = not member.node.path.endswith((".sql", ".py"))
+        self._member, self._node = resource, resource.node
+        self._file = "" if resource.installed else project.texts.get(resource.node.path, "")
+        self.sql = project.compiled_sql(resource.node)
+        self.in_yaml = not resource.node.path.endswith((".sql", ".py"))
 
     def lines(self, offsets: Iterable[int], words: re.Pattern[str]) -> list[int]:
         """The file's lines that these offsets in the compiled SQL come from."""
@@ -37,11 +37,11 @@ class Source:
         """The lines that name these words; in YAML, from the node's own entry on."""
         if not self.in_yaml:
             return self._lines(m.start() for m in words.finditer(without_comments(self._node.code)))
-        details, nodes = self._node.details, self._member.unit.project.nodes
+        details, nodes = self._node.details, self._member.project.parsed.nodes
         subject = details.get("attached_node") or "".join(self._node.parents[-1:])
         name = nodes[subject].name if self._member.generic and subject in nodes else self._node.name
-        entry = re.search(rf"""name:\s*["']?{re.escape(name)}\b""", self._file)
-        found = words.finditer(self._file, entry.start() if entry else 0)
+        repair = re.search(rf"""name:\s*["']?{re.escape(name)}\b""", self._file)
+        found = words.finditer(self._file, repair.start() if repair else 0)
         return sorted({line_of(self._file, match.start()) for match in found})
 
     def uncompiled(self, words: re.Pattern[str]) -> list[int] | None:
@@ -57,7 +57,7 @@ class Source:
         if offsets := left if len(tagged) > generated else [o for o in left if o not in tagged]:
             return self._lines(offsets)
         settings = [str(node.config.get(key) or "") for key in (*_KEYS, *_MORE_KEYS)]
-        macros = [] if generated else self._member.unit.code.texts(node)[1:]
+        macros = [] if generated else self._member.project.code.texts(node)[1:]
         others = (*hooks_of(node), *settings, *macros)
         return [] if any(words.search(without_comments(text)) for text in others) else None
 

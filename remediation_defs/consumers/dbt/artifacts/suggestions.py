@@ -21,10 +21,10 @@ class Suggestion:
 
 def suggest(text: str, schemas: Schemas, *, propagate: bool) -> Suggestion | None:
     binding = bind(text, schemas)
-    read = [schemas.shifts[r.key] for r in binding.reads if r.key in schemas.shifts]
+    read = [schemas.diffs[r.key] for r in binding.reads if r.key in schemas.diffs]
     if any(c.name in s.retyped and c.type.lower() in _IMPRECISE for s in read for c in s.columns):
         return None
-    if propagate and not any(shift.retyped or shift.dropped for shift in read):
+    if propagate and not any(diff.retyped or diff.dropped for diff in read):
         rewrites = edit_names(binding, schemas, Style(restores=lambda token: False))
         after = bind(rewritten(text, rewrites), schemas, after=True)
         names = [output.name for output in after.outputs]
@@ -44,7 +44,7 @@ def _spelled(rewrite: Rewrite, schemas: Schemas) -> Rewrite:
     if schemas.dialect != "snowflake":
         return rewrite
     text = re.sub(r'"[a-z_][a-z0-9_]*"', lambda match: match[0].upper(), rewrite.text)
-    mixed = {c.name for s in schemas.shifts.values() for c in s.columns if not c.name.islower()}
+    mixed = {c.name for s in schemas.diffs.values() for c in s.columns if not c.name.islower()}
 
     def exact(match: re.Match[str]) -> str:
         bare = match[0] in mixed and not text[: match.start()].endswith('"')

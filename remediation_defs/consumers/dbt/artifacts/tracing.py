@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from remediation_defs.model.change import Action, Change
 from remediation_defs.model.relation import Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Field, Place
 from remediation_defs.sql.schemas import Schemas
@@ -27,9 +27,9 @@ class Usage:
 
 def trace(text: str, schemas: Schemas, carried: Carried) -> Usage:
     """`schemas.shifts` only says which tables are renamed."""
-    moved = {key: shift.moved_to for key, shift in schemas.shifts.items() if shift.moved_to}
+    moved = {key: diff.moved_to for key, diff in schemas.diffs.items() if diff.moved_to}
     probes = {key: _probe(key, schemas, changes) for key, changes in carried.items() if changes}
-    schemas = replace(schemas, shifts=probes)
+    schemas = replace(schemas, diffs=probes)
     binding = bind(text, schemas)
     uses = [(use, change) for use in binding.uses if (change := _reaching(use.field, carried))]
     offsets = {use.token[0] for use, _ in uses if use.token}
@@ -41,13 +41,13 @@ def trace(text: str, schemas: Schemas, carried: Carried) -> Usage:
     return Usage(binding, tuple(sorted(offsets)), outputs, unnamed)
 
 
-def _probe(key: Relation, schemas: Schemas, changes: Mapping[str, Change]) -> Shift:
+def _probe(key: Relation, schemas: Schemas, changes: Mapping[str, Change]) -> TableDiff:
     """Every changed column under another name. SQL that binds the same does not depend on it."""
     renamed = {
         name: change.to if change.action is Action.RENAME else f"{name} changed"
         for name, change in changes.items()
     }
-    return Shift(key, schemas.tables[key], renamed)
+    return TableDiff(key, schemas.tables[key], renamed)
 
 
 def _reaching(field: Field, carried: Carried) -> Change | None:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from remediation_defs.consumers.dbt.artifacts.source import Source
 from remediation_defs.consumers.dbt.artifacts.suggestions import suggest
 from remediation_defs.consumers.dbt.artifacts.tracing import Usage, trace
-from remediation_defs.consumers.dbt.graph import Graph, Member
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.model.change import Change, SchemaChange, Strategy
 from remediation_defs.model.relation import Column, Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.reasons import MEANINGS, Reason
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
@@ -37,70 +37,72 @@ class Walk:
         self,
         graph: Graph,
         tables: Mapping[Relation, tuple[Column, ...]],
-        roots: Mapping[Relation, Shift],
+        roots: Mapping[Relation, TableDiff],
         changes: Mapping[Relation, Sequence[Change]],
         request: SchemaChange,
     ) -> None:
         self._graph, self._roots, self._request = graph, roots, request
-        self._tables = {**tables, **{key: shift.columns for key, shift in roots.items()}}
+        self._tables = {**tables, **{key: diff.columns for key, diff in roots.items()}}
         self._carried = {
             key: {roots[key].column(c.column) or c.column: c for c in own if c.column}
             for key, own in changes.items()
         }
         self._unrun = f"There is no sandbox for the {graph.dialect} adapter, so nothing was run."
-        self.shifts = dict(roots)  # once the suggested edits are made
+        self.diffs = dict(roots)  # once the suggested edits are made
         self.held: dict[Relation, str] = {}  # the name of the held node that builds each
 
     def schemas(self, project: Project) -> Schemas:
         target = project.target
         return Schemas(
-            self._graph.dialect, target.database, (target.schema,), self._tables, self.shifts
+            self._graph.dialect, target.database, (target.schema,), self._tables, self.diffs
         )
 
     def run(self) -> dict[str, Sighting]:
         """By member key, upstreams first."""
         graph, found = self._graph, dict[str, Sighting]()
-        cone = graph.cone(self._roots)
-        for member in (member for level in graph.levels(graph.members) for member in level):
-            source = Source(member)
+        downstream = graph.downstream(self._roots)
+        for resource in (resource for level in graph.levels(graph.resources) for resource in level):
+            source = Source(resource)
             # The compiled SQL also shows the tables whose names Jinja puts together.
-            named = frozenset(key for key in graph.mentions(source.sql) if key != member.relation)
-            reads = graph.reads[member.key] | named
-            reached = member.key in cone or reads & {*self._roots, *self.held}
-            if reached and (sighting := self._visit(member, source, reads)):
-                found[member.key] = sighting
-                if sighting.held and member.relation and member.relation not in self._roots:
-                    self.held[member.relation] = member.node.name
+            named = frozenset(key for key in graph.mentions(source.sql) if key != resource.relation)
+            reads = graph.reads[resource.key] | named
+            reached = resource.key in downstream or reads & {*self._roots, *self.held}
+            if reached and (sighting := self._visit(resource, source, reads)):
+                found[resource.key] = sighting
+                if sighting.held and resource.relation and resource.relation not in self._roots:
+                    self.held[resource.relation] = resource.node.name
         return found
 
-    def _visit(self, member: Member, source: Source, reads: frozenset[Relation]) -> Sighting | None:
-        if member.relation in self._roots and member.relation:
-            return self._root(member, source, self._roots[member.relation])
+    def _visit(
+        self, resource: DbtResource, source: Source, reads: frozenset[Relation]
+    ) -> Sighting | None:
+        if resource.relation in self._roots and resource.relation:
+            return self._root(resource, source, self._roots[resource.relation])
         changed = sorted(reads & self._carried.keys())
         names = sorted({name for key in changed for name in self._carried[key]})
-        if changed and (sighting := self._reader(member, source, changed, names)):
+        if changed and (sighting := self._reader(resource, source, changed, names)):
             return sighting
-        if member.generic or member.kind == "unit_test":
+        if resource.generic or resource.kind == "unit_test":
             return None
         if parents := sorted(self.held[key] for key in reads & self.held.keys()):
             detail = f"No changed column is seen in it, but it reads {parents[0]}, which is held."
             return Sighting(Reason.UPSTREAM_HELD, detail)
-        if changed and member.kind == "exposure":
+        if changed and resource.kind == "exposure":
             return Sighting(Reason.OUTSIDE_READER, f"It reads {changed[0].name}, which changes.")
         reason = Reason.NOT_USED if changed else Reason.INPUTS_UNCHANGED
         return Sighting(reason, MEANINGS[reason])
 
-    def _root(self, member: Member, source: Source, shift: Shift) -> Sighting | None:
-        names = [*shift.outputs, *shift.retyped]
-        lines = source.mentions(word_pattern(names or [member.node.name]))
-        documented = any(word_pattern(names).fullmatch(name) for name in member.node.columns)
-        details = member.node.details
+    def _root(self, resource: DbtResource, source: Source, diff: TableDiff) -> Sighting | None:
+        names = [*diff.outputs, *diff.retyped]
+        lines = source.mentions(word_pattern(names or [resource.node.name]))
+        documented = any(word_pattern(names).fullmatch(name) for name in resource.node.columns)
+        details = resource.node.details
         row_filter = (details.get("freshness") or {}).get("filter")
         freshness = (details.get("loaded_at_field"), details.get("loaded_at_query"), row_filter)
-        if member.built:
+        if resource.built:
             detail = "It produces the changed table: make the change in it."
-        elif shift.moved_to:
-            detail = f"Suggested edit (unverified): set its `identifier` to {shift.moved_to}."
+        elif diff.moved_to:
+            detail = f"Suggested edit (unverified): set its `identifier` to {diff.moved_to}."
         elif any(word_pattern(names).search(str(text)) for text in freshness if text):
             detail = f"Its freshness check names {', '.join(names)}: update its YAML."
         elif documented:
@@ -110,33 +112,37 @@ class Walk:
         return Sighting(Reason.NO_SANDBOX, f"{detail} {self._unrun}", min(lines, default=None))
 
     def _reader(
-        self, member: Member, source: Source, changed: Sequence[Relation], names: Sequence[str]
+        self,
+        resource: DbtResource,
+        source: Source,
+        changed: Sequence[Relation],
+        names: Sequence[str],
     ) -> Sighting | None:
         """None if nothing in it depends on what changes."""
         words = word_pattern(names)
-        if member.node.language != "sql":
+        if resource.node.language != "sql":
             detail = "It is a Python model that reads a changed table."
-            return self._opaque(member, source, changed, Reason.PYTHON_MODEL, detail)
+            return self._opaque(resource, source, changed, Reason.PYTHON_MODEL, detail)
         if not source.sql:
-            text = json.dumps([member.node.code, member.node.details], default=str)
-            if not (words.search(text) or member.built):
+            text = json.dumps([resource.node.code, resource.node.details], default=str)
+            if not (words.search(text) or resource.built):
                 return None
             detail = f"It has no compiled SQL, and may use {', '.join(names)}. {self._unrun}"
-            return self._opaque(member, source, changed, Reason.NO_SANDBOX, detail)
-        usage = trace(source.sql, self.schemas(member.unit.project), self._carried)
+            return self._opaque(resource, source, changed, Reason.NO_SANDBOX, detail)
+        usage = trace(source.sql, self.schemas(resource.project.parsed), self._carried)
         if usage.binding.form is None:
-            if member.generic and not words.search(source.sql):
+            if resource.generic and not words.search(source.sql):
                 return None
             detail = f"Its compiled SQL could not be read: {usage.binding.problem}"
-            return self._opaque(member, source, changed, Reason.UNREADABLE_SQL, detail)
+            return self._opaque(resource, source, changed, Reason.UNREADABLE_SQL, detail)
         if usage:
             if usage.binding.open:  # as when whole rows are gathered and spread again
-                self._pass_on_by_name(member, changed)
-            return self._user(member, source, usage, names)
-        if member.generic:
+                self._pass_on_by_name(resource, changed)
+            return self._user(resource, source, usage, names)
+        if resource.generic:
             return None
         unread = set(changed) - {read.key for read in usage.binding.reads}
-        unread &= self._graph.reads[member.key]
+        unread &= self._graph.reads[resource.key]
         by_string = _BY_STRING.search(source.sql) and words.search(source.sql)
         if (lines := source.uncompiled(words)) is None and not (unread or by_string):
             return None
@@ -145,11 +151,13 @@ class Walk:
             f"It names {subject} where its compiled SQL does not show the use, such as a hook, a "
             f"setting or another Jinja branch. {self._unrun}"
         )
-        opaque = self._opaque(member, source, changed, Reason.NO_SANDBOX, detail)
+        opaque = self._opaque(resource, source, changed, Reason.NO_SANDBOX, detail)
         return replace(opaque, line=lines[0]) if lines else opaque
 
-    def _user(self, member: Member, source: Source, usage: Usage, names: Sequence[str]) -> Sighting:
-        words, new_names = word_pattern(names), self.schemas(member.unit.project).new_names
+    def _user(
+        self, resource: DbtResource, source: Source, usage: Usage, names: Sequence[str]
+    ) -> Sighting:
+        words, new_names = word_pattern(names), self.schemas(resource.project.parsed).new_names
         subject = ", ".join(dict.fromkeys(self._used(usage, names))) or "the changed table"
         if usage.offsets:
             how, offsets = f"It uses {subject}", [*usage.offsets]
@@ -162,8 +170,8 @@ class Walk:
         sentences = [f"{how}{_at(lines)}."]
         if not source.in_yaml and (others := set(source.uncompiled(words) or ()) - set(lines)):
             sentences.append(f"Code that was not compiled names it too{_at(sorted(others))}.")
-        self._pass_on(member, usage)
-        sentences += [*self._advice(member, source), self._unrun]
+        self._pass_on(resource, usage)
+        sentences += [*self._advice(resource, source), self._unrun]
         return Sighting(Reason.NO_SANDBOX, " ".join(sentences), min(lines, default=None))
 
     def _used(self, usage: Usage, names: Sequence[str]) -> list[str]:
@@ -171,12 +179,12 @@ class Walk:
         origins = {field.origin[1] for field in fields if field.origin}
         return [name for name in names if name in origins] or [*names]
 
-    def _advice(self, member: Member, source: Source) -> Iterator[str]:
+    def _advice(self, resource: DbtResource, source: Source) -> Iterator[str]:
         if source.in_yaml:
             yield "Update its YAML if the column changes in what it reads."
             return
-        flows = self._request.strategy is Strategy.PROPAGATE and not member.stateful
-        found = suggest(source.sql, self.schemas(member.unit.project), propagate=flows)
+        flows = self._request.strategy is Strategy.PROPAGATE and not resource.stateful
+        found = suggest(source.sql, self.schemas(resource.project.parsed), propagate=flows)
         if found is None:
             yield "No edit can be suggested."
             return
@@ -184,50 +192,53 @@ class Walk:
             yield f"Suggested edit (unverified): {'; '.join(source.shown(found.rewrites))}."
         else:
             yield "Its SQL should need no edit once what it reads is edited (unverified)."
-        if found.outputs and member.relation and member.node.relation:
-            self.shifts[member.relation] = Shift(
-                member.node.relation,
-                self._tables[member.relation],
+        if found.outputs and resource.relation and resource.node.relation:
+            self.diffs[resource.relation] = TableDiff(
+                resource.node.relation,
+                self._tables[resource.relation],
                 renamed={old: new for old, new in found.outputs.items() if new},
                 dropped=frozenset(old for old, new in found.outputs.items() if not new),
             )
 
-    def _pass_on(self, member: Member, usage: Usage) -> None:
+    def _pass_on(self, resource: DbtResource, usage: Usage) -> None:
         """Its readers are bound to the columns that its code gives, which the catalog may lack."""
-        if not (member.relation and usage.outputs):
+        if not (resource.relation and usage.outputs):
             return
-        listed = {column.name.lower(): column for column in self._tables.get(member.relation, ())}
-        unlisted = usage.binding.open or member.kind == "snapshot"
+        listed = {column.name.lower(): column for column in self._tables.get(resource.relation, ())}
+        unlisted = usage.binding.open or resource.kind == "snapshot"
         columns = dict(listed) if unlisted else {}
         for output in usage.binding.outputs:
             known = listed.get(output.name.lower())
             columns[output.name.lower()] = Column(output.name, known.type if known else "unknown")
-        self._tables[member.relation] = tuple(columns.values())
-        self._carried[member.relation] = {
+        self._tables[resource.relation] = tuple(columns.values())
+        self._carried[resource.relation] = {
             column.name: change
-            for name, change in {**self._carried.get(member.relation, {}), **usage.outputs}.items()
+            for name, change in {
+                **self._carried.get(resource.relation, {}),
+                **usage.outputs,
+            }.items()
             if (column := columns.get(name.lower()))
         }
 
     def _opaque(
         self,
-        member: Member,
+        resource: DbtResource,
         source: Source,
         changed: Sequence[Relation],
         reason: Reason,
         detail: str,
     ) -> Sighting:
-        self._pass_on_by_name(member, changed)
+        self._pass_on_by_name(resource, changed)
         words = word_pattern(name for key in changed for name in self._carried[key])
         return Sighting(reason, detail, min(source.mentions(words), default=None))
 
-    def _pass_on_by_name(self, member: Member, changed: Sequence[Relation]) -> None:
+    def _pass_on_by_name(self, resource: DbtResource, changed: Sequence[Relation]) -> None:
         """Where code cannot be followed, an output with the column's name is taken to be it."""
         arriving = {name.lower(): c for key in changed for name, c in self._carried[key].items()}
-        columns = self._tables.get(member.relation, ()) if member.relation else ()
+        columns = self._tables.get(resource.relation, ()) if resource.relation else ()
         carried = {c.name: arriving[c.name.lower()] for c in columns if c.name.lower() in arriving}
-        if carried and member.relation:
-            self._carried[member.relation] = carried
+        if carried and resource.relation:
+            self._carried[resource.relation] = carried
 
 
 def _at(lines: Sequence[int]) -> str:

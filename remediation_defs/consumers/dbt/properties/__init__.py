@@ -1,8 +1,8 @@
 """Repairs to what names a column outside SQL: YAML, config, seeds and fixtures."""
 
 from remediation_defs.consumers.dbt.properties.companions import companion
-from remediation_defs.consumers.dbt.properties.editor import Paperwork
-from remediation_defs.consumers.dbt.properties.follow import paperwork
+from remediation_defs.consumers.dbt.properties.editor import PropertyEdits
+from remediation_defs.consumers.dbt.properties.follow import edit_properties
 from remediation_defs.consumers.dbt.properties.sites import (
     Site,
     argument_sites,
@@ -11,11 +11,11 @@ from remediation_defs.consumers.dbt.properties.sites import (
 )
 
 __all__ = [
-    "Paperwork",
+    "PropertyEdits",
     "Site",
     "argument_sites",
     "companion",
-    "paperwork",
+    "edit_properties",
     "value_sites",
     "var_sites",
 ]

@@ -12,10 +12,10 @@ from remediation_defs.consumers.dbt.properties.document import (
     Item,
     open_document,
 )
-from remediation_defs.consumers.dbt.properties.editor import Pen
+from remediation_defs.consumers.dbt.properties.editor import YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
     PROJECT_FILE,
-    Entry,
+    YamlEntry,
     folders,
     other_versions,
 )
@@ -55,31 +55,33 @@ class Place:
 class Settings:
     """One node's settings."""
 
-    pen: Pen
-    entry: Entry | None
+    editor: YamlEditor
+    entry: YamlEntry | None
 
     @cached_property
     def _code(self) -> str:
-        node = self.pen.owner
-        own = node.package == self.pen.draft.project.name and node.path.endswith((".sql", ".py"))
-        return (self.pen.draft.read(node.path) or "") if own else ""
+        node = self.editor.owner
+        own = node.package == self.editor.pending.project.name and node.path.endswith(
+            (".sql", ".py")
+        )
+        return (self.editor.pending.read(node.path) or "") if own else ""
 
     @cached_property
     def _project_file(self) -> Document | None:
-        return open_document(self.pen.draft.read, PROJECT_FILE)
+        return open_document(self.editor.pending.read, PROJECT_FILE)
 
     @cached_property
     def _literals(self) -> list[Literal]:
-        return list(literals(self.pen.owner, self._code))
+        return list(literals(self.editor.owner, self._code))
 
     def follow(self) -> None:
         for key in _NAMING:
             self._follow(key)
-        if self.pen.shift.moved_to:
+        if self.editor.diff.moved_to:
             self._move()
 
     def _follow(self, key: str) -> None:
-        pen, in_effect = self.pen, self._in_effect(self.pen.owner, key)
+        editor, in_effect = self.editor, self._in_effect(self.editor.owner, key)
         written = [literal for literal in self._literals if literal.keys[:1] == (key,)]
         found = {column for literal in written for column in self._follow_literal(literal)}
         overridden = bool(written)
@@ -89,10 +91,10 @@ class Settings:
             # A table's `freshness` adds to its source's, so only a filter hides a filter.
             overridden = overridden or key != "freshness" or bool(place.value.get("filter"))
         missed = [Mention(column, 0, 0, certain=False) for column in sorted(in_effect - found)]
-        if missed and pen.owner.package != pen.draft.project.name:
-            pen.in_package(pen.owner.package, f"Its `{key}`")
+        if missed and editor.owner.package != editor.pending.project.name:
+            editor.in_package(editor.owner.package, f"Its `{key}`")
         else:
-            pen.can_follow(missed, f"`{key}`", pen.owner.path, None)
+            editor.can_follow(missed, f"`{key}`", editor.owner.path, None)
 
     def _in_effect(self, node: Node, key: str) -> set[str]:
         """The changing columns in the value that dbt arrived at."""
@@ -101,12 +103,12 @@ class Settings:
         return {m.column for path, text in _strings(value) for m in self._mentions(key, path, text)}
 
     def _follow_place(self, key: str, place: Place) -> set[str]:
-        pen, strings = self.pen, place.value.strings()
+        editor, strings = self.editor, place.value.strings()
         items = [item for path, item in strings if self._mentions(key, path, item.text)]
-        named = {mention.column for item in items for mention in pen.names.mentions(item.text)}
-        if pen.agrees((other for other in place.others if self._in_effect(other, key)), named):
+        named = {mention.column for item in items for mention in editor.names.mentions(item.text)}
+        if editor.agrees((other for other in place.others if self._in_effect(other, key)), named):
             for item in items:
-                pen.follow(item, f"`{key}`")
+                editor.follow(item, f"`{key}`")
         else:
             self._override(key, place, items)
         return named
@@ -115,10 +117,10 @@ class Settings:
         inner = [step for step in path if isinstance(step, str)]
         if (inner and inner[-1] not in _NAMING[key]) or text in _KEYWORDS.get(key, ()):
             return []
-        return self.pen.names.mentions(text)
+        return self.editor.names.mentions(text)
 
     def _follow_literal(self, literal: Literal) -> set[str]:
-        pen, key = self.pen, literal.keys[0]
+        editor, key = self.editor, literal.keys[0]
         raw = self._code[literal.start : literal.end]
         # An escape keeps its width, so that offsets hold: `\"a\"` reads as ` "a" `.
         sql = _unescaped(raw)
@@ -126,8 +128,8 @@ class Settings:
         if literal.computed:
             mentions = [Mention(m.column, m.start, m.end, certain=False) for m in mentions]
         line = line_of(self._code, literal.start)
-        if mentions and pen.can_follow(mentions, f"`{key}`", pen.owner.path, line):
-            self._splice(literal, pen.names.renames(sql, mentions))
+        if mentions and editor.can_follow(mentions, f"`{key}`", editor.owner.path, line):
+            self._splice(literal, editor.names.renames(sql, mentions))
         return {mention.column for mention in mentions}
 
     def _splice(self, literal: Literal, spans: Sequence[Span]) -> None:
@@ -136,19 +138,19 @@ class Settings:
             start -= self._code[offset + start - 1] == "\\"
             end += self._code[offset + end - 1] == "\\"
             text = text.replace("\\", "\\\\").replace(mark, "\\" + mark)
-            self.pen.edit([Edit(self.pen.owner.path, offset + start, offset + end, text)])
+            self.editor.edit([Edit(self.editor.owner.path, offset + start, offset + end, text)])
 
     def _override(self, key: str, place: Place, items: Sequence[Item]) -> None:
         """Give the node its own copy of a value that it shares with nodes that do not shift."""
-        pen, changed = self.pen, {}
+        editor, changed = self.editor, {}
         for item in items:
-            mentions = pen.names.mentions(item.text)
-            if not pen.can_follow(mentions, f"`{key}`", item.document.path, item.line):
+            mentions = editor.names.mentions(item.text)
+            if not editor.can_follow(mentions, f"`{key}`", item.document.path, item.line):
                 return
-            changed[item] = spliced(item.text, pen.names.renames(item.text, mentions))
+            changed[item] = spliced(item.text, editor.names.renames(item.text, mentions))
         value = _copied(place.value, changed)
         if key == "time_spine":
-            pen.stuck(Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value)
+            editor.stuck(Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value)
         elif key == "freshness":
             self.set([key, "filter"], value["filter"], in_config=place.in_config)
         else:
@@ -156,21 +158,21 @@ class Settings:
 
     def set(self, keys: Sequence[str], value: object, *, in_config: bool = True) -> None:
         """Set a value for this node alone: in its YAML entry, or else in dbt_project.yml."""
-        pen, node = self.pen, self.pen.owner
+        editor, node = self.editor, self.editor.owner
         if self.entry:
-            pen.put(self.entry.own, ["config", *keys] if in_config else keys, value)
+            editor.put(self.entry.own, ["config", *keys] if in_config else keys, value)
             return
         document, name = self._project_file, self._own_name
         if document is None or self._others_under(name):
-            pen.stuck(Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`.")
+            editor.stuck(Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`.")
             return
         section = f"{node.resource_type}s"
         first = keys[0] if document.root.get(section, *name, keys[0]) else f"+{keys[0]}"
-        pen.put(document.root, [section, *name, first, *keys[1:]], value)
+        editor.put(document.root, [section, *name, first, *keys[1:]], value)
 
     def places(self, key: str) -> Iterator[Place]:
         """Where YAML sets this for the node, strongest first."""
-        node = self.pen.owner
+        node = self.editor.owner
         for holder in self._holders():
             for keys in (("config", key), (key,)):
                 if value := holder.get(*keys):
@@ -188,23 +190,23 @@ class Settings:
         if self.entry is None:
             return []
         tables = self.entry.main.parent
-        source = tables.parent if tables and self.pen.owner.resource_type == "source" else None
+        source = tables.parent if tables and self.editor.owner.resource_type == "source" else None
         return [item for item in (self.entry.version, self.entry.main, source) if item]
 
     def _sharers(self, holder: Item) -> list[Node]:
         if self.entry is None or holder is self.entry.own:
             return []
         if holder is self.entry.main:
-            return other_versions(self.pen.draft.project, self.pen.owner)
+            return other_versions(self.editor.pending.project, self.editor.owner)
         return self._others_under(self._own_name[:2])
 
     @cached_property
     def _own_name(self) -> tuple[str, ...]:
-        return self._full_name(self.pen.owner)
+        return self._full_name(self.editor.owner)
 
     @cached_property
     def _folders(self) -> list[str]:
-        return folders(self.pen.draft.read, self.pen.owner.resource_type)
+        return folders(self.editor.pending.read, self.editor.owner.resource_type)
 
     def _full_name(self, node: Node) -> tuple[str, ...]:
         """dbt's `fqn`: the keys that lead to a node in dbt_project.yml."""
@@ -219,10 +221,10 @@ class Settings:
         return node.package, *inner, *[path.stem] * in_block, node.name, *suffix
 
     def _others_under(self, prefix: tuple[str, ...]) -> list[Node]:
-        node = self.pen.owner
+        node = self.editor.owner
         return [
             other
-            for other in self.pen.draft.project.nodes.values()
+            for other in self.editor.pending.project.nodes.values()
             if other.resource_type == node.resource_type
             and other is not node
             and self._full_name(other)[: len(prefix)] == prefix
@@ -230,23 +232,23 @@ class Settings:
 
     def _move(self) -> None:
         """Point the node at the table's new name. Its dbt name stays, and so every `ref()`."""
-        pen, new = self.pen, self.pen.shift.moved_to
-        if pen.owner.resource_type == "source":
+        editor, new = self.editor, self.editor.diff.moved_to
+        if editor.owner.resource_type == "source":
             if self.entry is None:
-                pen.in_package(pen.owner.package, "The source")
+                editor.in_package(editor.owner.package, "The source")
             elif JINJA.search((identifier := self.entry.main.get("identifier")).text):
-                pen.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `identifier`.", identifier)
+                editor.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `identifier`.", identifier)
             else:
-                pen.put(self.entry.main, ["identifier"], new)
+                editor.put(self.entry.main, ["identifier"], new)
             return
         written = [literal for literal in self._literals if literal.keys == ("alias",)]
         place = next((place for place in self.places("alias") if not place.others), None)
         if len(written) == 1 and not written[0].computed:
             self._splice(written[0], [Span(0, written[0].end - written[0].start, new)])
         elif written or (place and JINJA.search(place.value.text)):
-            pen.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
+            editor.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
         elif place:
-            pen.replace(place.value, new)
+            editor.replace(place.value, new)
         else:
             self.set(["alias"], new)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from remediation_defs.consumers.dbt.properties.document import Item
-from remediation_defs.consumers.dbt.properties.editor import Draft, Pen
+from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
-    Entry,
+    YamlEntry,
     column_entries,
     find_entry,
     other_versions,
@@ -27,31 +27,31 @@ from resources.dbt.project import Node
 _REFERENCES = re.compile(r'\s*(?:("[^"]+"|\w+)\.)*("[^"]+"|\w+)\s*(?:\(([^()]*)\))?')
 
 
-def follow_model_constraints(pen: Pen, entry: Entry) -> None:
+def follow_model_constraints(editor: YamlEditor, entry: YamlEntry) -> None:
     constraints = entry.version.get("constraints") or entry.main.get("constraints")
-    named = {m.column for c in constraints.items for m in _mentions(pen, c)}
-    draft = pen.draft
+    named = {m.column for c in constraints.items for m in _mentions(editor, c)}
+    pending = editor.pending
     heirs = [
         other
-        for other in other_versions(draft.project, pen.owner)
+        for other in other_versions(pending.project, editor.owner)
         if not entry.version.get("constraints")
-        and (theirs := find_entry(draft.project, draft.read, other))
+        and (theirs := find_entry(pending.project, pending.read, other))
         and not theirs.version.get("constraints")
     ]
-    if pen.agrees(heirs, named):
-        follow_constraints(pen, constraints)
+    if editor.agrees(heirs, named):
+        follow_constraints(editor, constraints)
     else:
         detail = "Other versions of the model share its constraints."
-        pen.stuck(Reason.SHARED_DEFINITION, detail, constraints)
+        editor.stuck(Reason.SHARED_DEFINITION, detail, constraints)
 
 
-def follow_constraints(pen: Pen, constraints: Item) -> None:
+def follow_constraints(editor: YamlEditor, constraints: Item) -> None:
     """A constraint on dropped columns alone goes with them."""
-    doomed = [item for item in constraints.items if _only_dropped(pen, item)]
-    pen.remove(doomed, with_key=True)
+    doomed = [item for item in constraints.items if _only_dropped(editor, item)]
+    editor.remove(doomed, with_key=True)
     for constraint in constraints.items:
         for item in _own_sql(constraint) if constraint not in doomed else ():
-            pen.follow(item, "A constraint")
+            editor.follow(item, "A constraint")
 
 
 def _own_sql(constraint: Item) -> list[Item]:
@@ -59,36 +59,38 @@ def _own_sql(constraint: Item) -> list[Item]:
     return [*constraint.get("columns").items, *([] if foreign else [constraint.get("expression")])]
 
 
-def _mentions(pen: Pen, constraint: Item) -> list[Mention]:
-    return [mention for item in _own_sql(constraint) for mention in pen.names.mentions(item.text)]
+def _mentions(editor: YamlEditor, constraint: Item) -> list[Mention]:
+    return [
+        mention for item in _own_sql(constraint) for mention in editor.names.mentions(item.text)
+    ]
 
 
-def _only_dropped(pen: Pen, constraint: Item) -> bool:
+def _only_dropped(editor: YamlEditor, constraint: Item) -> bool:
     texts = [item.text for item in _own_sql(constraint)]
-    named = {column for text in texts for column in pen.names.columns_in(text)}
-    return bool(named) and named <= pen.shift.dropped
+    named = {column for text in texts for column in editor.names.columns_in(text)}
+    return bool(named) and named <= editor.diff.dropped
 
 
-def follow_foreign_keys(draft: Draft) -> None:
-    for node in draft.project.nodes.values():
+def follow_foreign_keys(pending: PendingEdits) -> None:
+    for node in pending.project.nodes.values():
         if node.resource_type != "model":
             continue
-        targets = {_target(draft, key) for key in _declared_keys(node)}
-        if not targets & draft.shifts.keys():
+        targets = {_target(pending, key) for key in _declared_keys(node)}
+        if not targets & pending.diffs.keys():
             continue
-        entry = find_entry(draft.project, draft.read, node)
+        entry = find_entry(pending.project, pending.read, node)
         if entry is None:
-            _hold_unwritable(draft, node)
+            _hold_unwritable(pending, node)
             continue
-        own = draft.pen(node, node.unique_id) if node.unique_id in draft.shifts else None
+        own = pending.editor(node, node.unique_id) if node.unique_id in pending.diffs else None
         for holder in (entry.main, entry.version, *column_entries(entry)):
-            if own and own.names.column(holder.get("name").text) in own.shift.dropped:
+            if own and own.names.column(holder.get("name").text) in own.diff.dropped:
                 continue
             for key in holder.get("constraints").items:
                 if key.get("type").text != "foreign_key" or (own and _only_dropped(own, key)):
                     continue
-                if (target := _target(draft, key.data)) in draft.shifts:
-                    _follow_key(draft.pen(node, target), key)
+                if (target := _target(pending, key.data)) in pending.diffs:
+                    _follow_key(pending.editor(node, target), key)
 
 
 def _declared_keys(node: Node) -> Iterator[Mapping[str, Any]]:
@@ -98,41 +100,41 @@ def _declared_keys(node: Node) -> Iterator[Mapping[str, Any]]:
                 yield constraint
 
 
-def _target(draft: Draft, key: Mapping[str, Any]) -> str:
+def _target(pending: PendingEdits, key: Mapping[str, Any]) -> str:
     """The unique ID of the node that a foreign key points at, if it may be a shifted one."""
     text = str(key.get("to") or key.get("expression") or "")
-    if node := referent(text, draft.project.nodes.values(), draft.read, draft.project):
+    if node := referent(text, pending.project.nodes.values(), pending.read, pending.project):
         return node.unique_id
     if match := _REFERENCES.match(masked(text)):
         schema, name = (unquoted(part or "").lower() for part in match.group(1, 2))
-        for unique_id, shift in draft.shifts.items():
-            relation = shift.relation.folded
+        for unique_id, diff in pending.diffs.items():
+            relation = diff.relation.folded
             if name == relation.name and (not schema.strip("_") or schema == relation.schema):
                 return unique_id
     return ""
 
 
-def _hold_unwritable(draft: Draft, node: Node) -> None:
+def _hold_unwritable(pending: PendingEdits, node: Node) -> None:
     for key in _declared_keys(node):
-        if (target := _target(draft, key)) in draft.shifts:
-            pen = draft.pen(node, target)
+        if (target := _target(pending, key)) in pending.diffs:
+            editor = pending.editor(node, target)
             texts = [*(key.get("to_columns") or ()), key.get("expression") or ""]
-            if any(pen.names.mentions(text) for text in texts):
-                pen.in_package(yaml_home(node)[0], "Its foreign key")
+            if any(editor.names.mentions(text) for text in texts):
+                editor.in_package(yaml_home(node)[0], "Its foreign key")
 
 
-def _follow_key(pen: Pen, key: Item) -> None:
+def _follow_key(editor: YamlEditor, key: Item) -> None:
     for item in key.get("to_columns").items:
-        pen.follow(item, "A foreign key")
+        editor.follow(item, "A foreign key")
     written = key.get("to") or key.get("expression")
     match = _REFERENCES.match(masked(written.text))
     if not match or re.match(r"\s*(ref|source)\s*\(", written.text):
         return
     spans = []
-    if pen.shift.moved_to and match[2].strip("_"):
-        spans.append(Span(*match.span(2), pen.names.sql(pen.shift.moved_to, match[2])))
-    mentions = pen.names.mentions(match[3] or "")
-    if pen.can_follow(mentions, "A foreign key", written.document.path, written.line):
-        offset, renames = match.start(3), pen.names.renames(match[3], mentions)
+    if editor.diff.moved_to and match[2].strip("_"):
+        spans.append(Span(*match.span(2), editor.names.sql(editor.diff.moved_to, match[2])))
+    mentions = editor.names.mentions(match[3] or "")
+    if editor.can_follow(mentions, "A foreign key", written.document.path, written.line):
+        offset, renames = match.start(3), editor.names.renames(match[3], mentions)
         spans += [Span(start + offset, end + offset, text) for start, end, text in renames]
-        pen.rewrite(written, spans)
+        editor.rewrite(written, spans)

@@ -18,11 +18,11 @@ def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Span]:
     gone = {
         index
         for index, column in enumerate(columns)
-        if column in names.shift.dropped or names.superseded(column, cells)
+        if column in names.diff.dropped or names.superseded(column, cells)
     }
     spans = []
     for index, (start, end) in enumerate(next(_rows(text, delimiter), [])):
-        if index not in gone and (new := names.shift.renamed.get(columns[index])):
+        if index not in gone and (new := names.diff.renamed.get(columns[index])):
             written = text[start:end]
             if written.startswith('"') or re.search(rf'["\r\n{re.escape(delimiter)}]', new):
                 new = '"' + new.replace('"', '""') + '"'

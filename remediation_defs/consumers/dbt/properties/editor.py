@@ -10,14 +10,14 @@ from remediation_defs.consumers.dbt.properties.anchors import Proposal, settle
 from remediation_defs.consumers.dbt.properties.document import Item, Route, Written
 from remediation_defs.consumers.dbt.properties.fragments import Mention, Names
 from remediation_defs.consumers.dbt.properties.scalars import Span, rewrite, spliced
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.edits import Edit, Hold, ReadFile
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node, Project
 
 
 @dataclass(frozen=True)
-class Paperwork:
+class PropertyEdits:
     edits: Mapping[str, tuple[Edit, ...]] = field(default_factory=dict)  # by consumer
     holds: Mapping[str, Hold] = field(default_factory=dict)
     removed_tests: frozenset[str] = frozenset()  # they go with a dropped column's entry
@@ -25,10 +25,10 @@ class Paperwork:
 
 
 @dataclass
-class Draft:
+class PendingEdits:
     project: Project
     read: ReadFile
-    shifts: Mapping[str, Shift]
+    diffs: Mapping[str, TableDiff]
     producers: Collection[str]
     proposals: list[Proposal] = field(default_factory=list)
     holds: dict[str, Hold] = field(default_factory=dict)
@@ -36,19 +36,19 @@ class Draft:
     contain: set[str] = field(default_factory=set)
     additions: dict[tuple[Written, Route], "_Addition"] = field(default_factory=dict)
 
-    def pen(self, owner: Node, subject: str) -> "Pen":
-        names = Names(self.shifts[subject], self.project.target.adapter)
-        return Pen(self, owner, subject, names)
+    def editor(self, owner: Node, subject: str) -> "YamlEditor":
+        names = Names(self.diffs[subject], self.project.target.adapter)
+        return YamlEditor(self, owner, subject, names)
 
     def stuck(self, owner: str, subject: str, hold: Hold) -> None:
         """Paperwork cannot follow. A model that only passes a new name on can keep the old."""
         is_model = self.project.nodes[subject].resource_type == "model"
-        if is_model and subject not in self.producers and self.shifts[subject].renamed:
+        if is_model and subject not in self.producers and self.diffs[subject].renamed:
             self.contain.add(subject)
         else:
             self.holds.setdefault(owner, hold)
 
-    def finish(self) -> Paperwork:
+    def finish(self) -> PropertyEdits:
         for addition in self.additions.values():
             edit = layout.add_keys(addition.mapping, addition.values)
             for owner, subject in addition.wanted_by:
@@ -63,7 +63,7 @@ class Draft:
         for proposal in accepted:
             if proposal.edits and proposal.subject not in self.contain:
                 edits[proposal.owner].update(proposal.edits)
-        return Paperwork(
+        return PropertyEdits(
             {owner: tuple(sorted(found)) for owner, found in sorted(edits.items())},
             self.holds,
             frozenset(self.removed_tests),
@@ -81,20 +81,20 @@ class _Addition:
 
 
 @dataclass(frozen=True)
-class Pen:
+class YamlEditor:
     """Writes what one consumer needs because one relation shifts."""
 
-    draft: Draft
+    pending: PendingEdits
     owner: Node
     subject: str
     names: Names
 
     @property
-    def shift(self) -> Shift:
-        return self.names.shift
+    def diff(self) -> TableDiff:
+        return self.names.diff
 
     def edit(self, edits: Iterable[Edit], item: Item | None = None) -> None:
-        self.draft.proposals.append(Proposal(self.owner.unique_id, self.subject, (*edits,), item))
+        self.pending.proposals.append(Proposal(self.owner.unique_id, self.subject, (*edits,), item))
 
     def rewrite(self, item: Item, spans: Sequence[Span]) -> None:
         if spliced(item.text, spans) == item.text:
@@ -117,7 +117,7 @@ class Pen:
             elif mapping.data != value:
                 self.edit([layout.overwrite(mapping, value)], mapping)
             return
-        addition = self.draft.additions.setdefault(
+        addition = self.pending.additions.setdefault(
             (mapping.node, mapping.route), _Addition(mapping)
         )
         addition.wanted_by.append((self.owner.unique_id, self.subject))
@@ -151,40 +151,40 @@ class Pen:
         self, mentions: Sequence[Mention], what: str, path: str, line: int | None
     ) -> bool:
         for mention in mentions:
-            if mention.column in self.shift.dropped:
+            if mention.column in self.diff.dropped:
                 detail = f"{what} names {mention.column}, which is dropped."
                 self.hold(Hold(Reason.USED_IN_LOGIC, detail, path, line))
                 return False
             if not mention.certain:
                 detail = f"{what} may name {mention.column}, in Jinja or beside another table."
                 hold = Hold(Reason.NO_SAFE_EDIT, detail, path, line)
-                self.draft.stuck(self.owner.unique_id, self.subject, hold)
+                self.pending.stuck(self.owner.unique_id, self.subject, hold)
                 return False
         return True
 
     def agrees(self, others: Iterable[Node], columns: Iterable[str]) -> bool:
         """Whether these columns meet the same fate in other nodes."""
-        fates = {column: _fate(self.shift, column) for column in columns}
+        fates = {column: _fate(self.diff, column) for column in columns}
         return all(
-            _fate(self.draft.shifts.get(other.unique_id), column) == fate
+            _fate(self.pending.diffs.get(other.unique_id), column) == fate
             for other in others
             for column, fate in fates.items()
         )
 
     def hold(self, hold: Hold) -> None:
-        self.draft.holds.setdefault(self.owner.unique_id, hold)
+        self.pending.holds.setdefault(self.owner.unique_id, hold)
 
     def stuck(self, reason: Reason, detail: str, item: Item | None = None) -> None:
         place = (item.document.path, item.line) if item else (self.owner.path, None)
-        self.draft.stuck(self.owner.unique_id, self.subject, Hold(reason, detail, *place))
+        self.pending.stuck(self.owner.unique_id, self.subject, Hold(reason, detail, *place))
 
     def in_package(self, package: str, what: str) -> None:
         detail = f"{what} is declared in the installed package {package}."
         self.hold(Hold(Reason.INSTALLED_PACKAGE, detail))
 
 
-def _fate(shift: Shift | None, name: str) -> tuple[str | None, str]:
-    column = shift.column(name) if shift else None
-    if shift is None or column is None:
+def _fate(diff: TableDiff | None, name: str) -> tuple[str | None, str]:
+    column = diff.column(name) if diff else None
+    if diff is None or column is None:
         return "", ""
-    return shift.outputs.get(column, ""), shift.retyped.get(column, "")
+    return diff.outputs.get(column, ""), diff.retyped.get(column, "")

@@ -15,7 +15,7 @@ _VERSION = re.compile(r"""\b(?:v|version)\s*=\s*['"]?([^'",\s]+)['"]?""")
 
 
 @dataclass(frozen=True)
-class Entry:
+class YamlEntry:
     main: Item
     version: Item  # absent unless the model has versions
 
@@ -30,7 +30,7 @@ def yaml_home(node: Node) -> tuple[str, str]:
     return node.yaml_package or node.package, path
 
 
-def find_entry(project: Project, read: ReadFile, node: Node) -> Entry | None:
+def find_entry(project: Project, read: ReadFile, node: Node) -> YamlEntry | None:
     package, path = yaml_home(node)
     document = open_document(read, path) if package == project.name else None
     if document is None:
@@ -47,7 +47,7 @@ def find_entry(project: Project, read: ReadFile, node: Node) -> Entry | None:
         return None
     version = str(node.details.get("version"))
     found = (item for item in main.get("versions").items if str(item.get("v").data) == version)
-    return Entry(main, next(found, main.get("")))
+    return YamlEntry(main, next(found, main.get("")))
 
 
 def _called(entries: Item, name: str) -> list[Item]:
@@ -83,7 +83,7 @@ def inherits(version: Item, name: str) -> bool:
     return True
 
 
-def column_entries(entry: Entry) -> Iterator[Item]:
+def column_entries(entry: YamlEntry) -> Iterator[Item]:
     for column in entry.version.get("columns").items:
         if column.get("name"):
             yield column

@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.consumers.dbt.properties.scalars import Span
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
@@ -63,7 +63,7 @@ def masked(sql: str) -> str:
 class Names:
     """One relation's shift, as its engine matches and writes names."""
 
-    shift: Shift
+    diff: TableDiff
     adapter: str
 
     @property
@@ -75,7 +75,7 @@ class Names:
         name = unquoted(written)
         if self.adapter == "postgres" and name == written and not exact:
             name = name.lower()
-        return self.shift.column(name) or ""
+        return self.diff.column(name) or ""
 
     def needs_quotes(self, name: str) -> bool:
         return needs_quotes(name, self.adapter)
@@ -87,21 +87,21 @@ class Names:
 
     def superseded(self, column: str, beside: Sequence[str]) -> bool:
         """Whether a list of names already has the column's new name, which is there to stay."""
-        new = self.shift.renamed.get(column, "").lower()
+        new = self.diff.renamed.get(column, "").lower()
         return bool(new) and any(
-            unquoted(name).lower() == new and self.column(name) not in self.shift.outputs
+            unquoted(name).lower() == new and self.column(name) not in self.diff.outputs
             for name in beside
         )
 
     def renames(self, sql: str, mentions: Sequence[Mention]) -> list[Span]:
         return [
-            Span(m.start, m.end, self.sql(self.shift.renamed[m.column], sql[m.start : m.end]))
+            Span(m.start, m.end, self.sql(self.diff.renamed[m.column], sql[m.start : m.end]))
             for m in mentions
         ]
 
     def mentions(self, sql: str, *, in_jinja: bool = True) -> list[Mention]:
         """Where a name, an expression or a query over the relation names a changing column."""
-        outputs = self.shift.outputs
+        outputs = self.diff.outputs
         if not any(name.lower() in sql.lower() for name in outputs):
             return []
         if column := self.column(sql):
@@ -149,7 +149,7 @@ class Names:
     def _named_by(self, column: exp.Column) -> exp.Expr:
         """In `address.city` the column is the first part, if that is a struct."""
         first = column.parts[0]
-        types = {c.name: c.type.lower() for c in self.shift.columns}
+        types = {c.name: c.type.lower() for c in self.diff.columns}
         nested = types.get(self.column(first.name), "").startswith(("struct", "json", "record"))
         return first if nested else column.parts[-1]
 
@@ -164,7 +164,7 @@ class Names:
         if any(table.name in ctes for table in tables):
             tables = [t for t in column.root().find_all(exp.Table) if t.name not in ctes]
         tables = [t for t in tables if t.alias_or_name == column.table] or tables
-        own = self.shift.relation.name.lower()
+        own = self.diff.relation.name.lower()
         ours = {t.name.startswith("__this") or t.name.lower() == own for t in tables}
         if ours == {False} and any(t.alias_or_name == column.table for t in tables):
             return False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from remediation_defs.consumers.dbt.properties.document import Item
-from remediation_defs.consumers.dbt.properties.editor import Draft, Pen
+from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import find_entry
 from remediation_defs.repair.edits import Hold
 from remediation_defs.repair.reasons import Reason
@@ -13,45 +13,45 @@ from resources.dbt.project import Node
 _FIELD = re.compile(r"\$\{(?:(\w+)\.)?(\w+)\}")
 
 
-def guard_meta(draft: Draft) -> None:
+def guard_meta(pending: PendingEdits) -> None:
     """A model keeps a name that such SQL uses. If it cannot, the SQL's own model is held."""
-    subjects = {key: draft.project.nodes[key] for key, s in draft.shifts.items() if s.outputs}
-    models = (node for node in draft.project.nodes.values() if node.resource_type == "model")
+    subjects = {key: pending.project.nodes[key] for key, s in pending.diffs.items() if s.outputs}
+    models = (node for node in pending.project.nodes.values() if node.resource_type == "model")
     for node in models if subjects else ():
-        for item in _scraps(draft, node):
+        for item in _scraps(pending, node):
             for key, subject in subjects.items():
-                pen = draft.pen(node, key)
-                for column in _named(pen, subject, item.text):
-                    _stop(pen, column, item)
+                editor = pending.editor(node, key)
+                for column in _named(editor, subject, item.text):
+                    _stop(editor, column, item)
 
 
-def _scraps(draft: Draft, node: Node) -> Iterator[Item]:
+def _scraps(pending: PendingEdits, node: Node) -> Iterator[Item]:
     """Strings under keys such as `sql` and `sql_on`."""
     metas = [node.config.get("meta"), node.details.get("meta")]
     for column in node.columns.values():
         metas += [column.get("meta"), (column.get("config") or {}).get("meta")]
     if "'sql" not in str(metas):
         return
-    entry = find_entry(draft.project, draft.read, node)
+    entry = find_entry(pending.project, pending.read, node)
     for path, item in entry.main.strings() if entry else ():
         if "meta" in path and str(path[-1]).startswith("sql"):
             yield item
 
 
-def _named(pen: Pen, subject: Node, sql: str) -> list[str]:
+def _named(editor: YamlEditor, subject: Node, sql: str) -> list[str]:
     """`${model.field}` is any model's. `${field}` and plain names are of the SQL's own."""
-    own = pen.owner is subject
+    own = editor.owner is subject
     fields = [f for model, f in _FIELD.findall(sql) if model == subject.name or (own and not model)]
-    found = {pen.names.column(name) for name in fields}
+    found = {editor.names.column(name) for name in fields}
     if own:
         plain = _FIELD.sub("null", sql.replace("${TABLE}.", ""))
-        found |= {mention.column for mention in pen.names.mentions(plain)}
-    return sorted(found & pen.shift.outputs.keys())
+        found |= {mention.column for mention in editor.names.mentions(plain)}
+    return sorted(found & editor.diff.outputs.keys())
 
 
-def _stop(pen: Pen, column: str, item: Item) -> None:
-    if column in pen.shift.dropped:
+def _stop(editor: YamlEditor, column: str, item: Item) -> None:
+    if column in editor.diff.dropped:
         detail = f"SQL under `meta` names {column}, which is dropped."
-        pen.hold(Hold(Reason.USED_IN_LOGIC, detail, item.document.path, item.line))
+        editor.hold(Hold(Reason.USED_IN_LOGIC, detail, item.document.path, item.line))
     else:
-        pen.stuck(Reason.NO_SAFE_EDIT, f"SQL under `meta` names {column}.", item)
+        editor.stuck(Reason.NO_SAFE_EDIT, f"SQL under `meta` names {column}.", item)

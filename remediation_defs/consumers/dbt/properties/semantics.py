@@ -1,7 +1,7 @@
 """Semantic models and metrics. Their names are what people query, so only their SQL changes."""
 
 from remediation_defs.consumers.dbt.properties.document import Item
-from remediation_defs.consumers.dbt.properties.editor import Draft, Pen
+from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import find_entry
 from remediation_defs.repair.edits import Hold
 from remediation_defs.repair.reasons import Reason
@@ -10,57 +10,57 @@ from resources.dbt.project import Node
 _SECTIONS = ("entities", "dimensions", "measures")
 
 
-def follow_semantics(draft: Draft) -> None:
-    for node in draft.project.nodes.values():
+def follow_semantics(pending: PendingEdits) -> None:
+    for node in pending.project.nodes.values():
         if node.resource_type not in ("semantic_model", "metric"):
             continue
-        for subject in sorted(_models_under(draft, node) & draft.shifts.keys()):
-            pen = draft.pen(node, subject)
-            if not pen.shift.outputs:
+        for subject in sorted(_models_under(pending, node) & pending.diffs.keys()):
+            editor = pending.editor(node, subject)
+            if not editor.diff.outputs:
                 continue
-            entry = find_entry(draft.project, draft.read, node)
+            entry = find_entry(pending.project, pending.read, node)
             if entry and node.resource_type == "metric":
-                _follow_metric(pen, entry.main)
+                _follow_metric(editor, entry.main)
             elif entry:
-                _follow_model(pen, entry.main)
+                _follow_model(editor, entry.main)
             elif node.resource_type == "semantic_model":
-                _hold_unseen(pen)
+                _hold_unseen(editor)
 
 
-def _models_under(draft: Draft, node: Node) -> set[str]:
+def _models_under(pending: PendingEdits, node: Node) -> set[str]:
     found = set()
-    for parent in filter(None, map(draft.project.nodes.get, node.parents)):
+    for parent in filter(None, map(pending.project.nodes.get, node.parents)):
         semantic = parent.resource_type in ("semantic_model", "metric")
-        found |= _models_under(draft, parent) if semantic else {parent.unique_id}
+        found |= _models_under(pending, parent) if semantic else {parent.unique_id}
     return found
 
 
-def _hold_unseen(pen: Pen) -> None:
-    elements = [e for section in _SECTIONS for e in pen.owner.details.get(section, ())]
-    if not any(pen.names.mentions(str(e.get("expr") or e["name"])) for e in elements):
+def _hold_unseen(editor: YamlEditor) -> None:
+    elements = [e for section in _SECTIONS for e in editor.owner.details.get(section, ())]
+    if not any(editor.names.mentions(str(e.get("expr") or e["name"])) for e in elements):
         return
-    if pen.owner.package == pen.draft.project.name:
-        pen.stuck(Reason.NO_SAFE_EDIT, "Its entry was not found in its YAML file.")
+    if editor.owner.package == editor.pending.project.name:
+        editor.stuck(Reason.NO_SAFE_EDIT, "Its entry was not found in its YAML file.")
     else:
-        pen.in_package(pen.owner.package, "The semantic model")
+        editor.in_package(editor.owner.package, "The semantic model")
 
 
-def _follow_model(pen: Pen, model: Item) -> None:
+def _follow_model(editor: YamlEditor, model: Item) -> None:
     for section in _SECTIONS:
         for element in model.get(section).items:
             name, expression = element.get("name"), element.get("expr")
-            column = pen.names.column(name.text)
+            column = editor.names.column(name.text)
             if expression.data is not None:
-                pen.follow(expression, f"`{name.text}`")
-            elif column in pen.shift.renamed:
-                pen.put(element, ["expr"], pen.names.sql(pen.shift.renamed[column]))
-            elif column in pen.shift.dropped:
+                editor.follow(expression, f"`{name.text}`")
+            elif column in editor.diff.renamed:
+                editor.put(element, ["expr"], editor.names.sql(editor.diff.renamed[column]))
+            elif column in editor.diff.dropped:
                 detail = f"`{name.text}` reads {column}, which is dropped."
-                pen.hold(Hold(Reason.USED_IN_LOGIC, detail, name.document.path, name.line))
+                editor.hold(Hold(Reason.USED_IN_LOGIC, detail, name.document.path, name.line))
 
 
-def _follow_metric(pen: Pen, metric: Item) -> None:
+def _follow_metric(editor: YamlEditor, metric: Item) -> None:
     """`{{ Dimension(...) }}` and a derived metric's `expr` hold semantic names, which stay."""
     for path, item in metric.strings():
         if "filter" in path and "meta" not in path:
-            pen.follow(item, "Its filter", in_jinja=False)
+            editor.follow(item, "Its filter", in_jinja=False)

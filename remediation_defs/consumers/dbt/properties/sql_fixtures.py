@@ -17,7 +17,7 @@ _LIST_ENDS = (TokenType.UNION, TokenType.SEMICOLON)
 
 def sql_spans(names: Names, sql: str) -> list[Span] | None:
     """Make a fixture's query return the shifted columns. None if it cannot be read."""
-    if not any(name.lower() in sql.lower() for name in names.shift.outputs):
+    if not any(name.lower() in sql.lower() for name in names.diff.outputs):
         return []
     try:
         tokens = names.dialect.tokenize(masked(sql))
@@ -31,21 +31,21 @@ def sql_spans(names: Names, sql: str) -> list[Span] | None:
         for name in tree.find_all(exp.Identifier)
         if "start" in name.meta and _names_a_column(name)
     ]
-    changing = [place for place in found if place[0] in names.shift.outputs]
+    changing = [place for place in found if place[0] in names.diff.outputs]
     if not changing:
         return []
     written = [sql[start:end] for _, start, end in found]
     ctes = {cte.alias for cte in tree.find_all(exp.CTE)}
     reads_tables = any(t.name and t.name not in ctes for t in tree.find_all(exp.Table))
-    dropping = any(column in names.shift.dropped for column, _, _ in changing)
+    dropping = any(column in names.diff.dropped for column, _, _ in changing)
     cuts = _cuts(names, tree, tokens) if dropping else []
     if reads_tables or cuts is None or any(names.superseded(c, written) for c, _, _ in changing):
         return _wrapped(names, tree, tokens, {column for column, _, _ in found})
     # The query reads nothing else, so renaming a name throughout keeps its meaning.
     return cuts + [
-        Span(start, end, names.sql(names.shift.renamed[column], sql[start:end]))
+        Span(start, end, names.sql(names.diff.renamed[column], sql[start:end]))
         for column, start, end in changing
-        if column in names.shift.renamed and not any(a <= start < b for a, b, _ in cuts)
+        if column in names.diff.renamed and not any(a <= start < b for a, b, _ in cuts)
     ]
 
 
@@ -67,7 +67,7 @@ def _cuts(names: Names, tree: exp.Query, tokens: Sequence[Token]) -> list[Span] 
         or len(lists) != len([*tree.find_all(exp.Select)])
     ):
         return None
-    dropped = names.shift.dropped
+    dropped = names.diff.dropped
     gone = {i for i, item in enumerate(tree.selects) if names.column(item.alias) in dropped}
     if len(gone) == len(tree.selects) or {len(places) for places in lists} != {len(tree.selects)}:
         return None
@@ -99,12 +99,12 @@ def _wrapped(
 ) -> list[Span] | None:
     outputs = tree.named_selects
     if "*" in outputs:
-        outputs = [column.name for column in names.shift.columns if column.name in named]
+        outputs = [column.name for column in names.diff.columns if column.name in named]
     items = []
     for output in outputs:
         column = names.column(output, exact=True)
-        if column not in names.shift.dropped and not names.superseded(column, outputs):
-            new = names.shift.renamed.get(column)
+        if column not in names.diff.dropped and not names.superseded(column, outputs):
+            new = names.diff.renamed.get(column)
             items.append(names.sql(output) + (f" as {names.sql(new)}" if new else ""))
     if not items or not all(outputs):
         return None

@@ -18,7 +18,7 @@ _QUEUE = "schema_queue"
 _CASE_MATTERS = ("urn:li:dataset:(urn:li:dataPlatform:postgres,",)
 
 
-class Sighting(Value):
+class SchemaDrift(Value):
     """One dataset's step from one schema version to the next."""
 
     urn: str
@@ -59,7 +59,7 @@ def look_at(services: Services, entities: Entities) -> None:
         moved[urn] = columns
         removed = "status" in entities[urn] and entities[urn]["status"].value.get("removed")
         if baseline.get(urn) and not removed:
-            seen = Sighting(
+            seen = SchemaDrift(
                 urn=urn, version=schema.version, before=baseline[urn], after=columns, at=time.time()
             )
             sightings += [seen] if seen.difference else []
@@ -68,10 +68,10 @@ def look_at(services: Services, entities: Entities) -> None:
     move_baseline(services.ledger, moved)
 
 
-def queued(ledger: Ledger, limit: int) -> list[Sighting]:
+def queued(ledger: Ledger, limit: int) -> list[SchemaDrift]:
     """Oldest first."""
-    return list(map(Sighting.model_validate, ledger.values.list(_QUEUE, limit=limit).values()))
+    return list(map(SchemaDrift.model_validate, ledger.values.list(_QUEUE, limit=limit).values()))
 
 
-def dequeue(ledger: Ledger, sighting: Sighting) -> None:
+def dequeue(ledger: Ledger, sighting: SchemaDrift) -> None:
     ledger.values.delete(_QUEUE, [sighting.key])

@@ -8,7 +8,7 @@ from remediation_defs.delivery.migrations import open_migration
 from remediation_defs.kinds import open_kind
 from remediation_defs.kinds.schema_change.detection.budget import Budget
 from remediation_defs.kinds.schema_change.detection.difference import Difference, changes_in
-from remediation_defs.kinds.schema_change.detection.drift import Sighting, dequeue, queued
+from remediation_defs.kinds.schema_change.detection.drift import SchemaDrift, dequeue, queued
 from remediation_defs.kinds.schema_change.detection.expectations import Expectation
 from remediation_defs.kinds.schema_change.detection.subject import Subject, relation_name
 from remediation_defs.model.change import SchemaChange
@@ -52,7 +52,7 @@ class Intake:
             self._notes.append("More changes wait in the queue.")
         return self._notes
 
-    def _next(self, waiting: list[Sighting]) -> Sighting:
+    def _next(self, waiting: list[SchemaDrift]) -> SchemaDrift:
         """The oldest, unless the same columns changed upstream of it: that change comes first."""
         chain = [waiting[0]]
         while True:
@@ -69,7 +69,7 @@ class Intake:
                 return chain[-1]
             chain.append(cause)
 
-    def _take(self, sighting: Sighting) -> bool:
+    def _take(self, sighting: SchemaDrift) -> bool:
         """Whether it opened a migration."""
         subject = Subject(self._services.catalog, sighting.urn)
         stored = self._ledger.values.get(_NAMESPACE, [subject.key])
@@ -98,7 +98,7 @@ class Intake:
         dequeue(self._ledger, sighting)
         return bool(news)
 
-    def _open(self, sighting: Sighting, subject: Subject, news: Difference) -> Migration:
+    def _open(self, sighting: SchemaDrift, subject: Subject, news: Difference) -> Migration:
         body = SchemaChange(changes=changes_in(news, subject.relation), detected=True)
         try:
             with closing(open_kind(KindName.SCHEMA_CHANGE, self._services)) as kind:
@@ -129,7 +129,7 @@ class Intake:
         explained[migration.id] = sorted({*explained.get(migration.id, ()), *facts})
 
 
-def _not_yet_reported(sighting: Sighting, reported: dict[str, list[str]]) -> Difference:
+def _not_yet_reported(sighting: SchemaDrift, reported: dict[str, list[str]]) -> Difference:
     """Leave out what a sibling has reported, and update `reported`.
 
     A dataset that reports a fact it has reported before means that it happened again.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from remediation_defs.delivery.merge_status import Landing, landing
+from remediation_defs.delivery.merge_status import MergeStatus, landing
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
     current_round,
@@ -73,8 +73,8 @@ class _Repository:
         release.commits[name] = commit
         for review in self._reviews:
             landed = self._landings(review, commit)
-            absent = {consumer for consumer, state in landed if state is Landing.ABSENT}
-            reworked = {consumer for consumer, state in landed if state is Landing.REWORKED}
+            absent = {consumer for consumer, state in landed if state is MergeStatus.ABSENT}
+            reworked = {consumer for consumer, state in landed if state is MergeStatus.REWORKED}
             release.absent |= absent
             release.reworked |= reworked
             if absent:
@@ -93,7 +93,7 @@ class _Repository:
                 else f"The checkout of {name} is behind GitHub. Pull {self._branch}."
             )
 
-    def _landings(self, review: Review, commit: str) -> list[tuple[str, Landing]]:
+    def _landings(self, review: Review, commit: str) -> list[tuple[str, MergeStatus]]:
         read = partial(read_files, self._services.home, self._settings, commit)
         return [
             (consumer, landing(content, whole, own))
@@ -107,7 +107,9 @@ class _Repository:
             review
             for review in self._reviews
             if review.with_change
-            and any(state is not Landing.MERGED for _, state in self._landings(review, self._base))
+            and any(
+                state is not MergeStatus.MERGED for _, state in self._landings(review, self._base)
+            )
         ]
         heads = [head for review in unmerged if (head := self._head(review))]
         if not heads:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import cast, new_value
 from resources.engines.ddl.script import (
     renames,
@@ -20,37 +20,37 @@ Pair = tuple[list[str], list[str]]  # forward, rollback
 
 @dataclass(frozen=True)
 class TableChange:
-    shift: Shift
+    diff: TableDiff
     table: Table
     copies: Mapping[str, str]  # the second column of each that is there twice when expanded
     alias: bool  # whether a view has the table's new name when expanded
 
     def expand(self) -> Pair:
-        shift, name = self.shift, self.shift.relation.sql
+        diff, name = self.diff, self.diff.relation.sql
         forward, rollback = self._add_copies(), self._drop_copies()
         if rollback:
             rollback = self._without_indexes(rollback)
         if self.alias:
-            forward.append(f"CREATE VIEW {shift.relation_after.sql} AS SELECT * FROM {name}")
-            rollback.insert(0, f"DROP VIEW {shift.relation_after.sql}")
+            forward.append(f"CREATE VIEW {diff.relation_after.sql} AS SELECT * FROM {name}")
+            rollback.insert(0, f"DROP VIEW {diff.relation_after.sql}")
         return forward, rollback
 
     def change(self, rebuild: bool) -> Pair:
         """Keeps the old column and gives it the new name, so its place and constraints stay."""
-        shift, before, after = self.shift, self.shift.relation, self.shift.relation_after
+        diff, before, after = self.diff, self.diff.relation, self.diff.relation_after
         there, back = self._rebuilt() if rebuild else self._altered()
-        kept = [index for index in self.table.indexes if not mentions(index.keys, shift.dropped)]
+        kept = [index for index in self.table.indexes if not mentions(index.keys, diff.dropped)]
         forward = [
             *self._guards(),
             *[f"DROP VIEW {after.sql}"] * self.alias,
             *(index.drop(before) for index in self.table.indexes),
             *there,
-            *renames(before.sql, shift.renamed, shift.moved_to),
-            *(index.create(after, shift.renamed) for index in kept),
+            *renames(before.sql, diff.renamed, diff.moved_to),
+            *(index.create(after, diff.renamed) for index in kept),
         ]
         rollback = [
             *(index.drop(after) for index in kept),
-            *renames_undone(shift, after.sql),
+            *renames_undone(diff, after.sql),
             *back,
             *self._add_copies(),
             *[f"CREATE VIEW {after.sql} AS SELECT * FROM {before.sql}"] * self.alias,
@@ -62,56 +62,56 @@ class TableChange:
 
     def lost(self) -> list[str]:
         """What goes with the dropped columns."""
-        dropped = self.shift.dropped
+        dropped = self.diff.dropped
         indexes = [f"index {i.name}" for i in self.table.indexes if mentions(i.keys, dropped)]
         return indexes + [text for text in self.table.constraints if mentions(text, dropped)]
 
     def _altered(self) -> Pair:
-        shift, alter = self.shift, f"ALTER TABLE {self.shift.relation.sql}"
+        diff, alter = self.diff, f"ALTER TABLE {self.diff.relation.sql}"
         forward, rollback = self._drop_copies(), []
-        for name, kind in shift.retyped.items():
+        for name, kind in diff.retyped.items():
             column = f"{alter} ALTER COLUMN {quote(name)} TYPE"
-            forward.append(f"{column} {kind} USING {new_value(shift, name)}")
-            rollback.append(f"{column} {type_before(shift, name)}")
-        for name in sorted(shift.dropped):
+            forward.append(f"{column} {kind} USING {new_value(diff, name)}")
+            rollback.append(f"{column} {type_before(diff, name)}")
+        for name in sorted(diff.dropped):
             forward.append(f"{alter} DROP COLUMN {quote(name)}")
-            rollback.append(f"{alter} ADD COLUMN {quote(name)} {type_before(shift, name)}")
+            rollback.append(f"{alter} ADD COLUMN {quote(name)} {type_before(diff, name)}")
         return forward, rollback
 
     def _rebuilt(self) -> Pair:
-        shift, table = self.shift, self.table
-        gone = {*shift.dropped, *self.copies.values()}
+        diff, table = self.diff, self.table
+        gone = {*diff.dropped, *self.copies.values()}
         columns = {name: text for name, text in table.columns.items() if name not in gone}
         constraints = tuple(text for text in table.constraints if not mentions(text, gone))
         retyped = {
             name: kind + columns[name].removeprefix(table.types[name])
-            for name, kind in shift.retyped.items()
+            for name, kind in diff.retyped.items()
         }
-        emptied = {name: table.types[name] for name in shift.dropped}
+        emptied = {name: table.types[name] for name in diff.dropped}
         restored = {n: text for n, text in table.columns.items() if n in columns or n in emptied}
         new = replace(table, columns=columns | retyped, constraints=constraints)
         old = replace(table, columns=restored | emptied, constraints=constraints)
-        back = {name: cast(quote(name), table.types[name]) for name in shift.retyped}
+        back = {name: cast(quote(name), table.types[name]) for name in diff.retyped}
         return (
-            rebuild(shift.relation, new, {name: new_value(shift, name) for name in retyped}),
-            rebuild(shift.relation, old, back | dict.fromkeys(emptied, "NULL")),
+            rebuild(diff.relation, new, {name: new_value(diff, name) for name in retyped}),
+            rebuild(diff.relation, old, back | dict.fromkeys(emptied, "NULL")),
         )
 
     def _add_copies(self) -> list[str]:
-        shift, name = self.shift, self.shift.relation.sql
+        diff, name = self.diff, self.diff.relation.sql
         adds = [
-            f"ALTER TABLE {name} ADD COLUMN {quote(new)} {type_after(shift, old)}"
+            f"ALTER TABLE {name} ADD COLUMN {quote(new)} {type_after(diff, old)}"
             for old, new in self.copies.items()
         ]
-        fills = [f"{quote(new)} = {new_value(shift, old)}" for old, new in self.copies.items()]
+        fills = [f"{quote(new)} = {new_value(diff, old)}" for old, new in self.copies.items()]
         return [*adds, f"UPDATE {name} SET {', '.join(fills)}"] if adds else []
 
     def _drop_copies(self) -> list[str]:
-        name = self.shift.relation.sql
+        name = self.diff.relation.sql
         return [f"ALTER TABLE {name} DROP COLUMN {quote(new)}" for new in self.copies.values()]
 
     def _without_indexes(self, statements: list[str]) -> list[str]:
-        relation, indexes = self.shift.relation, self.table.indexes
+        relation, indexes = self.diff.relation, self.table.indexes
         drops = [index.drop(relation) for index in indexes]
         return [*drops, *statements, *(index.create(relation, {}) for index in indexes)]
 
@@ -119,8 +119,8 @@ class TableChange:
         """Nothing keeps the two columns in step, so stop rather than drop the only good one."""
         return [
             f"SELECT error({literal(f'{old} and {new} differ in some rows')})"
-            f" FROM {self.shift.relation.sql}"
-            f" WHERE {quote(new)} IS DISTINCT FROM {new_value(self.shift, old)}"
+            f" FROM {self.diff.relation.sql}"
+            f" WHERE {quote(new)} IS DISTINCT FROM {new_value(self.diff, old)}"
             for old, new in self.copies.items()
         ]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import first_line
-from resources.engines.ddl.reshape import apply_shift, drop_relation
+from resources.engines.ddl.reshape import apply_diff, drop_relation
 from resources.engines.ddl.script import (
     EXPAND,
     Script,
@@ -25,32 +25,30 @@ from resources.engines.interface import Sandbox, SqlError, Warehouse
 
 class DuckDBWriter:
     def __init__(
-        self, sandbox: Sandbox, warehouse: Warehouse, shifts: Sequence[Shift], expands: bool
+        self, sandbox: Sandbox, warehouse: Warehouse, diffs: Sequence[TableDiff], expands: bool
     ) -> None:
         self._sandbox, self._rebuild = sandbox, False
         self.absent: set[str] = set()
         self._changes, self._views = [], []
-        for shift in shifts:
-            columns = sandbox.describe(f"SELECT * FROM {shift.relation.sql}")
+        for diff in diffs:
+            columns = sandbox.describe(f"SELECT * FROM {diff.relation.sql}")
             names = [column.name for column in columns]
-            table = _in_warehouse(warehouse, shift.relation)
+            table = _in_warehouse(warehouse, diff.relation)
             if table and table.is_view:
-                self._views.append(shift.relation)
+                self._views.append(diff.relation)
                 continue
             if not table or set(table.columns) != set(names):
                 table = Table.bare(columns)
-            copies = (
-                staged_copies(shift, "duckdb") if expands else copies_of(shift, names, "duckdb")
-            )
-            there = read_table(sandbox.execute, shift.relation_after) if shift.moved_to else None
-            alias = bool(shift.moved_to) and (expands or bool(there and there.is_view))
-            self._changes.append(TableChange(shift, table, copies, alias))
+            copies = staged_copies(diff, "duckdb") if expands else copies_of(diff, names, "duckdb")
+            there = read_table(sandbox.execute, diff.relation_after) if diff.moved_to else None
+            alias = bool(diff.moved_to) and (expands or bool(there and there.is_view))
+            self._changes.append(TableChange(diff, table, copies, alias))
 
     def stage(self) -> list[str]:
         notes = []
         for change in self._changes:
-            relation, table = change.shift.relation, change.table
-            apply_shift(self._sandbox, Shift(relation, change.shift.columns))  # now it is a table
+            relation, table = change.diff.relation, change.table
+            apply_diff(self._sandbox, TableDiff(relation, change.diff.columns))  # now it is a table
             parents, children = self._relatives(relation, table)
             indexes = [index.create(relation, {}) for index in table.indexes]
             statements = [*parents, *rebuild(relation, table, {}), *indexes, *children]
@@ -85,7 +83,7 @@ class DuckDBWriter:
     def schema(self) -> dict[str, object]:
         found: dict[str, object] = {}
         for change in self._changes:
-            relation = change.shift.relation
+            relation = change.diff.relation
             table = read_table(self._sandbox.execute, relation) or Table.bare(())
             found |= {f"column {relation.name}.{n}": text for n, text in table.columns.items()}
             found |= {f"index {index.name}": index for index in table.indexes}
@@ -102,7 +100,7 @@ class DuckDBWriter:
                 for old, new in change.copies.items()
             ]
         return [f"Goes with the dropped column: {item}." for item in change.lost()] + [
-            f"{child} has a foreign key to {change.shift.relation.name}, which DuckDB cannot drop."
+            f"{child} has a foreign key to {change.diff.relation.name}, which DuckDB cannot drop."
             " Where that blocks the change, make that table again without the key first."
             for child in _referrers(change)
         ]
@@ -145,7 +143,7 @@ class _Rebuilds:
 
 
 def _referrers(change: TableChange) -> list[str]:
-    name = change.shift.relation.name.lower()
+    name = change.diff.relation.name.lower()
     return sorted({key.child for key in change.table.keys if key.child.lower() != name})
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.model.values import digest_of
 from resources.engines.ddl.casts import cast, new_value
 from resources.engines.ddl.script import Statement, plain, type_before
@@ -42,18 +42,18 @@ def trigger_name(relation: Relation) -> str:
 
 @dataclass(frozen=True)
 class Copies:
-    shift: Shift
+    diff: TableDiff
     names: Mapping[str, str]  # each copy's, by the old column
     columns: Mapping[str, Attribute]  # the table's
     triggers: tuple[Dependent, ...]  # its own, where they are enabled
 
     @property
     def _table(self) -> str:
-        return local(self.shift.relation)
+        return local(self.diff.relation)
 
     @property
     def _function(self) -> str:
-        relation = self.shift.relation
+        relation = self.diff.relation
         return f"{quote(relation.schema)}.{quote(trigger_name(relation))}()"
 
     @property
@@ -65,18 +65,16 @@ class Copies:
         statements = []
         for old, new in self.names.items():
             model = self.columns.get(new) or self.columns[old]
-            kind = model.retyped(self.shift.retyped.get(old, ""))
+            kind = model.retyped(self.diff.retyped.get(old, ""))
             if old not in self._filled:
                 kind += f" GENERATED ALWAYS AS ({self.columns[old].default}) STORED"
             statements.append(f"ALTER TABLE {self._table} ADD COLUMN {quote(new)} {kind}")
-            statements += model.trimmings(self.shift.relation, new)
+            statements += model.trimmings(self.diff.relation, new)
         return statements
 
     def backfill(self) -> list[Statement]:
         """The table's own triggers stay quiet, or they would stamp every row as updated."""
-        fills = [
-            f"{quote(new)} = {new_value(self.shift, old)}" for old, new in self._filled.items()
-        ]
+        fills = [f"{quote(new)} = {new_value(self.diff, old)}" for old, new in self._filled.items()]
         if not fills:
             return []
 
@@ -95,12 +93,12 @@ class Copies:
         return [
             f"CREATE FUNCTION {self._function} RETURNS trigger LANGUAGE plpgsql"
             f" AS {dollar_quoted(body)}",
-            f"CREATE TRIGGER {quote(trigger_name(self.shift.relation))} BEFORE INSERT OR UPDATE"
+            f"CREATE TRIGGER {quote(trigger_name(self.diff.relation))} BEFORE INSERT OR UPDATE"
             f" ON {self._table} FOR EACH ROW EXECUTE FUNCTION {self._function}",
         ]
 
     def stop_keeping(self) -> list[str]:
-        trigger = quote(trigger_name(self.shift.relation))
+        trigger = quote(trigger_name(self.diff.relation))
         drops = [f"DROP TRIGGER {trigger} ON {self._table}", f"DROP FUNCTION {self._function}"]
         return drops if self.names else []
 
@@ -109,7 +107,7 @@ class Copies:
         return [
             f"ALTER TABLE {self._table} DROP COLUMN {quote(new)}"
             for old, new in self.names.items()
-            if not (only_unread and old in self.shift.renamed)
+            if not (only_unread and old in self.diff.renamed)
         ]
 
     def guards(self) -> list[str]:
@@ -117,7 +115,7 @@ class Copies:
         statements = []
         for old, new in self.names.items():
             kind = self.columns[new].type.partition(" COLLATE ")[0]
-            differs = f"{quote(new)}::text IS DISTINCT FROM ({new_value(self.shift, old)})::{kind}"
+            differs = f"{quote(new)}::text IS DISTINCT FROM ({new_value(self.diff, old)})::{kind}"
             body = (
                 f"BEGIN IF EXISTS (SELECT FROM {self._table} WHERE {differs}::text) THEN"
                 f" RAISE USING MESSAGE = {literal(f'{old} and {new} differ in some rows')};"
@@ -137,19 +135,19 @@ class Copies:
                 new_text=literal(new),
             )
             for old, new in self.names.items()
-            if old in self.shift.renamed
+            if old in self.diff.renamed
         ]
         return [f"DO {dollar_quoted(body)}" for body in bodies]
 
     def _in_step(self, old: str, new: str) -> list[str]:
-        shift, was, copy = self.shift, f"NEW.{quote(old)}", f"NEW.{quote(new)}"
+        diff, was, copy = self.diff, f"NEW.{quote(old)}", f"NEW.{quote(new)}"
         value, back, stored = was, copy, was
-        if old in shift.retyped:
-            row = f"(SELECT NEW.*) AS {quote(shift.relation.name)}"
-            value = f"(SELECT {new_value(shift, old)} FROM {row})"
-            back, stored = cast(copy, type_before(shift, old)), f"{value}::{shift.retyped[old]}"
+        if old in diff.retyped:
+            row = f"(SELECT NEW.*) AS {quote(diff.relation.name)}"
+            value = f"(SELECT {new_value(diff, old)} FROM {row})"
+            back, stored = cast(copy, type_before(diff, old)), f"{value}::{diff.retyped[old]}"
         write_back = f"{was} := {back};"
-        if old in shift.using:
+        if old in diff.using:
             refusal = f"Write {old}, not {new}: its conversion runs one way."
             write_back = f"RAISE USING MESSAGE = {literal(refusal)};"
         return [

@@ -2,16 +2,16 @@
 
 import re
 
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.postgres.ddl import catalog_queries as queries
 from resources.engines.postgres.ddl.copies import trigger_name
 from resources.engines.postgres.ddl.structure import Query, Structure, local
 from resources.engines.sql_text import literal
 
 
-def mentions(query: Query, structure: Structure, shift: Shift) -> list[str]:
-    table = shift.relation
-    names = sorted({*shift.outputs, *shift.retyped}) + [table.name] * bool(shift.moved_to)
+def mentions(query: Query, structure: Structure, diff: TableDiff) -> list[str]:
+    table = diff.relation
+    names = sorted({*diff.outputs, *diff.retyped}) + [table.name] * bool(diff.moved_to)
     notes = []
     for name in names:
         others = []

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import first_line
-from resources.engines.ddl.reshape import apply_shift, drop_relation
+from resources.engines.ddl.reshape import apply_diff, drop_relation
 from resources.engines.interface import Sandbox, SqlError
 from resources.engines.postgres.ddl.structure import (
     Attribute,
@@ -20,7 +20,7 @@ from resources.engines.postgres.ddl.structure import (
 def stage(sandbox: Sandbox, tables: Sequence[Relation], structure: Structure) -> dict[str, str]:
     """Gives the dependents that could not be made, each with the reason."""
     for table in tables:
-        apply_shift(sandbox, Shift(table, ()))  # now it is a table, with nothing on it
+        apply_diff(sandbox, TableDiff(table, ()))  # now it is a table, with nothing on it
     own = read_structure(sandbox.execute, tables).dependents
     views = {d.host for d in (*own, *structure.dependents) if d.is_view}
     for view in views:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import cast, is_number, new_value
 from resources.engines.ddl.script import (
     Script,
@@ -30,17 +30,17 @@ _GO_WITH_A_COLUMN = (*_KEYS, "check", "index")
 
 @dataclass(frozen=True)
 class TableChange:
-    shift: Shift
+    diff: TableDiff
     copies: Copies
     in_step: bool  # whether our trigger is there when the table is expanded
     alias: bool  # whether a view then has the table's new name
 
     def alias_view(self) -> list[str]:
-        before, after = local(self.shift.relation), local(self.shift.relation_after)
+        before, after = local(self.diff.relation), local(self.diff.relation_after)
         return [f"CREATE VIEW {after} AS SELECT * FROM {before}"] * self.alias
 
     def drop_alias(self) -> list[str]:
-        return [f"DROP VIEW {local(self.shift.relation_after)}"] * self.alias
+        return [f"DROP VIEW {local(self.diff.relation_after)}"] * self.alias
 
     def opening(self) -> list[str]:
         copies = self.copies
@@ -48,37 +48,37 @@ class TableChange:
         return [*ending, *self.drop_alias()]
 
     def alter(self) -> list[str]:
-        shift, table, columns = self.shift, local(self.shift.relation), self.copies.columns
+        diff, table, columns = self.diff, local(self.diff.relation), self.copies.columns
         # One ALTER TABLE, so that the table is rewritten once and every USING sees today's values.
         actions = [
             action
-            for name, kind in shift.retyped.items()
+            for name, kind in diff.retyped.items()
             for action in self._retype(
-                name, columns[name].retyped(kind), new_value(shift, name), True
+                name, columns[name].retyped(kind), new_value(diff, name), True
             )
         ]
-        drops = [f"ALTER TABLE {table} DROP COLUMN {quote(name)}" for name in sorted(shift.dropped)]
+        drops = [f"ALTER TABLE {table} DROP COLUMN {quote(name)}" for name in sorted(diff.dropped)]
         retype = [f"ALTER TABLE {table} {', '.join(actions)}"] * bool(actions)
         return [*self.copies.drop(only_unread=True), *retype, *drops]
 
     def alter_back(self) -> list[str]:
-        shift, columns, actions, rest = self.shift, self.copies.columns, [], []
-        for name in shift.retyped:
-            value = cast(quote(name), type_before(shift, name))
+        diff, columns, actions, rest = self.diff, self.copies.columns, [], []
+        for name in diff.retyped:
+            value = cast(quote(name), type_before(diff, name))
             actions += self._retype(name, columns[name].type, value, forward=False)
-        for column in (columns[name] for name in sorted(shift.dropped)):
+        for column in (columns[name] for name in sorted(diff.dropped)):
             actions.append(f"ADD COLUMN {quote(column.name)} {column.type}")
-            rest += column.set_default(shift.relation) + column.trimmings(shift.relation)
-        return [f"ALTER TABLE {local(shift.relation)} {', '.join(actions)}", *rest] * bool(actions)
+            rest += column.set_default(diff.relation) + column.trimmings(diff.relation)
+        return [f"ALTER TABLE {local(diff.relation)} {', '.join(actions)}", *rest] * bool(actions)
 
     def rename(self) -> list[str]:
-        shift = self.shift
-        direct = {old: new for old, new in shift.renamed.items() if old not in self.copies.names}
-        return [*self.copies.hand_over(), *renames(local(shift.relation), direct, shift.moved_to)]
+        diff = self.diff
+        direct = {old: new for old, new in diff.renamed.items() if old not in self.copies.names}
+        return [*self.copies.hand_over(), *renames(local(diff.relation), direct, diff.moved_to)]
 
     def _retype(self, name: str, kind: str, value: str, forward: bool) -> list[str]:
         column = self.copies.columns[name]
-        alter, new = f"ALTER COLUMN {quote(name)}", self.shift.retyped[name]
+        alter, new = f"ALTER COLUMN {quote(name)}", self.diff.retyped[name]
         if column.generated:
             return [f"{alter} TYPE {kind}"]
         retype = f"{alter} TYPE {kind} USING {value}"
@@ -131,7 +131,7 @@ class DatabaseChange:
     ) -> list[Statement]:
         statements = []
         for table in self.tables:
-            statements += plain(renames_undone(table.shift, local(table.shift.relation_after)))
+            statements += plain(renames_undone(table.diff, local(table.diff.relation_after)))
         for view in reversed(removed):
             if view.is_view and view.host in self.left_to_dbt:  # dbt may have made it again
                 drop = view.drop.replace("VIEW ", "VIEW IF EXISTS ", 1)
@@ -183,13 +183,13 @@ class DatabaseChange:
         return notes + [stale] * bool(views)
 
     def _dropped(self) -> set[Use]:
-        return {(t.shift.relation, name) for t in self.tables for name in t.shift.dropped}
+        return {(t.diff.relation, name) for t in self.tables for name in t.diff.dropped}
 
     def _retyped(self) -> set[Use]:
-        return {(t.shift.relation, name) for t in self.tables for name in t.shift.retyped}
+        return {(t.diff.relation, name) for t in self.tables for name in t.diff.retyped}
 
     def _copy_columns(self) -> set[Use]:
-        return {(t.shift.relation, name) for t in self.tables for name in t.copies.names.values()}
+        return {(t.diff.relation, name) for t in self.tables for name in t.copies.names.values()}
 
     def _each(self, phase: Callable[[TableChange], list[str]]) -> list[Statement]:
         return plain([sql for table in self.tables for sql in phase(table)])

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.interface import Sandbox, SqlError
 from resources.engines.postgres.ddl.structure import (
     Dependent,
@@ -20,12 +20,12 @@ from resources.sql_parsing import parse_sql
 
 
 @contextmanager
-def views_kept(sandbox: Sandbox, shift: Shift) -> Iterator[None]:
+def views_kept(sandbox: Sandbox, diff: TableDiff) -> Iterator[None]:
     """Round the rebuilding of a table in the sandbox. A view that no longer fits stays gone."""
-    structure = read_structure(sandbox.execute, [shift.relation])
+    structure = read_structure(sandbox.execute, [diff.relation])
     yield
-    views = [d for d in structure.dependents if d.is_view and d.host != shift.relation]
-    for view in without_columns(views, {(shift.relation, name) for name in shift.dropped})[0]:
+    views = [d for d in structure.dependents if d.is_view and d.host != diff.relation]
+    for view in without_columns(views, {(diff.relation, name) for name in diff.dropped})[0]:
         with suppress(SqlError):
             sandbox.execute(view.create[0])
 

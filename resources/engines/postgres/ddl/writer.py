@@ -6,7 +6,7 @@ from functools import partial
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.script import (
     EXPAND,
     Script,
@@ -46,11 +46,11 @@ class PostgresWriter:
         self,
         sandbox: Sandbox,
         warehouse: Warehouse,
-        shifts: Sequence[Shift],
+        diffs: Sequence[TableDiff],
         expands: bool,
         rebuilt: Collection[Relation],
     ) -> None:
-        if len(databases := sorted({shift.relation.database for shift in shifts})) > 1:
+        if len(databases := sorted({diff.relation.database for diff in diffs})) > 1:
             raise BadInput(
                 "several_databases",
                 f"One PostgreSQL script cannot change both {' and '.join(databases)}.",
@@ -59,15 +59,15 @@ class PostgresWriter:
         self._sandbox, self._rebuilt = sandbox, rebuilt
         self._query = partial(warehouse.query, database=databases[0])
         self.absent: set[str] = set()
-        structure = read_structure(self._query, [shift.relation for shift in shifts])
-        self._views = [s.relation for s in shifts if _is_view(structure, s.relation)]
-        self._shifts = [shift for shift in shifts if shift.relation not in self._views]
-        self._tables = [shift.relation for shift in self._shifts]
+        structure = read_structure(self._query, [diff.relation for diff in diffs])
+        self._views = [s.relation for s in diffs if _is_view(structure, s.relation)]
+        self._diffs = [diff for diff in diffs if diff.relation not in self._views]
+        self._tables = [diff.relation for diff in self._diffs]
         if self._views:
             structure = self._read_again()
         self._staged = structure
-        tables = [self._table_change(shift, expands) for shift in self._shifts]
-        aliases = {table.shift.relation_after for table in tables if table.alias}
+        tables = [self._table_change(diff, expands) for diff in self._diffs]
+        aliases = {table.diff.relation_after for table in tables if table.alias}
         others = tuple(d for d in structure.dependents if d.host not in aliases)
         self._change = DatabaseChange(tables, replace(structure, dependents=others))
 
@@ -82,7 +82,7 @@ class PostgresWriter:
             f"{table} was rehearsed as one table: what stands on its partitions was not read."
             for (table,) in self._query(queries.QUALIFIED + queries.PARENTS, names)
         ]
-        return notes + [n for s in self._shifts for n in mentions(self._query, self._staged, s)]
+        return notes + [n for s in self._diffs for n in mentions(self._query, self._staged, s)]
 
     def write(self, step: str) -> Script:
         script = self._change.expand() if step == EXPAND else self._change.change()
@@ -109,16 +109,14 @@ class PostgresWriter:
     def _read_again(self) -> Structure:
         return read_structure(self._query, self._tables) if self._tables else Structure({}, ())
 
-    def _table_change(self, shift: Shift, expands: bool) -> TableChange:
-        relation, structure = shift.relation, self._staged
+    def _table_change(self, diff: TableDiff, expands: bool) -> TableChange:
+        relation, structure = diff.relation, self._staged
         # dbt may have built a table that the warehouse does not have yet.
         described = self._sandbox.describe(f"SELECT * FROM {relation.sql}")
         known = structure.columns.get(relation, {})
         columns = {c.name: known.get(c.name) or Attribute(c.name, c.type) for c in described}
         names = (
-            staged_copies(shift, "postgres")
-            if expands
-            else copies_of(shift, [*columns], "postgres")
+            staged_copies(diff, "postgres") if expands else copies_of(diff, [*columns], "postgres")
         )
         triggers = [d for d in structure.dependents if d.kind == "trigger" and d.host == relation]
         ours = [trigger for trigger in triggers if trigger.name == trigger_name(relation)]
@@ -127,9 +125,9 @@ class PostgresWriter:
             for trigger in triggers
             if trigger not in ours and not any(s.startswith("ALTER TABLE") for s in trigger.create)
         )
-        alias = bool(shift.moved_to) and (expands or _is_view(structure, shift.relation_after))
+        alias = bool(diff.moved_to) and (expands or _is_view(structure, diff.relation_after))
         return TableChange(
-            shift, Copies(shift, names, columns, enabled), expands or bool(ours), alias
+            diff, Copies(diff, names, columns, enabled), expands or bool(ours), alias
         )
 
 

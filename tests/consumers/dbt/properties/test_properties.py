@@ -49,7 +49,7 @@ def with_node(project, node, **fields):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_shift_has_exactly_the_expected_consequences(project, name):
+def test_a_diff_has_exactly_the_expected_consequences(project, name):
     assert outcome(project, FILES, CASES[name]) == CASES[name]["expect"]
 
 

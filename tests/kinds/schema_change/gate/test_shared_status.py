@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from remediation_defs.delivery.pull_requests.status import COMMIT_STATUS
-from remediation_defs.delivery.record import load_standing
+from remediation_defs.delivery.record import load_status
 from tests.support.github.chain import FILES, chain
 
 
@@ -60,7 +60,7 @@ def test_a_slow_success_cannot_land_on_top_of_a_later_pending(world):
     first = approved(world)
     world.settle(first)
     world["app"].push("contract", {"more.sql": "More.\n"})
-    delivery = load_standing(world.services, first.migration_id).delivery
+    delivery = load_status(world.services, first.migration_id).delivery
     slow = world.kind.performers()[COMMIT_STATUS]
     write, other = slow.github.set_status, threading.Thread(target=approved, args=(world, "id"))
 

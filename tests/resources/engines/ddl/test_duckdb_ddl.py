@@ -8,7 +8,7 @@ from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.stages import RolloutName
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines import ddl
 from resources.engines.registry import open_sandbox, open_warehouse
 from tests.support.duckdb_files import duckdb_target
@@ -34,11 +34,11 @@ class Shop:
         self.sandbox = open_sandbox([self.target], Home(folder / "home"), SandboxSettings())
         self.sandbox.load([TABLE])
 
-    def shift(self, **changes):
-        return Shift(TABLE, self.sandbox.tables()[TABLE], **changes)
+    def diff(self, **changes):
+        return TableDiff(TABLE, self.sandbox.tables()[TABLE], **changes)
 
-    def rehearse(self, rollout, shift, **options):
-        return ddl.rehearse(self.sandbox, self.warehouse, [shift], RolloutName(rollout), **options)
+    def rehearse(self, rollout, diff, **options):
+        return ddl.rehearse(self.sandbox, self.warehouse, [diff], RolloutName(rollout), **options)
 
     def run_for_real(self, statements):
         with duckdb.connect(self.target.folder / "shop.duckdb") as connection:
@@ -61,15 +61,15 @@ def shops(tmp_path):
 
 def test_several_changes_apply_at_once_and_keep_the_column_order(shops):
     shop = shops(PLAIN)
-    shift = shop.shift(
+    diff = shop.diff(
         renamed={"id": "user_id", "user_id": "id"},
         retyped={"code": "BIGINT", "id": "DECIMAL(4,1)"},
         using={"id": "orders.id + amount"},
         dropped=frozenset({"amount"}),
         moved_to="sales",
     )
-    ddl.apply_shift(shop.sandbox, shift)
-    assert shop.sandbox.tables() == {shift.relation_after: shift.columns_after}
+    ddl.apply_diff(shop.sandbox, diff)
+    assert shop.sandbox.tables() == {diff.relation_after: diff.columns_after}
     assert shop.sandbox.execute("from raw.sales") == [
         (Decimal("2.3"), 10, 7),
         (Decimal("4.5"), 20, None),
@@ -78,14 +78,14 @@ def test_several_changes_apply_at_once_and_keep_the_column_order(shops):
 
 def test_an_expanded_table_or_a_view_reaches_the_same_final_form(shops):
     shop = shops(PLAIN)
-    shift = shop.shift(renamed={"user_id": "customer_id"})
+    diff = shop.diff(renamed={"user_id": "customer_id"})
     shop.sandbox.execute("alter table raw.orders rename to t; create view raw.orders as from raw.t")
-    ddl.expand(shop.sandbox, shift)
-    ddl.expand(shop.sandbox, shift)
+    ddl.expand(shop.sandbox, diff)
+    ddl.expand(shop.sandbox, diff)
     assert [c.name for c in shop.sandbox.tables()[TABLE]][-2:] == ["code", "customer_id"]
     assert ddl.same_values(shop.sandbox, TABLE, "user_id", "customer_id")
-    ddl.apply_shift(shop.sandbox, shift)
-    assert shop.sandbox.tables()[TABLE] == shift.columns_after
+    ddl.apply_diff(shop.sandbox, diff)
+    assert shop.sandbox.tables()[TABLE] == diff.columns_after
 
 
 def test_two_columns_must_agree_row_by_row(shops):
@@ -125,8 +125,8 @@ def test_only_a_type_is_taken_as_a_type(shops):
 def test_a_retype_counts_what_changes_overflows_and_fails(shops, old, values, new, using, expected):
     rows = ", ".join(f"(({value})::{old})" for value in values.split(", "))
     shop = shops(f"create table raw.orders(v {old}); insert into raw.orders values {rows}")
-    shift = shop.shift(retyped={"v": new}, using={"v": using} if using else {})
-    (found,) = ddl.conversion(shop.sandbox, shift)
+    diff = shop.diff(retyped={"v": new}, using={"v": using} if using else {})
+    (found,) = ddl.conversion(shop.sandbox, diff)
     assert (found.changed, found.overflowed, found.failed, found.largest) == expected
 
 
@@ -134,7 +134,7 @@ def test_a_wrong_using_clause_is_bad_input(shops):
     shop = shops(PLAIN)
     for using in ("no_such_column", "1); drop table raw.orders; select (1"):
         with pytest.raises(BadInput, match="USING"):
-            ddl.conversion(shop.sandbox, shop.shift(retyped={"id": "INT"}, using={"id": using}))
+            ddl.conversion(shop.sandbox, shop.diff(retyped={"id": "INT"}, using={"id": using}))
 
 
 @pytest.mark.parametrize("script", [PLAIN, GUARDED], ids=["plain", "guarded"])
@@ -150,13 +150,13 @@ def test_a_wrong_using_clause_is_bad_input(shops):
 )
 def test_scripts_work_on_the_real_table_and_roll_back(shops, script, rollout, changes, names):
     shop = shops(script)
-    shift, before = shop.shift(**changes), shop.warehouse.tables()
-    steps = shop.rehearse(rollout, shift)
+    diff, before = shop.diff(**changes), shop.warehouse.tables()
+    steps = shop.rehearse(rollout, diff)
     assert [(step.name, step.notes[0]) for step in steps] == [(name, UNDONE) for name in names]
     assert not any("Rehearsed without" in note for step in steps for note in step.notes)
-    assert (shop.sandbox.world, shop.sandbox.tables()) == ("main", {TABLE: shift.columns})
+    assert (shop.sandbox.world, shop.sandbox.tables()) == ("main", {TABLE: diff.columns})
     shop.run_for_real(sql for step in steps for sql in step.sql)
-    assert shop.warehouse.tables()[shift.relation_after] == shift.columns_after
+    assert shop.warehouse.tables()[diff.relation_after] == diff.columns_after
     shop.run_for_real(sql for step in reversed(steps) for sql in step.rollback)
     assert shop.warehouse.tables() == before
 
@@ -164,7 +164,7 @@ def test_scripts_work_on_the_real_table_and_roll_back(shops, script, rollout, ch
 @pytest.mark.parametrize("script", [PLAIN, GUARDED], ids=["plain", "guarded"])
 def test_a_staged_drop_only_contracts_and_cannot_be_undone(shops, script):
     shop = shops(script)
-    (step,) = shop.rehearse("staged", shop.shift(dropped=frozenset({"code"})))
+    (step,) = shop.rehearse("staged", shop.diff(dropped=frozenset({"code"})))
     assert step.name == "contract"
     assert "cannot be undone: the values of orders.code are gone" in step.notes[0]
     assert not ddl.failures([step])
@@ -172,13 +172,13 @@ def test_a_staged_drop_only_contracts_and_cannot_be_undone(shops, script):
 
 def test_a_retype_that_rounds_cannot_be_undone(shops):
     shop = shops(PLAIN)
-    (step,) = shop.rehearse("together", shop.shift(retyped={"amount": "DECIMAL(4,1)"}))
+    (step,) = shop.rehearse("together", shop.diff(retyped={"amount": "DECIMAL(4,1)"}))
     assert "1 of 2 rows of orders come back different in amount" in step.notes[0]
 
 
 def test_a_script_that_does_not_apply_is_a_failure(shops):
     shop = shops(PLAIN)
-    steps = shop.rehearse("staged", shop.shift(retyped={"code": "BIGINT"}))
+    steps = shop.rehearse("staged", shop.diff(retyped={"code": "BIGINT"}))
     (failure,) = ddl.failures(steps)
     assert failure.startswith("expand:") and "Could not convert" in failure
     assert steps[1].notes[0].startswith("Not rehearsed")
@@ -186,15 +186,15 @@ def test_a_script_that_does_not_apply_is_a_failure(shops):
 
 def test_a_foreign_key_that_blocks_the_change_is_named(shops):
     shop = shops(f"{GUARDED}; create table raw.items(o int references raw.orders(id))")
-    steps = shop.rehearse("together", shop.shift(renamed={"id": "order_id"}))
+    steps = shop.rehearse("together", shop.diff(renamed={"id": "order_id"}))
     assert ddl.failures(steps)
     assert any("items has a foreign key" in note for note in steps[0].notes)
 
 
 def test_an_expanded_table_only_contracts_and_only_while_its_columns_agree(shops):
     shop = shops("create table raw.orders as select 1 as user_id, 2 as x, 1 as customer_id")
-    shift = shop.shift(renamed={"user_id": "customer_id"})
-    (step,) = shop.rehearse("staged", shift, expanded=True)
+    diff = shop.diff(renamed={"user_id": "customer_id"})
+    (step,) = shop.rehearse("staged", diff, expanded=True)
     assert (step.name, step.notes[0]) == ("contract", UNDONE)
     with pytest.raises(duckdb.Error, match="differ in some rows"):
         shop.run_for_real(["insert into raw.orders(customer_id) values (5)", *step.sql])
@@ -202,5 +202,5 @@ def test_an_expanded_table_only_contracts_and_only_while_its_columns_agree(shops
 
 def test_a_view_gets_no_ddl(shops):
     shop = shops("create view raw.orders as select 1 as id")
-    (step,) = shop.rehearse("together", shop.shift(renamed={"id": "n"}))
+    (step,) = shop.rehearse("together", shop.diff(renamed={"id": "n"}))
     assert step.sql == () and "is a view" in step.notes[0]

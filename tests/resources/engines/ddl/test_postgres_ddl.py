@@ -6,7 +6,7 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName
-from remediation_defs.model.table_diff import Shift
+from remediation_defs.model.table_diff import TableDiff
 from resources.engines import ddl
 from resources.engines.registry import open_sandbox, open_warehouse
 from tests.support.postgres import settings_for, source_cluster
@@ -81,11 +81,11 @@ class Shop:
     def run(self, *statements):
         return self.cluster.run("shop", *statements)
 
-    def shift(self, **changes):
-        return Shift(TABLE, self.sandbox.tables()[TABLE], **changes)
+    def diff(self, **changes):
+        return TableDiff(TABLE, self.sandbox.tables()[TABLE], **changes)
 
-    def rehearse(self, rollout, *shifts, **options):
-        steps = ddl.rehearse(self.sandbox, self.warehouse, shifts, RolloutName(rollout), **options)
+    def rehearse(self, rollout, *diffs, **options):
+        steps = ddl.rehearse(self.sandbox, self.warehouse, diffs, RolloutName(rollout), **options)
         assert not any("CASCADE" in sql for step in steps for sql in (*step.sql, *step.rollback))
         assert not [note for step in steps for note in step.notes if "Rehearsed without" in note]
         return steps
@@ -101,8 +101,8 @@ def shops(tmp_path_factory):
 
 def test_a_retype_under_a_view_on_a_view_applies_and_rolls_back(shops):
     shop = shops(ORDERS)
-    before, shift = shop.run(STATE), shop.shift(retyped={"amount": "double precision"})
-    (step,) = shop.rehearse("together", shift)
+    before, diff = shop.run(STATE), shop.diff(retyped={"amount": "double precision"})
+    (step,) = shop.rehearse("together", diff)
     notes = "\n".join(step.notes)
     assert step.notes[0] == UNDONE
     assert "Rewrites raw.orders." in notes and "exclusive lock on bi.Big sales" in notes
@@ -132,19 +132,19 @@ def test_a_retype_under_a_view_on_a_view_applies_and_rolls_back(shops):
 )
 def test_scripts_work_on_the_real_table_and_roll_back(shops, rollout, changes):
     shop = shops(ORDERS)
-    before, shift = shop.run(STATE), shop.shift(**changes)
-    steps = shop.rehearse(rollout, shift)
+    before, diff = shop.run(STATE), shop.diff(**changes)
+    steps = shop.rehearse(rollout, diff)
     assert {step.notes[0] for step in steps} == {UNDONE}
     shop.run(*(sql for step in steps for sql in step.sql))
-    assert shop.warehouse.tables()[shift.relation_after] == shift.columns_after
+    assert shop.warehouse.tables()[diff.relation_after] == diff.columns_after
     shop.run(*(sql for step in reversed(steps) for sql in step.rollback))
     assert shop.run(STATE) == before
 
 
 def test_expand_keeps_both_columns_in_step_and_contract_moves_the_views_made_meanwhile(shops):
     shop = shops(ORDERS)
-    shift = shop.shift(renamed={"user_id": "customer_id"})
-    expand, contract = shop.rehearse("staged", shift)
+    diff = shop.diff(renamed={"user_id": "customer_id"})
+    expand, contract = shop.rehearse("staged", diff)
     assert "Rewrites no table." in expand.notes
     shop.run(
         *expand.sql,
@@ -158,7 +158,7 @@ def test_expand_keeps_both_columns_in_step_and_contract_moves_the_views_made_mea
     assert shop.run(both) == [(20, 20), (10, 10), (10, 10), (20, 20)]
     shop.run(*contract.sql)
     assert shop.run(both) == [(20, 20), (10, 10), (10, 10), (20, 20)]
-    assert shop.warehouse.tables()[TABLE] == shift.columns_after
+    assert shop.warehouse.tables()[TABLE] == diff.columns_after
 
 
 def test_a_generated_column_stays_in_step_and_text_keeps_its_collation(shops):
@@ -166,8 +166,8 @@ def test_a_generated_column_stays_in_step_and_text_keeps_its_collation(shops):
     shop = shops(
         f"""create table raw.orders (n int, {generated}, "it's $1" name collate "POSIX")"""
     )
-    shift = shop.shift(renamed={"twice": "double"}, retyped={"it's $1": "text"})
-    expand, contract = shop.rehearse("staged", shift)
+    diff = shop.diff(renamed={"twice": "double"}, retyped={"it's $1": "text"})
+    expand, contract = shop.rehearse("staged", diff)
     assert (expand.notes[0], contract.notes[0]) == (UNDONE, UNDONE)
     shop.run(*expand.sql, "insert into raw.orders (n) values (4)")
     assert shop.run("select twice, double from raw.orders") == [(8, 8)]
@@ -177,10 +177,10 @@ def test_a_generated_column_stays_in_step_and_text_keeps_its_collation(shops):
 
 def test_a_table_that_our_script_expanded_only_contracts(shops):
     shop = shops(ORDERS)
-    expand, _ = shop.rehearse("staged", shop.shift(renamed={"note": "memo"}))
+    expand, _ = shop.rehearse("staged", shop.diff(renamed={"note": "memo"}))
     later = "create view bi.memos as select memo from raw.orders; create index on raw.orders (memo)"
     shop = shops(ORDERS + "".join(expand.sql) + later)
-    (step,) = shop.rehearse("staged", shop.shift(renamed={"note": "memo"}), expanded=True)
+    (step,) = shop.rehearse("staged", shop.diff(renamed={"note": "memo"}), expanded=True)
     assert (step.name, step.notes[0]) == ("contract", UNDONE)
     assert [note for note in step.notes if "The body" in note] == [
         "The body of raw.touch(), run by the trigger touch, names note."
@@ -190,7 +190,7 @@ def test_a_table_that_our_script_expanded_only_contracts(shops):
 
 def test_a_copy_that_nothing_kept_in_step_is_checked_before_it_goes(shops):
     shop = shops("create table raw.orders as select 1 as a, 1::bigint as b")
-    (step,) = shop.rehearse("staged", shop.shift(renamed={"a": "b"}), expanded=True)
+    (step,) = shop.rehearse("staged", shop.diff(renamed={"a": "b"}), expanded=True)
     assert step.notes[0] == UNDONE
     with pytest.raises(Exception, match="a and b differ in some rows"):
         shop.run("insert into raw.orders values (1, 2)", *step.sql)
@@ -200,7 +200,7 @@ def test_a_copy_that_nothing_kept_in_step_is_checked_before_it_goes(shops):
 
 def test_a_drop_takes_the_column_out_of_the_views_that_pass_it_on(shops):
     shop = shops(ORDERS)
-    (step,) = shop.rehearse("staged", shop.shift(dropped=frozenset({"note"})))
+    (step,) = shop.rehearse("staged", shop.diff(dropped=frozenset({"note"})))
     assert step.notes[0].endswith("cannot be undone: the values of orders.note are gone.")
     assert "Dropped with the column: index by_user on raw.orders." in step.notes
     shop.run(*step.sql)
@@ -214,10 +214,10 @@ def test_a_drop_takes_the_column_out_of_the_views_that_pass_it_on(shops):
 def test_a_view_that_needs_the_dropped_column_stops_the_script_unless_dbt_builds_it(shops, query):
     view = Relation("shop", "bi", "coded")
     shop = shops(f"{ORDERS} create view bi.coded as {query.format('raw.orders')}")
-    shift = shop.shift(dropped=frozenset({"code"}))
-    (failure,) = ddl.failures(shop.rehearse("together", shift))
+    diff = shop.diff(dropped=frozenset({"code"}))
+    (failure,) = ddl.failures(shop.rehearse("together", diff))
     assert "view bi.coded" in failure
-    (step,) = shop.rehearse("together", shift, rebuilt=[view])
+    (step,) = shop.rehearse("together", diff, rebuilt=[view])
     assert not ddl.failures([step])
     assert "Dropped until the next dbt run: view bi.coded." in step.notes
 
@@ -225,40 +225,40 @@ def test_a_view_that_needs_the_dropped_column_stops_the_script_unless_dbt_builds
 def test_two_changed_tables_under_one_view_share_a_script(shops):
     shop, users = shops(ORDERS), Relation("shop", "raw", "users")
     shop.sandbox.load([users])
-    first = shop.shift(renamed={"amount": "total"}, retyped={"user_id": "bigint"})
-    second = Shift(users, shop.sandbox.tables()[users], {"note": "bio"}, {"id": "bigint"})
+    first = shop.diff(renamed={"amount": "total"}, retyped={"user_id": "bigint"})
+    second = TableDiff(users, shop.sandbox.tables()[users], {"note": "bio"}, {"id": "bigint"})
     (step,) = shop.rehearse("together", first, second)
     assert step.notes[0] == UNDONE
 
 
 def test_text_to_bigint_is_reported_whether_it_changes_values_or_fails(shops):
     shop = shops(ORDERS)
-    (step,) = shop.rehearse("together", shop.shift(retyped={"code": "bigint"}))
+    (step,) = shop.rehearse("together", shop.diff(retyped={"code": "bigint"}))
     assert "cannot be undone: 1 of 2 rows of orders come back different in code" in step.notes[0]
-    (failure,) = ddl.failures(shop.rehearse("together", shop.shift(retyped={"note": "bigint"})))
+    (failure,) = ddl.failures(shop.rehearse("together", shop.diff(retyped={"note": "bigint"})))
     assert "invalid input syntax for type bigint" in failure
 
 
 def test_a_function_that_is_bound_to_the_column_stops_the_script(shops):
     function = "create function raw.top() returns int return (select max(a) from raw.orders)"
     shop = shops(f"create table raw.orders (a int); {function}")
-    (failure,) = ddl.failures(shop.rehearse("together", shop.shift(retyped={"a": "bigint"})))
+    (failure,) = ddl.failures(shop.rehearse("together", shop.diff(retyped={"a": "bigint"})))
     assert "function raw.top() must be dropped or changed first" in failure
 
 
 def test_the_final_form_keeps_order_and_the_views_that_still_fit(shops):
     shop = shops(ORDERS)
     shop.sandbox.execute("create view bi.own as select id, touched, code from raw.orders")
-    shift = shop.shift(
+    diff = shop.diff(
         renamed={"id": "ID", "code": "note", "note": "code"},
         retyped={"note": "bigint", "amount": "numeric(3,1)"},
         using={"amount": "orders.amount * user_id * 2"},
         dropped=frozenset({"touched"}),
     )
-    ddl.expand(shop.sandbox, shop.shift(renamed={"id": "ID"}))
+    ddl.expand(shop.sandbox, shop.diff(renamed={"id": "ID"}))
     assert ddl.same_values(shop.sandbox, TABLE, "id", "ID")
-    ddl.apply_shift(shop.sandbox, shift)
-    assert shop.sandbox.tables()[TABLE] == shift.columns_after
+    ddl.apply_diff(shop.sandbox, diff)
+    assert shop.sandbox.tables()[TABLE] == diff.columns_after
     assert shop.sandbox.execute("table raw.orders") == [
         (1, 10, Decimal("25.0"), "007", None),
         (2, 20, None, "8", None),
@@ -280,7 +280,7 @@ def test_the_final_form_keeps_order_and_the_views_that_still_fit(shops):
 def test_a_retype_counts_what_changes_overflows_and_fails(shops, old, values, new, expected):
     rows = ", ".join(f"(({value})::{old})" for value in values.split(", "))
     shop = shops(f"create table raw.orders (v {old}); insert into raw.orders values {rows}")
-    (found,) = ddl.conversion(shop.sandbox, shop.shift(retyped={"v": new}))
+    (found,) = ddl.conversion(shop.sandbox, shop.diff(retyped={"v": new}))
     assert (found.changed, found.overflowed, found.failed, found.largest) == expected
 
 
