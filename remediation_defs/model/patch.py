@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.values import Value
 
 
@@ -16,13 +17,7 @@ class Splice(Value):
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
     """Apply splices, each once. Raises ValueError if two different ones overlap."""
-    parts, position = [], 0
-    for start, end, new in sorted({(s.start, s.end, s.text) for s in splices}):
-        if start < position:
-            raise ValueError(f"overlapping edits at offset {start}")
-        parts += [text[position:start], new]
-        position = end
-    return "".join(parts) + text[position:]
+    return apply_edits(text, (Edit.in_text(s.start, s.end, s.text) for s in splices))
 
 
 class FilePatch(Value):

@@ -1,5 +1,6 @@
-"""Why a dbt consumer got its verdict, and what to do about a hold."""
+"""Why a consumer got its verdict, and what to do about a hold."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -10,6 +11,7 @@ class Reason(StrEnum):
     PASSES_THROUGH = "passes_through"
     VALUES_UNCHANGED = "values_unchanged"
     ALREADY_MIGRATED = "already_migrated"
+    FIELD_NAMES_KEPT = "field_names_kept"
     # Repaired.
     EDITED = "edited"
     READ_ALIASED = "read_aliased"
@@ -43,6 +45,29 @@ class Reason(StrEnum):
     COLUMNS_DIFFER = "columns_differ"
     HISTORY_DIFFERS = "history_differs"
     NO_SANDBOX = "no_sandbox"
+    DYNAMIC_CODE = "dynamic_code"
+    LIQUID_REFERENCE = "liquid_reference"
+    UNREADABLE_FILE = "unreadable_file"
+    UNKNOWN_TABLE = "unknown_table"
+    EXPORTED_NAME = "exported_name"
+    AMBIGUOUS_MAPPING = "ambiguous_mapping"
+    TWIN_DIFFERS = "twin_differs"
+    DEFINES_TABLE = "defines_table"
+    NO_EVIDENCE = "no_evidence"
+    READS_CHANGED_COLUMN = "reads_changed_column"
+    READS_CHANGED_TABLE = "reads_changed_table"
+    STALE_CATALOG_NODE = "stale_catalog_node"
+    AMBIGUOUS_DATASET = "ambiguous_dataset"
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Why a consumer waits for a person."""
+
+    reason: Reason
+    detail: str
+    path: str = ""  # of the file in which the cause lies
+    line: int | None = None
 
 
 MEANINGS = {
@@ -51,6 +76,7 @@ MEANINGS = {
     Reason.PASSES_THROUGH: "A star passes the change on to its output, with no edit.",
     Reason.VALUES_UNCHANGED: "It reads the retyped column, and returns the same values.",
     Reason.ALREADY_MIGRATED: "Its committed code already expects the change.",
+    Reason.FIELD_NAMES_KEPT: "The fields that it uses keep their names and values.",
     Reason.EDITED: "The name is edited where it stands.",
     Reason.READ_ALIASED: "Today's names are restored where it reads the table.",
     Reason.OUTPUT_ALIASED: "A query around it restores today's output names.",
@@ -85,4 +111,25 @@ NEXT_STEPS = {
     Reason.COLUMNS_DIFFER: "List its output columns explicitly, then plan again.",
     Reason.HISTORY_DIFFERS: "Migrate the stored table yourself before the change ships.",
     Reason.NO_SANDBOX: "Make the edit, from the suggestion if there is one, and test it yourself.",
+    Reason.DYNAMIC_CODE: "Check what this code reads when it runs, and edit it yourself.",
+    Reason.LIQUID_REFERENCE: "Check what the Liquid can produce, and edit it yourself.",
+    Reason.UNREADABLE_FILE: "Make the file parse, as UTF-8, then plan again.",
+    Reason.UNKNOWN_TABLE: "Name the table by its schema, as the warehouse does, then plan again.",
+    Reason.EXPORTED_NAME: (
+        "Read the table or file with a query that lists columns, then plan again."
+    ),
+    Reason.AMBIGUOUS_MAPPING: "Edit the side of the mapping that names the table's columns.",
+    Reason.TWIN_DIFFERS: "Make the two copies agree, then plan again.",
+    Reason.DEFINES_TABLE: "Edit it with the producer's change, unless it never runs again.",
+    Reason.NO_EVIDENCE: "Plan against a warehouse with rows in the column, or check it yourself.",
+    Reason.READS_CHANGED_COLUMN: "Ask its owner to update it, then decide `handled`.",
+    Reason.READS_CHANGED_TABLE: (
+        "Ask its owner whether the change affects it, then decide `not_affected` or `handled`."
+    ),
+    Reason.STALE_CATALOG_NODE: (
+        "Run `remediate catalog sync`, or DataHub's dbt ingestion, then plan again."
+    ),
+    Reason.AMBIGUOUS_DATASET: (
+        "Soft-delete the stale dataset, or set catalog.dbt_platform_instance, then plan again."
+    ),
 }

@@ -1,14 +1,15 @@
 """Repairing SQL that has no template around it. Its output names always stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Place
 from remediation_defs.sql.removal import blocking_use, remove_columns, tidied
-from remediation_defs.sql.rewrite import Rewrite, Style, alias_reads, edit_names
+from remediation_defs.sql.rewrite import Style, alias_reads, edit_names
 from remediation_defs.sql.schemas import Schemas
 
 
@@ -16,7 +17,7 @@ from remediation_defs.sql.schemas import Schemas
 class SqlRepair:
     reads: frozenset[Relation]  # keys of the known tables that it names
     reason: Reason
-    rewrites: tuple[Rewrite, ...] | None = None  # None if there is no safe repair
+    rewrites: tuple[Edit, ...] | None = None  # None if there is no safe repair
     offset: int | None = None  # where the obstacle is
     retyped: bool = False  # it depends on a retyped column, so only its rows can clear it
 
@@ -39,7 +40,10 @@ def repair_sql(
     retyped = depends_on_retyped(binding, schemas)
     names = [output.name for output in binding.outputs if not output.gone]
     for reason, rewrites in _proposals(binding, schemas, cast and retyped):
-        repaired = bind(rewritten(text, rewrites), schemas, after=True)
+        try:
+            repaired = bind(apply_edits(text, rewrites), schemas, after=True)
+        except ValueError:  # its edits overlap
+            continue
         if repaired.form != binding.form or [output.name for output in repaired.outputs] != names:
             continue
         if not (cast and retyped):
@@ -60,17 +64,13 @@ def depends_on_retyped(binding: Binding, schemas: Schemas, *, unless_cast: bool 
     return any(schemas.old_type(field.origin) for field in (*used, *binding.outputs))
 
 
-def rewritten(text: str, rewrites: Sequence[Rewrite]) -> str:
-    for rewrite in sorted(rewrites, reverse=True):
-        text = text[: rewrite.start] + rewrite.text + text[rewrite.end :]
-    return text
-
-
 def _proposals(
     binding: Binding, schemas: Schemas, cast: bool
-) -> Iterator[tuple[Reason, list[Rewrite]]]:
+) -> Iterator[tuple[Reason, list[Edit]]]:
     removals = [
-        rewrite if rewrite.text else Rewrite(*tidied(binding.text, rewrite.start, rewrite.end), "")
+        rewrite
+        if rewrite.text
+        else Edit.in_text(*tidied(binding.text, rewrite.start, rewrite.end), "")
         for rewrite in remove_columns(binding, schemas.dialect)
     ]
     edited = Reason.COLUMN_REMOVED if removals else Reason.EDITED

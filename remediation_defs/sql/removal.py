@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from sqlglot import Dialect
 from sqlglot.tokenizer_core import TokenType
 
+from remediation_defs.model.edit import Edit
 from remediation_defs.sql.binding import Binding, Field, Item, Place, Span, Use
-from remediation_defs.sql.rewrite import Rewrite
 
 _EXCLUDE_OPENS = re.compile(r"\s*\b(exclude|except)\s*(\(\s*)?$", re.IGNORECASE)
 _CLOSES = re.compile(r"[\s,]*\)")
@@ -22,15 +22,15 @@ def blocking_use(binding: Binding) -> Use | None:
 
 def remove_columns(
     binding: Binding, dialect: str, unwanted: Callable[[Field], bool] = lambda field: field.gone
-) -> list[Rewrite]:
+) -> list[Edit]:
     """Remove the items that only pass a dropped column on, each with one comma."""
-    rewrites = {Rewrite(*span, str(number)) for span, number in binding.renumbered.items()}
+    rewrites = {Edit.in_text(*span, str(number)) for span, number in binding.renumbered.items()}
     for items in binding.lists:
         going = [bool(item.span and item.field and unwanted(item.field)) for item in items]
         if any(going):
             spans = _whole_exclude(items, binding.text) if all(going) else None
             spans = spans or list(_with_commas(items, going, binding.text, dialect))
-            rewrites.update(Rewrite(*span, "") for span in spans)
+            rewrites.update(Edit.in_text(*span, "") for span in spans)
     return sorted(rewrites)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import (
     Binding,
@@ -18,15 +19,6 @@ from remediation_defs.sql.schemas import Schemas
 _LINE_WIDTH = 80
 
 
-@dataclass(frozen=True, order=True)
-class Rewrite:
-    start: int
-    end: int
-    text: str
-    name: str = ""  # set if this only renames an identifier: the new name, unquoted
-    closes: bool = False  # an insertion that belongs to the text before it, not after
-
-
 @dataclass(frozen=True)
 class Style:
     """The choices in editing names where they stand."""
@@ -37,7 +29,7 @@ class Style:
     aliases: Mapping[Span, str] = field(default_factory=dict)  # naming tokens that change
 
 
-def edit_names(binding: Binding, schemas: Schemas, style: Style) -> list[Rewrite]:
+def edit_names(binding: Binding, schemas: Schemas, style: Style) -> list[Edit]:
     """Edit each use of a changed column: `select a` becomes `select b as a`."""
     naming = _Naming(schemas, style)
     bare = {i.field.token: i.field for items in binding.lists for i in items if i.field}
@@ -52,7 +44,7 @@ def edit_names(binding: Binding, schemas: Schemas, style: Style) -> list[Rewrite
     return sorted(rewrites)
 
 
-def move_tables(binding: Binding, schemas: Schemas) -> list[Rewrite]:
+def move_tables(binding: Binding, schemas: Schemas) -> list[Edit]:
     """Name each renamed table by its new name, keeping the old one as its alias where used."""
     rewrites = []
     for read in binding.reads:
@@ -63,13 +55,13 @@ def move_tables(binding: Binding, schemas: Schemas) -> list[Rewrite]:
             qualifies = f"{old.lower()}." in binding.text.lower().replace('"', "")
             if qualifies and not (read.aliased or read.target):
                 alias = f" as {written(old, schemas.dialect)}"
-                rewrites.append(Rewrite(read.span[1], read.span[1], alias, closes=True))
+                rewrites.append(Edit.in_text(read.span[1], read.span[1], alias, closes=True))
     return rewrites
 
 
 def alias_reads(
     binding: Binding, schemas: Schemas, *, cast: bool = False, in_star: bool = False
-) -> list[Rewrite]:
+) -> list[Edit]:
     """Make each changed table look as it does today: `(select b as a from t) as t`.
 
     With `in_star`, the column list replaces the star of `select * from t` instead.
@@ -91,8 +83,8 @@ def alias_reads(
         alias = "" if read.aliased else f" as {written(diff.relation.name, schemas.dialect)}"
         columns = _listed(items, binding.text, start)
         gap = "" if columns[0] == "\n" else " "
-        rewrites.append(Rewrite(start, start, f"(select{gap}{columns}{gap}from "))
-        rewrites.append(Rewrite(end, end, f"){alias}", closes=True))
+        rewrites.append(Edit.in_text(start, start, f"(select{gap}{columns}{gap}from "))
+        rewrites.append(Edit.in_text(end, end, f"){alias}", closes=True))
     return sorted(rewrites)
 
 
@@ -150,7 +142,7 @@ class _Naming:
 
 def _edit_use(
     use: Use, token: Span, output: Field | None, text: str, naming: _Naming
-) -> list[Rewrite]:
+) -> list[Edit]:
     schemas, name = naming.schemas, naming.after(use.field)
     rewrites, before, behind = [], "", ""
     if name != use.field.name:
@@ -166,29 +158,29 @@ def _edit_use(
         keyword = " AS " if "SELECT" in text and "select" not in text else " as "
         behind += keyword + written(naming.after(output), schemas.dialect)
     if before:
-        rewrites.append(Rewrite(use.start, use.start, before))
+        rewrites.append(Edit.in_text(use.start, use.start, before))
     if behind:
-        rewrites.append(Rewrite(token[1], token[1], behind, closes=True))
+        rewrites.append(Edit.in_text(token[1], token[1], behind, closes=True))
     return rewrites
 
 
-def _rename(text: str, token: Span, name: str, dialect: str) -> Rewrite:
+def _rename(text: str, token: Span, name: str, dialect: str) -> Edit:
     old = text[token[0] : token[1]]
     if old[0] in '"`':
-        return Rewrite(*token, quoted(name, dialect), name)
+        return Edit.in_text(*token, quoted(name, dialect), name)
     new = written(name, dialect)
     shouts = old.isupper() and new == name and not case_sensitive(dialect)
-    return Rewrite(*token, new.upper() if shouts else new, name)
+    return Edit.in_text(*token, new.upper() if shouts else new, name)
 
 
-def _instead_of_star(items: Sequence[str], text: str, star: Span) -> Rewrite:
+def _instead_of_star(items: Sequence[str], text: str, star: Span) -> Edit:
     (start, end), listed = star, _listed(items, text, star[0])
     if listed[0] != "\n":
-        return Rewrite(start, end, listed)
+        return Edit.in_text(start, end, listed)
     start, rest = len(text[:start].rstrip(" \t")), text[end:].lstrip(" \t")
     if rest.startswith("\n"):
-        return Rewrite(start, end, listed.rstrip())
-    return Rewrite(start, len(text) - len(rest), listed)
+        return Edit.in_text(start, end, listed.rstrip())
+    return Edit.in_text(start, len(text) - len(rest), listed)
 
 
 def _type_name(type_: str) -> str:

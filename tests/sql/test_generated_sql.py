@@ -6,7 +6,8 @@ from collections import Counter
 import duckdb
 import pytest
 
-from remediation_defs.repair.search import repair_sql, rewritten
+from remediation_defs.model.edit import apply_edits
+from remediation_defs.repair.search import repair_sql
 from tests.sql.plain_sql import Database
 
 NAMES = ["trip_id", "rider_id", "passenger_id", "stops", "x"]
@@ -109,7 +110,7 @@ def test_no_repair_of_a_generated_query_changes_its_result():
         repair = repair_sql(sql, database.schemas(diff))
         reasons[repair.reason] += 1
         if repair.rewrites is not None:
-            assert database.result(rewritten(sql, repair.rewrites), diff) == expected, (seed, sql)
+            assert database.result(apply_edits(sql, repair.rewrites), diff) == expected, (seed, sql)
 
     assert min(reasons["edited"], reasons["read_aliased"], reasons["not_used"]) > 30
     assert reasons["no_safe_edit"] + reasons["unreadable_sql"] < reasons.total() / 100, reasons

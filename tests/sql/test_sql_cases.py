@@ -1,15 +1,17 @@
+from pathlib import Path
+
 import pytest
 import yaml
 
+from remediation_defs.model.edit import apply_edits
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.search import repair_sql, rewritten
+from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.schemas import Schemas
-from tests.consumers.dbt.harness import HERE
 from tests.sql.plain_sql import Database
 
-CASES = yaml.safe_load((HERE / "sql_cases.yml").read_text())
+CASES = yaml.safe_load(Path(__file__).with_name("sql_cases.yml").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +29,9 @@ def test_a_repair_has_the_expected_text_and_the_same_result(database, name):
     if "reason" in case:
         assert repair.reason == case["reason"]
     else:
-        assert rewritten(case["sql"], repair.rewrites or ()) == case["becomes"]
+        assert apply_edits(case["sql"], repair.rewrites or ()) == case["becomes"]
     if repair.rewrites is not None:
-        repaired = rewritten(case["sql"], repair.rewrites)
+        repaired = apply_edits(case["sql"], repair.rewrites)
         assert database.result(repaired, diff) == database.result(case["sql"])
 
 
@@ -39,7 +41,7 @@ def test_postgres_keeps_names_that_differ_in_case_apart():
     schemas = Schemas("postgres", "db", ("public",), {table: columns}, {table: diff})
     sql = 'select "UserId", UserId from raw.t'
 
-    repaired = rewritten(sql, repair_sql(sql, schemas).rewrites)
+    repaired = apply_edits(sql, repair_sql(sql, schemas).rewrites)
 
     assert repaired == 'select "BuyerId" as "UserId", UserId from raw.t'
 

@@ -13,7 +13,6 @@ from remediation_defs.consumers.airflow.values import (
     texts_in,
 )
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
 from remediation_defs.repair.files.statements import (
     add_query,
@@ -105,7 +104,7 @@ class Tables:
         old = [name for name in names.all if self._repo.old_words.fullmatch(name.text)]
         if side is None and old:
             detail = f"Both sides of {names.label or 'this mapping'} could be the table's columns."
-            self._consumer.holds.append(Hold(Code.AMBIGUOUS_MAPPING, detail, old[0].spot()))
+            self._consumer.holds.append(Hold(Reason.AMBIGUOUS_MAPPING, detail, old[0].spot()))
         for name in names.sides[side] if side is not None else ():
             self._add_column(name, table, key)
         return True
@@ -149,10 +148,10 @@ class Tables:
                 old = [n for n in names.all if self._repo.old_words.fullmatch(n.text)]
                 if exports and old and len(names.sides) == 1:
                     detail = f"The names in {label} are also the names of what it gives out."
-                    self._consumer.holds.append(Hold(Code.EXPORTED_NAME, detail, old[0].spot()))
+                    self._consumer.holds.append(Hold(Reason.EXPORTED_NAME, detail, old[0].spot()))
             elif re.search(r"(?i)columns|fields|mapping", label):
                 detail = f"Its {label} are only known when it runs."
-                self._consumer.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
+                self._consumer.holds.append(Hold(Reason.DYNAMIC_CODE, detail, spot))
         return listed
 
     def _add_conditions(self, arguments: Pairs, table: Traced, key: Relation) -> bool:

@@ -21,7 +21,6 @@ from remediation_defs.consumers.airflow.values import (
     texts_in,
 )
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.scan import (
     FileConsumer,
     Hold,
@@ -39,6 +38,7 @@ from remediation_defs.repair.files.traced import (
     unescaped,
     written_at,
 )
+from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.bind import bind
 
 _PROSE = re.compile(r"doc(_\w+)?|description|tags|\w+_id|owner|subject|html_content|(in|out)lets")
@@ -246,7 +246,7 @@ class Dag:
 
     def _hold(self, detail: str, spot: Spot | None) -> None:
         self.consumer.reads |= self._repo.mentioned(self._repo.texts[self.consumer.path])
-        self.consumer.holds.append(Hold(Code.DYNAMIC_CODE, detail, spot))
+        self.consumer.holds.append(Hold(Reason.DYNAMIC_CODE, detail, spot))
 
 
 def _within(text: Traced, covered: set[Spot]) -> bool:

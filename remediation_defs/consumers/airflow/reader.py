@@ -10,9 +10,9 @@ from remediation_defs.consumers.airflow.mirrored_mappings import pair_mirrored_m
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.consumers.airflow.values import Call, Pairs, parts_of, texts_in
 from remediation_defs.model.consumer import Consumer
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.scan import FileConsumer, Hold, RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import HOLE, Traced
+from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.names import word_pattern
 from resources.catalog.urns import decode, entity_type, key_parts
 
@@ -44,7 +44,7 @@ def read_dags(repo: RepoFiles, scan: Scan) -> None:
         scan.claimed |= {o.path for query in consumer.queries for o in query.sql.origins if o}
         for path in sorted(consumer.files & set(program.problems)):
             if repo.unreadable("airflow", path, ""):
-                consumer.holds.append(Hold(Code.UNREADABLE_FILE, f"It uses {path}.", (path, 0)))
+                consumer.holds.append(Hold(Reason.UNREADABLE_FILE, f"It uses {path}.", (path, 0)))
     scan.blind_spots += _missing_templates(repo)
     scan.consumers += [consumer for consumer in consumers if consumer.path not in program.problems]
     for path, problem in sorted(program.problems.items()):

@@ -1,7 +1,6 @@
 """Verdicts for the consumers whose code we cannot read, from what happens to their inputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from enum import StrEnum
 
 from remediation_defs.impact.gaps import listed
 from remediation_defs.impact.lineage import Asset
@@ -10,34 +9,7 @@ from remediation_defs.impact.ordering import distances, upstreams_first
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.reasons import NEXT_STEPS as CODE_STEPS
-from remediation_defs.repair.reasons import Reason
-
-
-class CatalogReason(StrEnum):
-    # Unaffected.
-    INPUTS_UNCHANGED = "inputs_unchanged"
-    # Held.
-    READS_CHANGED_COLUMN = "reads_changed_column"
-    READS_CHANGED_TABLE = "reads_changed_table"
-    UPSTREAM_HELD = "upstream_held"
-    STALE_CATALOG_NODE = "stale_catalog_node"
-    AMBIGUOUS_DATASET = "ambiguous_dataset"
-
-
-NEXT_STEPS = {
-    CatalogReason.READS_CHANGED_COLUMN: "Ask its owner to update it, then decide `handled`.",
-    CatalogReason.READS_CHANGED_TABLE: (
-        "Ask its owner whether the change affects it, then decide `not_affected` or `handled`."
-    ),
-    CatalogReason.UPSTREAM_HELD: CODE_STEPS[Reason.UPSTREAM_HELD],
-    CatalogReason.STALE_CATALOG_NODE: (
-        "Run `remediate catalog sync`, or DataHub's dbt ingestion, then plan again."
-    ),
-    CatalogReason.AMBIGUOUS_DATASET: (
-        "Soft-delete the stale dataset, or set catalog.dbt_platform_instance, then plan again."
-    ),
-}
+from remediation_defs.repair.reasons import NEXT_STEPS, Reason
 
 
 def judge(
@@ -65,7 +37,7 @@ def _dependants(findings: Sequence[Finding], judged: Mapping[str, Finding]) -> d
     withheld = {id_: 0 for id_ in repaired if judged[id_].verdict is Verdict.HELD}
     reads = {id_: f.consumer.upstreams for id_, f in judged.items() if not f.consumer.urns}
     return {
-        id_: _held(judged[id_], CatalogReason.UPSTREAM_HELD, "It builds on a repair that is held.")
+        id_: _held(judged[id_], Reason.UPSTREAM_HELD, "It builds on a repair that is held.")
         for id_ in distances(withheld, reads)
         if judged[id_].verdict is not Verdict.HELD
     }
@@ -107,11 +79,11 @@ class _Graph:
             return finding
         if candidates := self._found.ambiguous.get(_dbt_id(finding)):
             detail = f"Several datasets claim to be this node: {', '.join(candidates)}."
-            return _held(finding, CatalogReason.AMBIGUOUS_DATASET, detail)
+            return _held(finding, Reason.AMBIGUOUS_DATASET, detail)
         doubts = [up for a in assets for up in self._trusted_reads(a) if up in self._doubted]
         if doubts and any(asset.id in self._doubted for asset in assets):
             detail = f"It reads {self._names(doubts)}, which is held."
-            return _held(finding, CatalogReason.UPSTREAM_HELD, detail)
+            return _held(finding, Reason.UPSTREAM_HELD, detail)
         if finding.reason == Reason.NOT_USED and any(a.reads_column for a in assets):
             note = "The catalog has column lineage to it, but its code does not use the column."
             return finding.model_copy(update={"notes": (*finding.notes, note)})
@@ -189,23 +161,23 @@ class _Graph:
         scheduled = asset.kind in ("dataJob", "model", "snapshot", "seed")
         return [up.id for up in upstreams if not (scheduled and up.kind == "dataJob")]
 
-    def _reason(self, asset: Asset) -> tuple[CatalogReason, str]:
+    def _reason(self, asset: Asset) -> tuple[Reason, str]:
         changed = [up for up in asset.upstreams if up in self._shifted]
         held = [up for up in asset.upstreams if up in self._held]
         if asset.id not in self._held:
             detail = f"What it reads keeps its columns and rows: {self._names(asset.upstreams)}."
-            return CatalogReason.INPUTS_UNCHANGED, detail
+            return Reason.INPUTS_UNCHANGED, detail
         if not changed and not held:
-            return CatalogReason.AMBIGUOUS_DATASET, "Several datasets claim to be this node."
+            return Reason.AMBIGUOUS_DATASET, "Several datasets claim to be this node."
         if asset.id in self._stale:
             detail = f"The catalog says that it reads {self._names(changed or held)}; no code does."
-            return CatalogReason.STALE_CATALOG_NODE, detail
+            return Reason.STALE_CATALOG_NODE, detail
         if not changed:
-            return CatalogReason.UPSTREAM_HELD, f"It reads {self._names(held)}, which is held."
+            return Reason.UPSTREAM_HELD, f"It reads {self._names(held)}, which is held."
         detail = f"It reads {self._names(changed)}, which changes"
         if asset.reads_column:
-            return CatalogReason.READS_CHANGED_COLUMN, f"{detail}, and lineage shows the column."
-        return CatalogReason.READS_CHANGED_TABLE, f"{detail}. Nothing shows which columns it uses."
+            return Reason.READS_CHANGED_COLUMN, f"{detail}, and lineage shows the column."
+        return Reason.READS_CHANGED_TABLE, f"{detail}. Nothing shows which columns it uses."
 
     def _enriched(self, consumer: Consumer, assets: Sequence[Asset]) -> Consumer:
         if not assets:
@@ -238,7 +210,7 @@ def _dbt_id(finding: Finding) -> str:
     return finding.consumer.unique_id or finding.consumer.id
 
 
-def _held(finding: Finding, reason: CatalogReason, detail: str) -> Finding:
+def _held(finding: Finding, reason: Reason, detail: str) -> Finding:
     """Its proofs stay, so that an approver can still decide to apply its patch."""
     change = {"verdict": Verdict.HELD, "reason": reason.value, "next_step": NEXT_STEPS[reason]}
     return finding.model_copy(update={**change, "detail": detail})

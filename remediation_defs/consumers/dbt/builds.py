@@ -11,8 +11,7 @@ from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Rows, compare_rows, described, paired
 from resources.dbt.project import Outcome
 from resources.engines.ddl.reshape import drop_relation

@@ -7,20 +7,15 @@ from itertools import product
 
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.guards import guarded_reads
-from remediation_defs.consumers.dbt.template import CODE, Cut, Template
+from remediation_defs.consumers.dbt.template import CODE, Key, Template
 from remediation_defs.consumers.dbt.trace import Occurrence, RenderedVariant, Trace
+from remediation_defs.model.edit import Edit
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.binding import Naming, Span
 from remediation_defs.sql.removal import remove_columns, tidied
-from remediation_defs.sql.rewrite import (
-    Rewrite,
-    Style,
-    alias_reads,
-    edit_names,
-    naming_token,
-)
+from remediation_defs.sql.rewrite import Style, alias_reads, edit_names, naming_token
 
-Cuts = frozenset[Cut]
+Cuts = frozenset[Edit[Key]]
 _MOST_STEERING = 6
 
 
@@ -52,10 +47,10 @@ def aliased_output(template: Template, base: Candidate, items: Sequence[str]) ->
     columns = ",\n".join(f"    {item}" for item in items)
     opening, closing = f"select\n{columns}\nfrom (\n\n", "\n\n) as query"
     # Two insertions at one offset have no order, so ours takes the other in.
-    last = [cut for cut in base.cuts if cut.piece == CODE and cut.start == end]
+    last = [cut for cut in base.cuts if cut.path == CODE and cut.start == end]
     cuts = {
-        Cut(CODE, start, start, opening),
-        Cut(CODE, end, end, "".join(c.text for c in last) + closing),
+        Edit(CODE, start, start, opening),
+        Edit(CODE, end, end, "".join(c.text for c in last) + closing),
     }
     return Candidate(Reason.OUTPUT_ALIASED, base.cuts.difference(last) | cuts)
 
@@ -63,7 +58,7 @@ def aliased_output(template: Template, base: Candidate, items: Sequence[str]) ->
 def without_outputs(trace: Trace, base: Candidate, names: frozenset[str]) -> Iterator[Candidate]:
     """Remove the final select-list items that give these outputs, if nothing refers to them."""
 
-    def rewrites(rendered: RenderedVariant) -> list[Rewrite]:
+    def rewrites(rendered: RenderedVariant) -> list[Edit]:
         binding = rendered.binding
         tokens = {naming_token(output) for output in binding.outputs if output.name in names}
         tokens -= {None, *(use.field.token for use in binding.uses)}
@@ -99,7 +94,7 @@ def _bases(trace: Trace, flows: bool, cast: bool, own: Mapping[str, str]) -> Ite
         yield Candidate(Reason.READ_ALIASED, cuts | removals)
 
 
-def _located(trace: Trace, rewrites: Callable[[RenderedVariant], list[Rewrite]]) -> Cuts | None:
+def _located(trace: Trace, rewrites: Callable[[RenderedVariant], list[Edit]]) -> Cuts | None:
     cuts = set()
     for rendered in trace.variants:
         for rewrite in rewrites(rendered):
@@ -110,7 +105,7 @@ def _located(trace: Trace, rewrites: Callable[[RenderedVariant], list[Rewrite]])
     return frozenset(cuts)
 
 
-def _follows_anyway(trace: Trace, rendered: RenderedVariant, rewrite: Rewrite) -> bool:
+def _follows_anyway(trace: Trace, rendered: RenderedVariant, rewrite: Edit) -> bool:
     """A name that is written nowhere may come from `ref()` or the warehouse, and follow alone."""
     token = (rewrite.start, rewrite.end)
     return bool(rewrite.name) and not any(
@@ -127,7 +122,7 @@ def _edited_names(
     """Editing a Jinja string may rename an alias too, whose readers must then follow."""
     aliases = {rendered.variant: _own_aliases(rendered, own) for rendered in trace.variants}
 
-    def rewrites(rendered: RenderedVariant) -> list[Rewrite]:
+    def rewrites(rendered: RenderedVariant) -> list[Edit]:
         chosen = replace(
             style,
             restores=lambda token: restores(rendered, token),
@@ -157,7 +152,7 @@ def _own_aliases(rendered: RenderedVariant, own: Mapping[str, str]) -> dict[Span
 def _dragged_aliases(
     trace: Trace, rendered: RenderedVariant, cuts: Cuts
 ) -> Iterator[tuple[Span, str]]:
-    names = {(cut.piece, (cut.start, cut.end)): cut.text for cut in cuts}
+    names = {(cut.path, (cut.start, cut.end)): cut.text for cut in cuts}
     fields = [item.field for items in rendered.binding.lists for item in items if item.field]
     for occurrence in trace.occurrences:
         if name := names.get((occurrence.piece, occurrence.span)):
@@ -168,10 +163,10 @@ def _dragged_aliases(
                     yield field.token, name.strip('"')
 
 
-def _renamed(trace: Trace, occurrence: Occurrence) -> Cut | None:
+def _renamed(trace: Trace, occurrence: Occurrence) -> Edit[Key] | None:
     for diff in trace.schemas.diffs.values():
         if new := diff.renamed.get(diff.column(occurrence.word) or ""):
-            return Cut(
+            return Edit(
                 occurrence.piece,
                 *occurrence.span,
                 new.upper() if occurrence.word.isupper() else new,
@@ -181,7 +176,7 @@ def _renamed(trace: Trace, occurrence: Occurrence) -> Cut | None:
 
 def _removals(trace: Trace) -> Cuts:
     """Dropped columns leave select lists, and the Jinja lists that those are made from."""
-    cuts: set[Cut] = set()
+    cuts: set[Edit[Key]] = set()
     for rendered in trace.variants:
         rewrites = remove_columns(rendered.binding, trace.schemas.dialect)
         listed = [
@@ -195,17 +190,17 @@ def _removals(trace: Trace) -> Cuts:
     return frozenset(cuts)
 
 
-def _list_element(template: Template, occurrence: Occurrence) -> Cut | None:
+def _list_element(template: Template, occurrence: Occurrence) -> Edit[Key] | None:
     text, (start, end) = template.pieces[occurrence.piece], occurrence.span
     before = re.search(r"""(,\s*|\[\s*)['"]$""", text[:start])
     after = re.match(r"""['"]\s*([,\]])""", text[end:])
     if not (before and after and occurrence.part and occurrence.part.kind != "text"):
         return None
     if after[1] == ",":
-        return Cut(occurrence.piece, *tidied(text, start - 1, end + after.end()), "")
-    return Cut(occurrence.piece, before.start() if before[1][0] == "," else start - 1, end + 1, "")
+        return Edit(occurrence.piece, *tidied(text, start - 1, end + after.end()), "")
+    return Edit(occurrence.piece, before.start() if before[1][0] == "," else start - 1, end + 1, "")
 
 
-def _in_loop(trace: Trace, cut: Cut) -> bool:
-    parts = jinja.scan(trace.template.pieces[cut.piece])
+def _in_loop(trace: Trace, cut: Edit[Key]) -> bool:
+    parts = jinja.scan(trace.template.pieces[cut.path])
     return any(part.looped and part.start <= cut.start < part.end for part in parts)

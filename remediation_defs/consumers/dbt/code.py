@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from resources.dbt.project import Macro, Node, Project
 
+# A committed file's text by its path from the project's root, BOM and line endings included.
+# None if there is no such file or it is not UTF-8.
+ReadFile = Callable[[str], str | None]
 Path = tuple[str | int, ...]
 
 _CALLED = re.compile(r"""(\w+)(?:\s*\(|["'])""")

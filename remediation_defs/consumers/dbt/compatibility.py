@@ -10,23 +10,23 @@ from functools import partial
 import yaml
 
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
-from remediation_defs.consumers.dbt.code import arguments_of
+from remediation_defs.consumers.dbt.code import ReadFile, arguments_of
 from remediation_defs.consumers.dbt.graph import DbtProject, Graph
 from remediation_defs.consumers.dbt.jinja import body_start
 from remediation_defs.consumers.dbt.mentions import call_to
 from remediation_defs.consumers.dbt.properties.entries import find_entry
-from remediation_defs.consumers.dbt.properties.scalars import Span, rewrite
-from remediation_defs.consumers.dbt.template import CODE, Cut, Key, Template
+from remediation_defs.consumers.dbt.properties.scalars import rewrite
+from remediation_defs.consumers.dbt.template import CODE, Key, Template
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import Edit, ReadFile
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.rewrite import restoring_items
 from resources.dbt.project import Node, Rendering
 
 SUFFIX = "__compat"
 _RELABEL = """replace("'" ~ ref('{}') ~ "'", "'" ~ {} ~ "'")"""
-_Splicer = Callable[[Sequence[Span]], Iterable[Edit] | None]
+_Splicer = Callable[[Sequence[Edit]], Iterable[Edit] | None]
 
 
 def through_compatibility_model(
@@ -49,7 +49,9 @@ def through_compatibility_model(
             if target.relation and (key := graph.key(target.relation)) in diffs:
                 targets[key] = target
                 name, quote = _name(project, target), '"' if '"' in call[0] else "'"
-                spans.append(Span(*call.span(), f"{call[1] or ''}ref({quote}{name}{quote})"))
+                spans.append(
+                    Edit.in_text(*call.span(), f"{call[1] or ''}ref({quote}{name}{quote})")
+                )
                 edits.add(_model(read, name, target, diffs[key], graph.dialect))
         spliced = splice(spans) if spans else ()
         if spliced is None:
@@ -120,15 +122,18 @@ def _texts(template: Template) -> Iterator[tuple[str, _Splicer]]:
             if key[0] == "argument":
                 yield text, partial(_in_piece, template, key)
     elif node.path.endswith((".sql", ".py")):
-        yield read(node.path) or "", lambda spans: [Edit(node.path, *s) for s in spans]
+        yield (
+            read(node.path) or "",
+            lambda spans: [Edit(node.path, s.start, s.end, s.text) for s in spans],
+        )
     elif (repair := find_entry(resource.project.parsed, read, node)) and (
         item := repair.main.get("relation")
     ):
         yield item.text, partial(rewrite, item)
 
 
-def _in_piece(template: Template, key: Key, spans: Sequence[Span]) -> list[Edit] | None:
-    return template.file_edits([Cut(key, *span) for span in spans])
+def _in_piece(template: Template, key: Key, spans: Sequence[Edit]) -> list[Edit] | None:
+    return template.file_edits([Edit(key, span.start, span.end, span.text) for span in spans])
 
 
 def _hints(template: Template, targets: Iterable[Node]) -> list[Edit]:
@@ -138,7 +143,7 @@ def _hints(template: Template, targets: Iterable[Node]) -> list[Edit]:
         _name(resource.project, n) for n in targets if n.unique_id not in resource.node.parents
     ]
     text = "".join(f"-- depends_on: {{{{ ref('{name}') }}}}\n" for name in sorted(names))
-    return (template.file_edits([Cut(CODE, start, start, text)]) if text else None) or []
+    return (template.file_edits([Edit(CODE, start, start, text)]) if text else None) or []
 
 
 def _labels_kept(
@@ -162,7 +167,7 @@ def _filtered(template: Template, filters: Sequence[str], why: str) -> list[Edit
     code = template.pieces[CODE]
     start, end = body_start(code), len(code.rstrip())
     opening = f"{{# {why} #}}\n{{% filter {' | '.join(filters)} %}}\n"
-    cuts = [Cut(CODE, start, start, opening), Cut(CODE, end, end, "\n{% endfilter %}")]
+    cuts = [Edit(CODE, start, start, opening), Edit(CODE, end, end, "\n{% endfilter %}")]
     return template.file_edits(cuts) or []
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.model.consumer import Proof
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import Edit, Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 
 
 @dataclass(frozen=True)

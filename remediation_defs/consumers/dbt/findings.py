@@ -9,9 +9,9 @@ from remediation_defs.consumers.dbt.patches import file_patches
 from remediation_defs.consumers.dbt.warehouse_views import view_findings
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.edit import line_of
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.values import digest_of
-from remediation_defs.repair.edits import line_of
 from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS, Reason
 
 

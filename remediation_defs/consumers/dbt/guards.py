@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 
 from remediation_defs.consumers.dbt.mentions import call_to
-from remediation_defs.consumers.dbt.template import Cut, Key
+from remediation_defs.consumers.dbt.template import Key
 from remediation_defs.consumers.dbt.trace import RenderedVariant, Trace
+from remediation_defs.model.edit import Edit
 from remediation_defs.sql.binding import Read
 from remediation_defs.sql.names import fold_relation
 from remediation_defs.sql.rewrite import alias_reads
@@ -13,7 +14,7 @@ from remediation_defs.sql.rewrite import alias_reads
 _ONE_TERM = re.compile(r"[\w.]+(?:\([^()]*\)|\[[^\[\]]*\])?")
 
 
-def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Cut]:
+def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Edit[Key]]:
     """An aliasing subquery that is printed only for the changed table. Empty if there is none."""
     texts = defaultdict[tuple[Key, int], set[str]](set)
     for rendered in trace.variants:
@@ -24,13 +25,13 @@ def guarded_reads(trace: Trace, *, cast: bool) -> frozenset[Cut]:
             read = next(
                 r for r in rendered.binding.reads if r.span[rewrite.closes] == rewrite.start
             )
-            guard = _guard(trace, rendered, read, cut.piece) if cut else None
+            guard = _guard(trace, rendered, read, cut.path) if cut else None
             if cut is None or guard is None:
                 return frozenset()
             text = f"{{% if {guard} %}}{cut.text}{{% endif %}}" if guard else cut.text
-            texts[cut.piece, cut.start].add(text)
+            texts[cut.path, cut.start].add(text)
     return frozenset(
-        Cut(piece, offset, offset, "".join(sorted(found)))
+        Edit(piece, offset, offset, "".join(sorted(found)))
         for (piece, offset), found in texts.items()
     )
 

@@ -9,8 +9,7 @@ from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation, quote
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Rows, compare_rows, described, paired
 from resources.dbt.project import Outcome
 from resources.engines.interface import Capture, SqlError

@@ -8,9 +8,9 @@ from remediation_defs.consumers.dbt.graph import DbtProject, Graph
 from remediation_defs.consumers.dbt.jinja import without_comments
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.edit import line_of
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import line_of
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
 from remediation_defs.sql.names import word_pattern
 from resources.dbt.project import Macro, Node

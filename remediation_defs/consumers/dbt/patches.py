@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from remediation_defs.consumers.dbt.draft import Repair
 from remediation_defs.consumers.dbt.graph import DbtProject
 from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.patch import FilePatch, Splice
-from remediation_defs.repair.edits import Edit
 
 
 def file_patches(

@@ -14,8 +14,7 @@ from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
 from resources.dbt.project import Node, Outcome
 

@@ -7,9 +7,9 @@ from remediation_defs.consumers.dbt.draft import Draft, Repair
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource
 from remediation_defs.consumers.dbt.properties import companion, edit_properties
 from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import Edit
 from remediation_defs.repair.reasons import Reason
 
 _HOLDS_IF = {"not_null": "count({0}) = count(*)", "unique": "count({0}) = count(distinct {0})"}

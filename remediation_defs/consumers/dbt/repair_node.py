@@ -18,10 +18,10 @@ from remediation_defs.consumers.dbt.template import Template
 from remediation_defs.consumers.dbt.trace import Trace, Unrenderable
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Proof
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import Edit, Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern, written
 from remediation_defs.sql.rewrite import select_item
 from resources.dbt.project import Rendered, Rendering

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
-from remediation_defs.repair.edits import ReadFile
 from resources.dbt.project import Outcome, Project
 from resources.dbt.session import DbtSession
 from resources.engines.interface import Sandbox

@@ -13,8 +13,8 @@ from remediation_defs.consumers.dbt.candidates import (
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck, Names, Trial
 from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.consumers.dbt.trace import Occurrence
-from remediation_defs.repair.edits import Edit, Hold, line_of
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.model.edit import Edit, line_of
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Rows, described
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.names import word_pattern

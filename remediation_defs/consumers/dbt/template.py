@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from remediation_defs.consumers.dbt import jinja
-from remediation_defs.consumers.dbt.code import arguments_of, strings_in, vars_in
+from remediation_defs.consumers.dbt.code import ReadFile, arguments_of, strings_in, vars_in
 from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.properties import (
     Site,
@@ -16,8 +16,7 @@ from remediation_defs.consumers.dbt.properties import (
     value_sites,
     var_sites,
 )
-from remediation_defs.model.patch import Splice, spliced
-from remediation_defs.repair.edits import Edit, ReadFile, line_of
+from remediation_defs.model.edit import Edit, apply_edits, line_of
 from resources.dbt.project import Node, Rendering
 
 # ("code",), ("macro", unique ID), ("var", name, *path), ("argument", *path) or ("where",).
@@ -25,16 +24,6 @@ Key = tuple[str | int, ...]
 CODE: Key = ("code",)
 _COLUMN_NAME: Key = ("argument", "column_name")
 _PROJECT_FILE = "dbt_project.yml"
-
-
-@dataclass(frozen=True)
-class Cut:
-    """An edit to one piece."""
-
-    piece: Key
-    start: int
-    end: int
-    text: str
 
 
 @dataclass(frozen=True)
@@ -51,7 +40,7 @@ class Place:
 
     path: str
     line: Callable[[int], int]
-    edits: Callable[[list[Cut]], list[Edit] | None]
+    edits: Callable[[list[Edit[Key]]], list[Edit] | None]
 
 
 @dataclass
@@ -83,11 +72,11 @@ class Template:
     def is_jinja(self, key: Key) -> bool:
         return key[0] in ("code", "macro")
 
-    def edited(self, cuts: Collection[Cut]) -> dict[Key, str]:
+    def edited(self, cuts: Collection[Edit[Key]]) -> dict[Key, str]:
         """The pieces that these cuts change. Raises ValueError if two overlap."""
         return {
-            key: spliced(self.pieces[key], map(_splice, (c for c in cuts if c.piece == key)))
-            for key in {cut.piece for cut in cuts}
+            key: apply_edits(self.pieces[key], (c for c in cuts if c.path == key))
+            for key in {cut.path for cut in cuts}
         }
 
     def rendering(self, texts: Mapping[Key, str], variant: Variant) -> Rendering:
@@ -114,11 +103,11 @@ class Template:
             self._places[key] = None if self.resource.installed else next(self._find(key), None)
         return self._places[key]
 
-    def file_edits(self, cuts: Collection[Cut]) -> list[Edit] | None:
+    def file_edits(self, cuts: Collection[Edit[Key]]) -> list[Edit] | None:
         edits: list[Edit] = []
-        for key in {cut.piece for cut in cuts}:
+        for key in {cut.path for cut in cuts}:
             place = self.place(key)
-            found = place.edits([cut for cut in cuts if cut.piece == key]) if place else None
+            found = place.edits([cut for cut in cuts if cut.path == key]) if place else None
             if found is None:
                 return None
             edits += found
@@ -170,10 +159,6 @@ def _names_an_entry(test: Node) -> bool:
     return re.fullmatch(r'\w+|"[^"]*"', str(test.details.get("column_name", ""))) is not None
 
 
-def _splice(cut: Cut) -> Splice:
-    return Splice(start=cut.start, end=cut.end, text=cut.text)
-
-
 def _in_file(path: str, file: str, offsets: range | list[int], quote: str) -> Place:
     newline = "\r\n" if "\r\n" in file else "\n"
 
@@ -192,11 +177,11 @@ def _in_yaml(site: Site | None) -> Iterator[Place]:
     if site is None or site.shared:
         return
 
-    def edits(cuts: list[Cut]) -> list[Edit] | None:
+    def edits(cuts: list[Edit[Key]]) -> list[Edit] | None:
         # As one span, because the result may need the whole scalar quoted.
         start, end = min(cut.start for cut in cuts), max(cut.end for cut in cuts)
         moved = (replace(cut, start=cut.start - start, end=cut.end - start) for cut in cuts)
-        edit = site.edit(start, end, spliced(site.value[start:end], map(_splice, moved)))
+        edit = site.edit(start, end, apply_edits(site.value[start:end], moved))
         return [edit] if edit else None
 
     yield Place(site.path, lambda offset: site.line, edits)

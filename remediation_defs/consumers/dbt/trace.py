@@ -7,12 +7,12 @@ from functools import cached_property
 
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.source_map import Printed, marked, read_marks
-from remediation_defs.consumers.dbt.template import CODE, Cut, Key, Template, Variant
+from remediation_defs.consumers.dbt.template import CODE, Key, Template, Variant
+from remediation_defs.model.edit import Edit
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Span
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.removal import tidied
-from remediation_defs.sql.rewrite import Rewrite
 from remediation_defs.sql.schemas import Schemas
 from resources.dbt.project import Rendered, Rendering
 
@@ -119,12 +119,10 @@ class Trace:
                     return found
         return None
 
-    def locate(self, rendered: RenderedVariant, rewrite: Rewrite) -> Cut | None:
+    def locate(self, rendered: RenderedVariant, rewrite: Edit) -> Edit[Key] | None:
         """The cut that makes this change to the SQL, in a piece that may be edited."""
         cuts = self._insertions if rewrite.start == rewrite.end else self._replacements
-        return next(
-            (cut for cut in cuts(rendered, rewrite) if self.template.place(cut.piece)), None
-        )
+        return next((cut for cut in cuts(rendered, rewrite) if self.template.place(cut.path)), None)
 
     def where(self, rendered: RenderedVariant, offset: int) -> tuple[str, int | None]:
         """The file and line that printed this offset of the SQL."""
@@ -204,7 +202,7 @@ class Trace:
         """Flip its letter case, which survives `name | lower in columns`; or else add a suffix."""
 
         def rendered_with(word: str) -> str:
-            texts = self.template.edited([Cut(occurrence.piece, *occurrence.span, word)])
+            texts = self.template.edited([Edit(occurrence.piece, *occurrence.span, word)])
             return self._render([self.template.rendering(texts, rendered.variant)])[0].sql
 
         sql, flipped = rendered.binding.text, rendered_with(occurrence.word.swapcase())
@@ -220,7 +218,7 @@ class Trace:
         found = enumerate(marks.finditer(suffixed))
         return Probe(frozenset(mark.start() - n * len(_SUFFIX) - 1 for n, mark in found))
 
-    def _insertions(self, rendered: RenderedVariant, rewrite: Rewrite) -> Iterator[Cut]:
+    def _insertions(self, rendered: RenderedVariant, rewrite: Edit) -> Iterator[Edit[Key]]:
         position = rewrite.start
         for printed in rendered.printed:
             segment, edge = printed.segment, printed.end if rewrite.closes else printed.start
@@ -228,9 +226,9 @@ class Trace:
             if inside or (position == edge and printed.start < printed.end):
                 offset = segment.span[0] + position - printed.start
                 offset = offset if segment.is_text else segment.span[rewrite.closes]
-                yield Cut(segment.piece, offset, offset, rewrite.text)
+                yield Edit(segment.piece, offset, offset, rewrite.text)
 
-    def _replacements(self, rendered: RenderedVariant, rewrite: Rewrite) -> Iterator[Cut]:
+    def _replacements(self, rendered: RenderedVariant, rewrite: Edit) -> Iterator[Edit[Key]]:
         # Segments leave out the white space at the ends of lines, so a span may touch them only.
         for first in rendered.in_text(rewrite.start, rewrite.start):
             for last in rendered.in_text(rewrite.end, rewrite.end):
@@ -243,13 +241,13 @@ class Trace:
                 )
                 if last.segment.piece == key and same:
                     span = (start, end) if rewrite.text else tidied(text, start, end)
-                    yield Cut(key, *span, rewrite.text)
+                    yield Edit(key, *span, rewrite.text)
         token = rendered.binding.text[rewrite.start : rewrite.end]
         for occurrence in self.occurrences if rewrite.name else ():
             if occurrence.word.lower() == token.strip('"`').lower() and self.probe(
                 rendered, occurrence
             ).lands_in((rewrite.start, rewrite.end)):
                 plain = token[0] in '"`' or rewrite.text.lower() == rewrite.name.lower()
-                yield Cut(
+                yield Edit(
                     occurrence.piece, *occurrence.span, rewrite.name if plain else rewrite.text
                 )

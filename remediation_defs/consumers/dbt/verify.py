@@ -15,8 +15,7 @@ from remediation_defs.consumers.dbt.template import Template
 from remediation_defs.consumers.dbt.walk import Walk
 from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Proof
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.session import ParseError
 
 Files = Mapping[DbtProject, Mapping[str, str]]

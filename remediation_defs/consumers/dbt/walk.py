@@ -16,8 +16,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import Progress
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
 from resources.dbt.project import Rendering
 from resources.engines.interface import Sandbox

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
+from remediation_defs.model.edit import apply_edits
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
-from remediation_defs.repair.search import repair_sql, rewritten
+from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
@@ -152,7 +153,7 @@ def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lo
     if ahead and not bind(query, schemas, after=True).unbound:
         return ""  # it has been redefined already
     if repair.rewrites:
-        suggestion = " ".join(rewritten(query, repair.rewrites).split())
+        suggestion = " ".join(apply_edits(query, repair.rewrites).split())
         return f"It depends on a name that changes. This query, unverified, would not: {suggestion}"
     if repair.rewrites is None or (repair.retyped and lossy):
         return "It depends on a column that changes."

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from remediation_defs.model.consumer import Consumer, Finding, Proof, Verdict
-from remediation_defs.repair.files.codes import Code, next_step
-from remediation_defs.repair.files.placing import Edit
+from remediation_defs.model.edit import Edit
+from remediation_defs.repair.files.codes import next_step
 from remediation_defs.repair.files.proof import Evidence
 from remediation_defs.repair.files.proposals import Proposal
 from remediation_defs.repair.files.scan import (
@@ -28,7 +28,7 @@ _DETAILS: dict[str, str] = {
     Reason.VALUES_UNCHANGED: "It gives the same rows with the new type.",
     Reason.NOT_USED: "It reads the table, but nothing in it depends on the change.",
     Reason.INPUTS_UNCHANGED: "What it reads keeps its names and values.",
-    Code.FIELD_NAMES_KEPT: "The fields that it uses keep their names and values.",
+    Reason.FIELD_NAMES_KEPT: "The fields that it uses keep their names and values.",
 }
 
 
@@ -116,7 +116,7 @@ def _reason(case: Case, repo: RepoFiles) -> str:
     if case.proposal.migrated:
         return Reason.ALREADY_MIGRATED
     if case.consumer.needs:
-        return Code.FIELD_NAMES_KEPT
+        return Reason.FIELD_NAMES_KEPT
     if case.proposal.retyped:
         return Reason.VALUES_UNCHANGED
     return Reason.NOT_USED if case.proposal.reads & repo.changed else Reason.INPUTS_UNCHANGED

@@ -2,25 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 
-from remediation_defs.model.patch import Splice, spliced
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.files.scan import Scan
 from remediation_defs.repair.files.traced import Mode, Origin, Traced
-from remediation_defs.sql.rewrite import Rewrite
-
-
-@dataclass(frozen=True, order=True)
-class Edit:
-    path: str
-    start: int
-    end: int
-    text: str
 
 
 def place(
-    sql: Traced, rewrites: Iterable[Rewrite], scan: Scan, texts: Mapping[str, str]
+    sql: Traced, rewrites: Iterable[Edit], scan: Scan, texts: Mapping[str, str]
 ) -> set[Edit] | None:
     """None if some rewrite has no place where it may be written."""
     edits = set()
@@ -32,7 +22,7 @@ def place(
             continue
         places = [origin]
         for mirror in scan.mirrors.get((origin.path, origin.start), []) if rewrite.name else []:
-            copy = _origin(mirror, Rewrite(0, len(mirror.text), "", rewrite.name), scan)
+            copy = _origin(mirror, Edit.in_text(0, len(mirror.text), "", rewrite.name), scan)
             if copy is None:
                 return None
             places.append(copy)
@@ -42,26 +32,15 @@ def place(
     return _written_out(edits, scan)
 
 
-def applied(text: str, edits: Iterable[Edit]) -> str:
-    return spliced(text, (Splice(start=e.start, end=e.end, text=e.text) for e in edits))
-
-
-def clashes(first: Edit, second: Edit) -> bool:
-    if first == second or first.path != second.path:
-        return False
-    same = (first.start, first.end) == (second.start, second.end)
-    return same or (first.start < second.end and second.start < first.end)
-
-
-def _unquoted(rewrite: Rewrite, text: str) -> Rewrite:
+def _unquoted(rewrite: Edit, text: str) -> Edit:
     """Leave an identifier's quotes alone: they may be escaped, or not written at all."""
     old, new = text[rewrite.start : rewrite.end], rewrite.text
     if rewrite.name and old[:1] == new[:1] == '"':
-        return Rewrite(rewrite.start + 1, rewrite.end - 1, new[1:-1], rewrite.name)
+        return Edit.in_text(rewrite.start + 1, rewrite.end - 1, new[1:-1], rewrite.name)
     return rewrite
 
 
-def _origin(sql: Traced, rewrite: Rewrite, scan: Scan) -> Origin | None:
+def _origin(sql: Traced, rewrite: Edit, scan: Scan) -> Origin | None:
     if rewrite.start == rewrite.end:
         return _gap(sql, rewrite, scan)
     origins = [origin for origin in sql.origins[rewrite.start : rewrite.end] if origin]
@@ -77,7 +56,7 @@ def _origin(sql: Traced, rewrite: Rewrite, scan: Scan) -> Origin | None:
     return first._replace(end=origins[-1].end)
 
 
-def _gap(sql: Traced, rewrite: Rewrite, scan: Scan) -> Origin | None:
+def _gap(sql: Traced, rewrite: Edit, scan: Scan) -> Origin | None:
     def free(origins: Iterable[Origin | None]) -> list[Origin]:
         return [o for o in origins if o and (o.path, o.start) not in scan.pinned]
 
@@ -107,6 +86,6 @@ def _written_out(edits: set[Edit], scan: Scan) -> set[Edit]:
     result = {edit for edit in edits if edit.path not in scan.slots}
     for path in {edit.path for edit in edits - result}:
         slot = scan.slots[path]
-        text = applied(slot.text, (edit for edit in edits if edit.path == path))
+        text = apply_edits(slot.text, (edit for edit in edits if edit.path == path))
         result.add(Edit(*slot.spot, slot.spot[1], slot.opening + text + slot.closing))
     return result

@@ -7,7 +7,6 @@ from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.repair.context import AFTER, BEFORE, RepairContext
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.proposals import Proposal, equivalent
 from remediation_defs.repair.files.scan import Hold, Query
 from remediation_defs.repair.files.traced import VALUE, made_up
@@ -198,7 +197,7 @@ def _partial(result: Result) -> bool:
 def _unproved(case: _Case, why: str) -> Evidence:
     """Bindings vouch for a rename. Only rows can vouch for a new type."""
     if case.retyped:
-        return Evidence(Hold(Code.NO_EVIDENCE, why, case.old.sql.spot()))
+        return Evidence(Hold(Reason.NO_EVIDENCE, why, case.old.sql.spot()))
     return Evidence(None, {Proof.BUILDS}, [why])
 
 

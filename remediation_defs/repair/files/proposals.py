@@ -4,23 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.codes import Code
-from remediation_defs.repair.files.placing import Edit, place
+from remediation_defs.repair.files.placing import place
 from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles, Scan
 from remediation_defs.repair.files.statements import name_parts, without_comments
 from remediation_defs.repair.files.traced import HOLE, Mode
 from remediation_defs.repair.reasons import Reason
-from remediation_defs.repair.search import (
-    SqlRepair,
-    depends_on_retyped,
-    repair_sql,
-    rewritten,
-)
+from remediation_defs.repair.search import SqlRepair, depends_on_retyped, repair_sql
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import word_pattern
-from remediation_defs.sql.rewrite import Rewrite, Style, alias_reads, edit_names
+from remediation_defs.sql.rewrite import Style, alias_reads, edit_names
 from remediation_defs.sql.schemas import Schemas
 
 _TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
@@ -93,7 +88,7 @@ def _repair(query: Query, schemas: Schemas, cast: bool) -> SqlRepair:
     if query.nameless and not cast and repair.reason in (Reason.READ_ALIASED, Reason.NO_SAFE_EDIT):
         binding = bind(text, schemas)
         rewrites = tuple(edit_names(binding, schemas, Style()))
-        if equivalent(query, rewritten(text, rewrites), schemas):
+        if equivalent(query, apply_edits(text, rewrites), schemas):
             retyped = depends_on_retyped(binding, schemas)
             return SqlRepair(repair.reads, Reason.EDITED, rewrites, None, retyped)
     return repair
@@ -143,7 +138,7 @@ def _edits(
         proposal.holds.append(Hold(repair.reason, detail, spot))
         return set()
     if returned and repair.rewrites and ("*" in returned[1] or repo.old_words.search(returned[1])):
-        proposal.holds.append(Hold(Code.EXPORTED_NAME, "RETURNING would give a new name.", spot))
+        proposal.holds.append(Hold(Reason.EXPORTED_NAME, "RETURNING would give a new name.", spot))
         return set()
     for reason, rewrites in _candidates(query, repair, repo.context.schemas, proposal):
         edits = place(sql, rewrites, scan, repo.texts)
@@ -151,12 +146,14 @@ def _edits(
             proposal.reasons |= {reason} if edits else set()
             drifted_mirrors = (scan.drifted_mirrors.get((edit.path, edit.start)) for edit in edits)
             detail = "This copy of an edited list or mapping differs from it."
-            proposal.holds += [Hold(Code.TWIN_DIFFERS, detail, at) for at in drifted_mirrors if at]
+            proposal.holds += [
+                Hold(Reason.TWIN_DIFFERS, detail, at) for at in drifted_mirrors if at
+            ]
             return edits
     hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, repo)
     detail = "The name is put together, or has another use for which it must stay."
     proposal.holds.append(
-        Hold(Code.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
+        Hold(Reason.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
     )
     return set()
 
@@ -169,14 +166,14 @@ def _file(query: Query, repo: RepoFiles) -> str:
 
 def _candidates(
     query: Query, repair: SqlRepair, schemas: Schemas, proposal: Proposal
-) -> Iterator[tuple[str, Sequence[Rewrite]]]:
+) -> Iterator[tuple[str, Sequence[Edit]]]:
     """Where a name cannot be edited in place, the table can be made to look as it did."""
     in_place = (repair.reason, repair.rewrites or ())
     if not (proposal.aliased and repair.rewrites):
         yield in_place
     text = query.sql.text
     binding = bind(text, schemas)
-    aliased = rewritten(text, alias_reads(binding, schemas))
+    aliased = apply_edits(text, alias_reads(binding, schemas))
     if not query.fragment and equivalent(query, aliased, schemas):
         yield Reason.READ_ALIASED, alias_reads(binding, schemas, cast=proposal.cast)
     yield in_place
@@ -190,7 +187,7 @@ def _unbound(query: Query, code: str, consumer: FileConsumer, repo: RepoFiles) -
         hidden = any(HOLE in name.rpartition(".")[2] for name in _TABLE.findall(code))
         hidden = hidden or not _TABLE.search(code)
         if tables or (hidden and (column or consumer.reads & repo.changed)):
-            reason = Code.LIQUID_REFERENCE if consumer.kind == "lookml" else Code.DYNAMIC_CODE
+            reason = Reason.LIQUID_REFERENCE if consumer.kind == "lookml" else Reason.DYNAMIC_CODE
             detail = "Part of its SQL is only known when it runs."
             yield Hold(reason, detail, query.sql.spot(code.index(HOLE)))
     elif tables and (column or not query.fragment):
@@ -209,7 +206,7 @@ def _quoted_names(
             lists_all = re.search(r"(?i)column_name|select\s+\*", code)
             if lists_all or repo.old_words.search(code):
                 detail = "It names the table inside a string."
-                yield Hold(Code.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
+                yield Hold(Reason.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
 
 
 def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:
@@ -225,4 +222,4 @@ def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:
             moved = repo.context.schemas.diffs[key].moved_to
             if same and (star or moved or repo.old_words.search(code)):
                 detail = f"{match[1]} may be {key}, depending on the connection."
-                yield Hold(Code.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))
+                yield Hold(Reason.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))

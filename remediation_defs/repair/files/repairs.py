@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.patch import FilePatch, Splice
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact
 from remediation_defs.model.values import digest_of
 from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.files import FileRepairs
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.findings import Case, finding_of, reported
 from remediation_defs.repair.files.loading import load_files, scan_repository
-from remediation_defs.repair.files.placing import Edit, applied, clashes
 from remediation_defs.repair.files.proof import Evidence, prove
 from remediation_defs.repair.files.proposals import propose
 from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
@@ -79,7 +78,7 @@ class _Repair:
         edits = {edit for case in self.cases.values() for edit in case.edits}
         texts = dict(self._repo.texts)
         for path in {edit.path for edit in edits}:
-            texts[path] = applied(texts[path], (edit for edit in edits if edit.path == path))
+            texts[path] = apply_edits(texts[path], (edit for edit in edits if edit.path == path))
         scan = scan_repository(replace(self._repo, texts=texts)) if edits else self.scan
         patched = {consumer.key: consumer for consumer in scan.consumers}
         failed = []
@@ -147,7 +146,7 @@ class _Repair:
                 return True
         editing = [case for case in self.cases.values() if case.edits]
         for first, second in combinations(editing, 2):
-            if any(clashes(a, b) for a in first.edits for b in second.edits):
+            if any(a.overlaps(b) for a in first.edits for b in second.edits):
                 self._give_way(first, _shared(second))
                 self._give_way(second, _shared(first))
                 return True
@@ -164,8 +163,8 @@ class _Repair:
         for edit in sorted(case.edits):
             spot = (edit.path, edit.start)
             if edit.path in self._foreign:
-                yield Hold(Code.UNREADABLE_FILE, "It needs an edit, but is not UTF-8.", spot)
-            if any(clashes(edit, other) for other in case.edits):
+                yield Hold(Reason.UNREADABLE_FILE, "It needs an edit, but is not UTF-8.", spot)
+            if any(edit.overlaps(other) for other in case.edits):
                 yield Hold(Reason.SHARED_DEFINITION, "Its uses need different edits here.", spot)
 
     def _touching(self, case: Case) -> list[Case]:

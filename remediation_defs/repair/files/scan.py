@@ -10,8 +10,8 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact
 from remediation_defs.repair.context import RepairContext
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.traced import Spot, Traced
+from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.names import word_pattern
 from resources.catalog.urns import name_matches
 
@@ -154,7 +154,7 @@ class RepoFiles:
         reads = self.mentioned(text)
         if not (reads or self.old_words.search(text)):
             return []
-        hold = Hold(Code.UNREADABLE_FILE, f"It cannot be read: {problem}", (path, offset))
+        hold = Hold(Reason.UNREADABLE_FILE, f"It cannot be read: {problem}", (path, offset))
         return [FileConsumer(kind, path, stem(path), holds=[hold], reads=reads)]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.codes import Code
 from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
 from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Traced, joined
 from remediation_defs.repair.reasons import Reason
@@ -161,7 +160,7 @@ def _queries(
         consumer.reads.add(key)
         if repo.old_words.search(text) or "*" in text or repo.context.schemas.diffs[key].moved_to:
             detail = "It defines the table that changes."
-            consumer.holds.append(Hold(Code.DEFINES_TABLE, detail, statement.spot()))
+            consumer.holds.append(Hold(Reason.DEFINES_TABLE, detail, statement.spot()))
         return []
     copy = _COPY.match(text)
     if not copy:
@@ -188,7 +187,7 @@ def _copy_holds(
         yield Hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
     elif copied & set(diff.renamed) and _has_names(copy[4], repo, exports=exports):
         detail = "The file's header would change." if exports else "It may load columns by name."
-        yield Hold(Code.EXPORTED_NAME, detail, statement.spot())
+        yield Hold(Reason.EXPORTED_NAME, detail, statement.spot())
 
 
 def _has_names(options: str, repo: RepoFiles, *, exports: bool) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from remediation_defs.consumers.dbt.draft import Draft
 from remediation_defs.consumers.dbt.verify import check_draft
-from remediation_defs.repair.edits import Edit
+from remediation_defs.model.edit import Edit
 from tests.consumers.dbt.harness import Estate, bundle
 
 pytestmark = pytest.mark.slow

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from remediation_defs.consumers.dbt.jinja import scan
+from remediation_defs.model.edit import Edit
 from remediation_defs.sql.binding import Span
-from remediation_defs.sql.rewrite import Rewrite
 
 _TOKEN = re.compile(r"\w+|\S")
 
@@ -56,18 +56,18 @@ class Alignment:
         printing = (start for start, _ in near if self._raw.startswith("{{", start))
         return next(printing, max(earlier, default=0))
 
-    def placed(self, rewrite: Rewrite) -> Rewrite | None:
+    def placed(self, rewrite: Edit) -> Edit | None:
         """The same edit in the raw text. None if Jinja made what it edits."""
         if rewrite.start == rewrite.end:
             point = self._beside(rewrite.start, closes=rewrite.closes)
-            return None if point is None else Rewrite(point, point, rewrite.text)
+            return None if point is None else Edit.in_text(point, point, rewrite.text)
         inside = [
             n for n, (s, e) in enumerate(self._theirs) if rewrite.start <= s < e <= rewrite.end
         ]
         if not inside or any(index not in self._pairs for index in inside):
             return None
         first, last = self._ours[self._pairs[inside[0]]], self._ours[self._pairs[inside[-1]]]
-        return Rewrite(first[0], last[1], rewrite.text)
+        return Edit.in_text(first[0], last[1], rewrite.text)
 
     def _beside(self, offset: int, *, closes: bool) -> int | None:
         index, side = self._index(offset - closes), int(closes)

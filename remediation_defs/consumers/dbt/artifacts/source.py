@@ -8,10 +8,8 @@ from remediation_defs.consumers.dbt.artifacts.alignment import Alignment
 from remediation_defs.consumers.dbt.code import hooks_of
 from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.jinja import without_comments
-from remediation_defs.repair.edits import line_of
-from remediation_defs.repair.search import rewritten
+from remediation_defs.model.edit import Edit, apply_edits, line_of
 from remediation_defs.sql.names import word_pattern
-from remediation_defs.sql.rewrite import Rewrite
 from resources.dbt.artifacts import CompiledProject
 
 _KEYS = ("unique_key", "check_cols", "updated_at", "partition_by", "cluster_by", "event_time")
@@ -61,7 +59,7 @@ class Source:
         others = (*hooks_of(node), *settings, *macros)
         return [] if any(words.search(without_comments(text)) for text in others) else None
 
-    def shown(self, rewrites: Sequence[Rewrite]) -> list[str]:
+    def shown(self, rewrites: Sequence[Edit]) -> list[str]:
         """Each line that these edits to the compiled SQL change, as it would then read."""
         placed = [None if self.in_yaml else self._alignment.placed(each) for each in rewrites]
         if all(placed):
@@ -98,13 +96,13 @@ class Source:
         return sorted({above + line_of(code, offset) for offset in offsets})
 
 
-def _edited(text: str, rewrites: Sequence[Rewrite]) -> list[tuple[int, str]]:
+def _edited(text: str, rewrites: Sequence[Edit]) -> list[tuple[int, str]]:
     """By the offset at which it starts: each edited line, without its spacing."""
-    groups: dict[int, list[Rewrite]] = {}
+    groups: dict[int, list[Edit]] = {}
     for rewrite in rewrites:
         groups.setdefault(text.rfind("\n", 0, rewrite.start) + 1, []).append(rewrite)
     lines = []
     for start, own in sorted(groups.items()):
         end = f"{text}\n".find("\n", max(rewrite.end for rewrite in own))
-        lines.append((start, " ".join(rewritten(text[:end], own)[start:].split())))
+        lines.append((start, " ".join(apply_edits(text[:end], own)[start:].split())))
     return lines

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 
-from remediation_defs.repair.search import repair_sql, rewritten
+from remediation_defs.model.edit import Edit, apply_edits
+from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.names import quoted, word_pattern
-from remediation_defs.sql.rewrite import Rewrite, Style, edit_names
+from remediation_defs.sql.rewrite import Style, edit_names
 from remediation_defs.sql.schemas import Schemas
 
 # A catalog gives these without their precision and scale, so a cast to them would round.
@@ -15,7 +16,7 @@ _IMPRECISE = ("number", "decimal")
 
 @dataclass(frozen=True)
 class Suggestion:
-    rewrites: tuple[Rewrite, ...]
+    rewrites: tuple[Edit, ...]
     outputs: dict[str, str | None]  # the output columns that are then renamed, or gone
 
 
@@ -26,7 +27,7 @@ def suggest(text: str, schemas: Schemas, *, propagate: bool) -> Suggestion | Non
         return None
     if propagate and not any(diff.retyped or diff.dropped for diff in read):
         rewrites = edit_names(binding, schemas, Style(restores=lambda token: False))
-        after = bind(rewritten(text, rewrites), schemas, after=True)
+        after = bind(apply_edits(text, rewrites), schemas, after=True)
         names = [output.name for output in after.outputs]
         if after.form == binding.form and len(set(map(schemas.fold, names))) == len(names):
             pairs = zip((output.name for output in binding.outputs), names, strict=True)
@@ -39,7 +40,7 @@ def suggest(text: str, schemas: Schemas, *, propagate: bool) -> Suggestion | Non
     return Suggestion(tuple(_spelled(each, schemas) for each in repair.rewrites), gone)
 
 
-def _spelled(rewrite: Rewrite, schemas: Schemas) -> Rewrite:
+def _spelled(rewrite: Edit, schemas: Schemas) -> Edit:
     """Snowflake stores a plain name in capitals, and keeps a mixed one only in quotes."""
     if schemas.dialect != "snowflake":
         return rewrite

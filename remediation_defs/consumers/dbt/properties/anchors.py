@@ -15,8 +15,7 @@ from remediation_defs.consumers.dbt.properties.document import (
     Route,
     Written,
 )
-from remediation_defs.consumers.dbt.properties.scalars import Span, spliced
-from remediation_defs.repair.edits import Edit
+from remediation_defs.model.edit import Edit, apply_edits
 
 _ANCHOR = re.compile(r"(?<=- )&\S+\s+(?=\w)|(?:(?<!-) )?&[^\s,\[\]{}]+")
 
@@ -86,7 +85,7 @@ class _File:
 
     def copies(self) -> Iterator[Proposal]:
         for alias, target, causes in self._detached((), self.document.root.node):
-            edit = Edit(self.document.path, *self._copy((), alias, target))
+            edit = replace(self._copy((), alias, target), path=self.document.path)
             yield from (replace(wish.proposal, edits=(edit,)) for wish in causes)
 
     def _detached(
@@ -111,33 +110,33 @@ class _File:
                 found[rest, wish.edit] = wish
         return found
 
-    def _copy(self, route: Route, alias: Written, target: Written) -> Span:
+    def _copy(self, route: Route, alias: Written, target: Written) -> Edit:
         document, route = self.document, (*route, alias.start)
         is_block = target.kind != "scalar" and not target.style
         start, end = target.body, target.end
         if is_block:
             start, end = document.line_start(target.children[0].start), document.next_line(end)
             start = min(start, document.next_line(target.start))
-        text = spliced(document.text[:end], self._spans(route, target, start))[start:]
+        text = apply_edits(document.text[:end], self._spans(route, target, start))[start:]
         if is_block and not alias.in_flow:
             return self._placed(alias, text)
         leaves_block = alias.in_flow and not (target.in_flow or target.style)
         if "\n" in text or is_block or (leaves_block and re.search(r"[,\[\]{}]", text)):
             raise _NoCopyError
-        return Span(alias.start, alias.end, text)
+        return Edit.in_text(alias.start, alias.end, text)
 
-    def _spans(self, route: Route, target: Written, start: int) -> set[Span]:
+    def _spans(self, route: Route, target: Written, start: int) -> set[Edit]:
         inside = [w for w in self.on(route) if target.start <= w.node.start < target.end]
-        spans = {Span(max(w.edit.start, start), w.edit.end, w.edit.text) for w in inside}
+        spans = {Edit.in_text(max(w.edit.start, start), w.edit.end, w.edit.text) for w in inside}
         spans |= {self._copy(route, alias, to) for alias, to, _ in self._detached(route, target)}
         for node in self.document.anchored:
             # An anchor may be defined only once.
             if start <= node.start < target.end and not any(_removes(w, node) for w in inside):
                 mark = _ANCHOR.search(self.document.text, node.start - 2)
-                spans |= {Span(*mark.span(), "")} if mark else set()
+                spans |= {Edit.in_text(*mark.span(), "")} if mark else set()
         return spans
 
-    def _placed(self, alias: Written, text: str) -> Span:
+    def _placed(self, alias: Written, text: str) -> Edit:
         """Lines of a block, in place of an alias and indented under its key or dash."""
         document = self.document
         lines = text.rstrip().splitlines()
@@ -150,9 +149,9 @@ class _File:
         lines = [margin + line[:old].lstrip() + line[old:] if line else "" for line in lines]
         block = document.newline.join(lines)
         if not after_key and not tail:
-            return Span(alias.start, alias.end, block.lstrip())
+            return Edit.in_text(alias.start, alias.end, block.lstrip())
         start = alias.start - (len(head) - len(head.rstrip()))
-        return Span(start, alias.end + len(tail), tail + document.newline + block)
+        return Edit.in_text(start, alias.end + len(tail), tail + document.newline + block)
 
 
 def _removes(wish: _Wish, node: Written | None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties import layout
 from remediation_defs.consumers.dbt.properties.document import (
     Document,
@@ -17,7 +18,7 @@ from remediation_defs.consumers.dbt.properties.fragments import (
     needs_quotes,
     unquoted,
 )
-from remediation_defs.repair.edits import Edit, ReadFile
+from remediation_defs.model.edit import Edit
 from resources.dbt.project import Node, Project
 
 

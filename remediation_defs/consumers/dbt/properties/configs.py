@@ -20,8 +20,7 @@ from remediation_defs.consumers.dbt.properties.entries import (
     other_versions,
 )
 from remediation_defs.consumers.dbt.properties.fragments import JINJA, Mention
-from remediation_defs.consumers.dbt.properties.scalars import Span, spliced
-from remediation_defs.repair.edits import Edit, line_of
+from remediation_defs.model.edit import Edit, apply_edits, line_of
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
@@ -132,9 +131,10 @@ class Settings:
             self._splice(literal, editor.names.renames(sql, mentions))
         return {mention.column for mention in mentions}
 
-    def _splice(self, literal: Literal, spans: Sequence[Span]) -> None:
+    def _splice(self, literal: Literal, spans: Sequence[Edit]) -> None:
         mark, offset = self._code[literal.start - 1], literal.start
-        for start, end, text in spans:
+        for span in spans:
+            start, end, text = span.start, span.end, span.text
             start -= self._code[offset + start - 1] == "\\"
             end += self._code[offset + end - 1] == "\\"
             text = text.replace("\\", "\\\\").replace(mark, "\\" + mark)
@@ -147,7 +147,7 @@ class Settings:
             mentions = editor.names.mentions(item.text)
             if not editor.can_follow(mentions, f"`{key}`", item.document.path, item.line):
                 return
-            changed[item] = spliced(item.text, editor.names.renames(item.text, mentions))
+            changed[item] = apply_edits(item.text, editor.names.renames(item.text, mentions))
         value = _copied(place.value, changed)
         if key == "time_spine":
             editor.stuck(Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value)
@@ -244,7 +244,7 @@ class Settings:
         written = [literal for literal in self._literals if literal.keys == ("alias",)]
         place = next((place for place in self.places("alias") if not place.others), None)
         if len(written) == 1 and not written[0].computed:
-            self._splice(written[0], [Span(0, written[0].end - written[0].start, new)])
+            self._splice(written[0], [Edit.in_text(0, written[0].end - written[0].start, new)])
         elif written or (place and JINJA.search(place.value.text)):
             editor.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
         elif place:

@@ -19,7 +19,7 @@ from remediation_defs.consumers.dbt.properties.fragments import (
     masked,
     unquoted,
 )
-from remediation_defs.consumers.dbt.properties.scalars import Span
+from remediation_defs.model.edit import Edit
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
@@ -132,9 +132,11 @@ def _follow_key(editor: YamlEditor, key: Item) -> None:
         return
     spans = []
     if editor.diff.moved_to and match[2].strip("_"):
-        spans.append(Span(*match.span(2), editor.names.sql(editor.diff.moved_to, match[2])))
+        spans.append(Edit.in_text(*match.span(2), editor.names.sql(editor.diff.moved_to, match[2])))
     mentions = editor.names.mentions(match[3] or "")
     if editor.can_follow(mentions, "A foreign key", written.document.path, written.line):
         offset, renames = match.start(3), editor.names.renames(match[3], mentions)
-        spans += [Span(start + offset, end + offset, text) for start, end, text in renames]
+        spans += [
+            Edit.in_text(each.start + offset, each.end + offset, each.text) for each in renames
+        ]
         editor.rewrite(written, spans)

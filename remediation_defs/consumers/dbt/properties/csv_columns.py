@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from remediation_defs.consumers.dbt.properties.fragments import Names
 from remediation_defs.consumers.dbt.properties.layout import cut
-from remediation_defs.consumers.dbt.properties.scalars import Span
+from remediation_defs.model.edit import Edit
 
 
 def header(text: str, delimiter: str = ",") -> list[str]:
     return [_value(text[start:end]) for start, end in next(_rows(text, delimiter), [])]
 
 
-def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Span]:
+def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Edit]:
     cells = header(text, delimiter)
     columns = [names.column(c, exact=True) or names.column(c.strip(), exact=True) for c in cells]
     gone = {
@@ -28,11 +28,11 @@ def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Span]:
                 new = '"' + new.replace('"', '""') + '"'
             elif columns[index] == columns[index].strip():
                 start, end = end - len(written.lstrip()), start + len(written.rstrip())
-            spans.append(Span(start, end, new))
+            spans.append(Edit.in_text(start, end, new))
     for row in _rows(text, delimiter) if gone else ():
         cuts = cut(row, {index for index in gone if index < len(row)})
-        if cuts and sum(end - start for start, end, _ in cuts) == row[-1][1] - row[0][0]:
-            cuts = [Span(row[0][0], row[-1][1], '""')]  # an empty line would not be a row
+        if cuts and sum(each.end - each.start for each in cuts) == row[-1][1] - row[0][0]:
+            cuts = [Edit.in_text(row[0][0], row[-1][1], '""')]  # an empty line would not be a row
         spans += cuts
     return sorted(spans)
 

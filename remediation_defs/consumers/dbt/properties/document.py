@@ -9,7 +9,8 @@ from typing import Any
 
 import yaml
 
-from remediation_defs.repair.edits import ReadFile, line_of
+from remediation_defs.consumers.dbt.code import ReadFile
+from remediation_defs.model.edit import line_of
 
 # dbt prefers libyaml too, and the two parsers disagree about tabs.
 LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

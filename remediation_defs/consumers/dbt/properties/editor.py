@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties import layout
 from remediation_defs.consumers.dbt.properties.anchors import Proposal, settle
 from remediation_defs.consumers.dbt.properties.document import Item, Route, Written
 from remediation_defs.consumers.dbt.properties.fragments import Mention, Names
-from remediation_defs.consumers.dbt.properties.scalars import Span, rewrite, spliced
+from remediation_defs.consumers.dbt.properties.scalars import rewrite
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import Edit, Hold, ReadFile
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.project import Node, Project
 
 
@@ -96,8 +97,8 @@ class YamlEditor:
     def edit(self, edits: Iterable[Edit], item: Item | None = None) -> None:
         self.pending.proposals.append(Proposal(self.owner.unique_id, self.subject, (*edits,), item))
 
-    def rewrite(self, item: Item, spans: Sequence[Span]) -> None:
-        if spliced(item.text, spans) == item.text:
+    def rewrite(self, item: Item, spans: Sequence[Edit]) -> None:
+        if apply_edits(item.text, spans) == item.text:
             return
         if edits := rewrite(item, spans):
             self.edit(edits, item)
@@ -105,7 +106,7 @@ class YamlEditor:
             self.stuck(Reason.NO_SAFE_EDIT, "The new name cannot be written in this string.", item)
 
     def replace(self, item: Item, value: str) -> None:
-        self.rewrite(item, [Span(0, len(item.text), value)])
+        self.rewrite(item, [Edit.in_text(0, len(item.text), value)])
 
     def put(self, mapping: Item, keys: Sequence[str], value: object) -> None:
         """Set a value under a mapping, adding the keys that it lacks."""

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.fragments import JINJA
-from remediation_defs.repair.edits import ReadFile
 from resources.dbt.project import Node, Project
 
 PROJECT_FILE = "dbt_project.yml"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties.columns import documented, follow_columns
 from remediation_defs.consumers.dbt.properties.configs import Settings
 from remediation_defs.consumers.dbt.properties.constraints import (
@@ -15,7 +16,6 @@ from remediation_defs.consumers.dbt.properties.seeds import follow_seed
 from remediation_defs.consumers.dbt.properties.semantics import follow_semantics
 from remediation_defs.consumers.dbt.properties.unit_tests import follow_unit_tests
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.edits import ReadFile
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Project
 

@@ -8,7 +8,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from remediation_defs.consumers.dbt.properties.scalars import Span
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.table_diff import TableDiff
 
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
@@ -93,9 +93,11 @@ class Names:
             for name in beside
         )
 
-    def renames(self, sql: str, mentions: Sequence[Mention]) -> list[Span]:
+    def renames(self, sql: str, mentions: Sequence[Mention]) -> list[Edit]:
         return [
-            Span(m.start, m.end, self.sql(self.diff.renamed[m.column], sql[m.start : m.end]))
+            Edit.in_text(
+                m.start, m.end, self.sql(self.diff.renamed[m.column], sql[m.start : m.end])
+            )
             for m in mentions
         ]
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from remediation_defs.consumers.dbt.properties.document import Document, Item, Written
-from remediation_defs.consumers.dbt.properties.scalars import Span, spell
-from remediation_defs.repair.edits import Edit
+from remediation_defs.consumers.dbt.properties.scalars import spell
+from remediation_defs.model.edit import Edit
 
 
 def add_keys(mapping: Item, values: Mapping[str, Any], *, last: bool = False) -> Edit:
@@ -65,37 +65,37 @@ def remove(parent: Item, doomed: Collection[Written]) -> list[Edit]:
     if node.style:
         spans = cut(places, gone)
     elif len(gone) == len(members):
-        spans = [Span(places[0][0], node.end, " []" if width == 1 else "{}")]
+        spans = [Edit.in_text(places[0][0], node.end, " []" if width == 1 else "{}")]
     else:
         spans = list(_cut_lines(document, places, gone))
-    return [Edit(document.path, *span) for span in spans]
+    return [Edit(document.path, span.start, span.end, span.text) for span in spans]
 
 
-def cut(places: Sequence[tuple[int, int]], gone: Collection[int]) -> list[Span]:
+def cut(places: Sequence[tuple[int, int]], gone: Collection[int]) -> list[Edit]:
     """Remove members of a separated list, each with one separator."""
     kept = [index for index in range(len(places)) if index not in gone]
     if not kept:
-        return [Span(places[0][0], places[-1][1], "")]
-    spans = [Span(places[i][0], places[i + 1][0], "") for i in sorted(gone) if i < kept[-1]]
+        return [Edit.in_text(places[0][0], places[-1][1], "")]
+    spans = [Edit.in_text(places[i][0], places[i + 1][0], "") for i in sorted(gone) if i < kept[-1]]
     if kept[-1] < len(places) - 1:
-        spans.append(Span(places[kept[-1]][1], places[-1][1], ""))
+        spans.append(Edit.in_text(places[kept[-1]][1], places[-1][1], ""))
     return spans
 
 
 def _cut_lines(
     document: Document, places: Sequence[tuple[int, int]], gone: Collection[int]
-) -> Iterator[Span]:
+) -> Iterator[Edit]:
     first_kept = min(set(range(len(places))) - set(gone))
     position = 0
     if first_kept and document.text[document.line_start(places[0][0]) : places[0][0]].strip():
         # `- a: 1` keeps its dash, and the next key moves up beside it.
         position = places[first_kept][0]
-        yield Span(places[0][0], position, "")
+        yield Edit.in_text(places[0][0], position, "")
     for start, end in (places[index] for index in sorted(gone) if places[index][0] >= position):
         start, end = document.line_start(start), document.next_line(end)
         if _blank(document, start - 1) and _blank(document, end):
             start = document.line_start(start - 1)
-        yield Span(start, end, "")
+        yield Edit.in_text(start, end, "")
 
 
 def _blank(document: Document, offset: int) -> bool:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import find_entry
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.project import Node
 
 _FIELD = re.compile(r"\$\{(?:(\w+)\.)?(\w+)\}")

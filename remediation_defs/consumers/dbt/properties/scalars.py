@@ -2,34 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import yaml
 
 from remediation_defs.consumers.dbt.properties.document import LOADER, Item
-from remediation_defs.repair.edits import Edit
+from remediation_defs.model.edit import Edit, apply_edits
 
 _UNITS = {
     "'": re.compile(r"''|\S"),
     '"': re.compile(r"\\(?:x..|u....|U........|\r\n|.)|\S", re.DOTALL),
 }
-
-
-class Span(NamedTuple):
-    """Replace `start` to `end` of a string."""
-
-    start: int
-    end: int
-    text: str
-
-
-def spliced(text: str, spans: Iterable[Span]) -> str:
-    parts, position = [], 0
-    for start, end, new in sorted(spans):
-        parts += [text[position:start], new]
-        position = end
-    return "".join([*parts, text[position:]])
 
 
 def spell(value: object, *, in_flow: bool = False) -> str:
@@ -47,16 +30,18 @@ def spell(value: object, *, in_flow: bool = False) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def rewrite(item: Item, spans: Sequence[Span]) -> tuple[Edit, ...]:
+def rewrite(item: Item, spans: Sequence[Edit]) -> tuple[Edit, ...]:
     """Edits after which the scalar reads with these spans replaced. Empty if none is safe."""
     node, document = item.node, item.document
-    wanted, raw = spliced(node.value, spans), document.text[node.body : node.end]
+    wanted, raw = apply_edits(node.value, spans), document.text[node.body : node.end]
     inside = _mapped(raw, node.style, node.value, spans)
     block = node.style in ("|", ">")
     if inside is not None:
-        found = _reads_as(spliced(raw, inside), node.in_flow)
+        found = _reads_as(apply_edits(raw, inside), node.in_flow)
         if found == wanted or (block and _words(found) == _words(wanted)):
-            return tuple(Edit(document.path, node.body + a, node.body + b, t) for a, b, t in inside)
+            return tuple(
+                Edit(document.path, node.body + e.start, node.body + e.end, e.text) for e in inside
+            )
     if block:
         return ()
     return (Edit(document.path, node.body, node.end, spell(wanted, in_flow=node.in_flow)),)
@@ -75,7 +60,7 @@ def _reads_as(raw: str, in_flow: bool) -> object:
     return value
 
 
-def _mapped(raw: str, style: str, value: str, spans: Sequence[Span]) -> list[Span] | None:
+def _mapped(raw: str, style: str, value: str, spans: Sequence[Edit]) -> list[Edit] | None:
     """Spans of the value as spans of its source. Folding changes only white space."""
     marks = [index for index, char in enumerate(value) if not char.isspace()]
     units = _visible(raw, style)
@@ -91,7 +76,8 @@ def _mapped(raw: str, style: str, value: str, spans: Sequence[Span]) -> list[Spa
         return units[0][0] if before is None else ends[before] + index - before
 
     mapped = []
-    for start, end, text in spans:
+    for span in spans:
+        start, end, text = span.start, span.end, span.text
         first = place(start, starts, ends)
         last = first if start == end else place(end, ends, starts)
         if style == "'":
@@ -101,7 +87,7 @@ def _mapped(raw: str, style: str, value: str, spans: Sequence[Span]) -> list[Spa
         elif style == "|" and "\n" in text:
             margin = raw[raw.rfind("\n", 0, units[0][0]) + 1 : units[0][0]]
             text = text.replace("\n", ("\r\n" if "\r\n" in raw else "\n") + margin)
-        mapped.append(Span(first, last, text))
+        mapped.append(Edit.in_text(first, last, text))
     return mapped
 
 

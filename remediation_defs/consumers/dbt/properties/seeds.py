@@ -10,8 +10,7 @@ from remediation_defs.consumers.dbt.properties.columns import in_case_of
 from remediation_defs.consumers.dbt.properties.configs import Settings
 from remediation_defs.consumers.dbt.properties.csv_columns import csv_spans, header
 from remediation_defs.consumers.dbt.properties.editor import YamlEditor
-from remediation_defs.consumers.dbt.properties.scalars import spliced
-from remediation_defs.repair.edits import Edit
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
@@ -34,7 +33,7 @@ def follow_seed(editor: YamlEditor, settings: Settings) -> None:
     if spans := csv_spans(editor.names, text, _delimiter(seed)):
         # One edit, not one for each of a large file's rows.
         start, end = spans[0].start, spans[-1].end
-        editor.edit([Edit(seed.path, start, end, spliced(text[:end], spans)[start:])])
+        editor.edit([Edit(seed.path, start, end, apply_edits(text[:end], spans)[start:])])
     _follow_types(editor, settings, header(text, _delimiter(seed)))
     unquoted = seed.config.get("quote_columns") is False
     if unquoted and any(map(editor.names.needs_quotes, editor.diff.renamed.values())):

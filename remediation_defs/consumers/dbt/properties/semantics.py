@@ -3,8 +3,7 @@
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import find_entry
-from remediation_defs.repair.edits import Hold
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.project import Node
 
 _SECTIONS = ("entities", "dimensions", "measures")

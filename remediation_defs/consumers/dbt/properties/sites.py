@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.entries import (
     PROJECT_FILE,
@@ -13,8 +14,8 @@ from remediation_defs.consumers.dbt.properties.entries import (
     referent,
 )
 from remediation_defs.consumers.dbt.properties.fragments import unquoted
-from remediation_defs.consumers.dbt.properties.scalars import Span, rewrite, spliced
-from remediation_defs.repair.edits import Edit, ReadFile
+from remediation_defs.consumers.dbt.properties.scalars import rewrite
+from remediation_defs.model.edit import Edit, apply_edits
 from resources.dbt.project import Node, Project
 
 Path = tuple[str | int, ...]
@@ -33,18 +34,18 @@ class Site:
 
     def edit(self, start: int, end: int, text: str) -> Edit | None:
         """Replace a span of the value. None if that cannot be written safely."""
-        span = Span(start, end, text)
+        span = Edit.in_text(start, end, text)
         if self._names_column:
-            span = renamed_entry(self.value, unquoted(spliced(self.value, [span])))
+            span = renamed_entry(self.value, unquoted(apply_edits(self.value, [span])))
         return next(iter(rewrite(self._item, [span])), None)
 
 
-def renamed_entry(written: str, new: str) -> Span:
+def renamed_entry(written: str, new: str) -> Edit:
     """A column entry's new `name`, inside SQL quotes only if the old one was."""
     if unquoted(written) != written:
         mark = written.strip()[0]
         new = mark + new.replace(mark, mark * 2) + mark
-    return Span(0, len(written), new)
+    return Edit.in_text(0, len(written), new)
 
 
 def _site(item: Item, *, names_column: bool = False) -> Site:

@@ -8,14 +8,14 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.consumers.dbt.properties.fragments import Names, masked
 from remediation_defs.consumers.dbt.properties.layout import cut
-from remediation_defs.consumers.dbt.properties.scalars import Span
+from remediation_defs.model.edit import Edit
 
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
 _LIST_ENDS = (TokenType.UNION, TokenType.SEMICOLON)
 
 
-def sql_spans(names: Names, sql: str) -> list[Span] | None:
+def sql_spans(names: Names, sql: str) -> list[Edit] | None:
     """Make a fixture's query return the shifted columns. None if it cannot be read."""
     if not any(name.lower() in sql.lower() for name in names.diff.outputs):
         return []
@@ -43,9 +43,9 @@ def sql_spans(names: Names, sql: str) -> list[Span] | None:
         return _wrapped(names, tree, tokens, {column for column, _, _ in found})
     # The query reads nothing else, so renaming a name throughout keeps its meaning.
     return cuts + [
-        Span(start, end, names.sql(names.diff.renamed[column], sql[start:end]))
+        Edit.in_text(start, end, names.sql(names.diff.renamed[column], sql[start:end]))
         for column, start, end in changing
-        if column in names.diff.renamed and not any(a <= start < b for a, b, _ in cuts)
+        if column in names.diff.renamed and not any(cut.start <= start < cut.end for cut in cuts)
     ]
 
 
@@ -57,7 +57,7 @@ def _names_a_column(name: exp.Identifier) -> bool:
     return name.arg_key == "using"
 
 
-def _cuts(names: Names, tree: exp.Query, tokens: Sequence[Token]) -> list[Span] | None:
+def _cuts(names: Names, tree: exp.Query, tokens: Sequence[Token]) -> list[Edit] | None:
     """Remove dropped columns from `select ... union all select ...` over constants."""
     lists = list(_select_lists(tokens))
     by_name = any(union.args.get("by_name") for union in tree.find_all(exp.Union))
@@ -96,7 +96,7 @@ def _select_lists(tokens: Sequence[Token]) -> Iterator[list[tuple[int, int]]]:
 
 def _wrapped(
     names: Names, tree: exp.Query, tokens: Sequence[Token], named: set[str]
-) -> list[Span] | None:
+) -> list[Edit] | None:
     outputs = tree.named_selects
     if "*" in outputs:
         outputs = [column.name for column in names.diff.columns if column.name in named]
@@ -110,6 +110,6 @@ def _wrapped(
         return None
     last = next(token for token in reversed(tokens) if token.token_type != TokenType.SEMICOLON)
     return [
-        Span(tokens[0].start, tokens[0].start, f"select {', '.join(items)} from ("),
-        Span(last.end + 1, last.end + 1, ") as fixture"),
+        Edit.in_text(tokens[0].start, tokens[0].start, f"select {', '.join(items)} from ("),
+        Edit.in_text(last.end + 1, last.end + 1, ") as fixture"),
     ]

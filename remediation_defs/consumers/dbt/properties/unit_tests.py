@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,9 +14,8 @@ from remediation_defs.consumers.dbt.properties.entries import (
     folders,
     referent,
 )
-from remediation_defs.consumers.dbt.properties.scalars import Span, spliced
 from remediation_defs.consumers.dbt.properties.sql_fixtures import sql_spans
-from remediation_defs.repair.edits import Edit
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
@@ -135,7 +134,7 @@ def _follow_row(editor: YamlEditor, row: Item) -> None:
     editor.remove(doomed)
 
 
-def _spans(editor: YamlEditor, form: str, text: str) -> list[Span]:
+def _spans(editor: YamlEditor, form: str, text: str) -> list[Edit]:
     spans = sql_spans(editor.names, text) if form == "sql" else csv_spans(editor.names, text)
     if spans is None:
         editor.stuck(Reason.UNREADABLE_SQL, "The SQL of its fixture cannot be read.")
@@ -149,7 +148,7 @@ def _follow_file(pending: PendingEdits, name: str, form: str, uses: Sequence[_Us
         return
     path = _fixture_path(pending, f"{name}.{form}")
     text = pending.read(path)
-    wishes = defaultdict[tuple[Span, ...], list[tuple[_Use, YamlEditor]]](list)
+    wishes = defaultdict[tuple[Edit, ...], list[tuple[_Use, YamlEditor]]](list)
     unchanged = False
     for use, editor in pens:
         if editor and text is None and _named(editor, use):
@@ -160,10 +159,10 @@ def _follow_file(pending: PendingEdits, name: str, form: str, uses: Sequence[_Us
             unchanged = True
     for index, (wish, users) in enumerate(wishes.items()):
         if index or unchanged:
-            _copy_file(PurePosixPath(path), spliced(text or "", wish), users)
+            _copy_file(PurePosixPath(path), apply_edits(text or "", wish), users)
             continue
         for _, user in users:
-            user.edit(Edit(path, *span) for span in wish)
+            user.edit(replace(span, path=path) for span in wish)
 
 
 def _copy_file(path: PurePosixPath, text: str, users: Sequence[tuple[_Use, YamlEditor]]) -> None:

@@ -1,0 +1,64 @@
+"""Turning a draft's repairs into the findings and patches that a plan shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from remediation_defs.model.consumer import Consumer, Finding
+from remediation_defs.model.edit import Edit
+from remediation_defs.model.patch import FilePatch, Splice
+from remediation_defs.model.stages import Verification
+from remediation_defs.repair.draft import Repair
+from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS
+
+
+def finding_of(consumer: Consumer, repair: Repair, **fields: object) -> Finding:
+    """`fields` are those of the finding that a tool words or places in its own way."""
+    hold = repair.hold
+    usual = {
+        "consumer": consumer,
+        "verdict": repair.verdict,
+        "reason": repair.reason.value,
+        "detail": hold.detail if hold else MEANINGS[repair.reason],
+        "next_step": NEXT_STEPS.get(repair.reason, ""),
+        "proofs": () if hold else repair.proofs,
+        "file": (hold and hold.path) or consumer.path,
+        "line": hold.line if hold else None,
+        "notes": repair.notes,
+        "outputs": repair.diff.outputs if repair.diff else {},
+    }
+    return Finding.model_validate(usual | fields)
+
+
+def file_patches(
+    repository: str, edits: Mapping[str, Iterable[Edit]], read: Callable[[str], str | None]
+) -> Iterator[FilePatch]:
+    """Gathers each consumer's edits by file. An edit that several of them need is made once."""
+    files = defaultdict[str, dict[Edit, list[str]]](dict)
+    for consumer, own in edits.items():
+        for edit in own:
+            files[edit.path].setdefault(edit, []).append(consumer)
+    for path, found in sorted(files.items()):
+        splices = tuple(
+            Splice(start=edit.start, end=edit.end, text=edit.text, consumers=tuple(sorted(ids)))
+            for edit, ids in sorted(found.items())
+        )
+        yield FilePatch(repository=repository, path=path, before=read(path), splices=splices)
+
+
+def combined(earlier: Verification, added: Verification) -> Verification:
+    """A file that an earlier tool has patched keeps that patch, as a dbt model among SQL files."""
+    taken = {(patch.repository, patch.path) for patch in earlier.patches}
+    patches = (patch for patch in added.patches if (patch.repository, patch.path) not in taken)
+    read = {
+        name: earlier.files_read.get(name, {}) | added.files_read.get(name, {})
+        for name in sorted({*earlier.files_read, *added.files_read})
+    }
+    return Verification(
+        findings=(*earlier.findings, *added.findings),
+        patches=(*earlier.patches, *patches),
+        files_read=read,
+        rollout=earlier.rollout or added.rollout,
+        blind_spots=(*earlier.blind_spots, *added.blind_spots),
+        notes=(*earlier.notes, *added.notes),
+        data=earlier.data | added.data,
+    )

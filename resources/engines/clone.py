@@ -1,0 +1,111 @@
+"""A handle on one copy of the warehouse's tables inside a sandbox."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from remediation_defs.model.relation import Column, Relation, quote
+from remediation_defs.model.values import digest_of
+from resources.engines.interface import (
+    Capture,
+    Comparison,
+    Row,
+    Sandbox,
+    SqlError,
+    Tables,
+    TimeLimit,
+)
+
+_FIRST = "main"
+_ASIDE = "remediation_aside"
+
+
+@dataclass(frozen=True)
+class Clone:
+    """Every call acts on this copy, whichever copy was used last."""
+
+    sandbox: Sandbox
+    name: str = _FIRST
+
+    @property
+    def dialect(self) -> str:
+        return self.sandbox.dialect
+
+    @property
+    def sampled(self) -> frozenset[Relation]:
+        return self.sandbox.sampled
+
+    def locate(self, relation: Relation) -> str:
+        """The SQL name of this clone's copy of a table. Every write names its table with this."""
+        return relation.sql
+
+    def load(
+        self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
+    ) -> None:
+        self.connect().load(relations, files)
+
+    def fork(self, name: str) -> "Clone":
+        """A copy of this clone. It replaces any other of that name."""
+        self.connect().fork(name)
+        return Clone(self.sandbox, name)
+
+    def discard(self) -> None:
+        if self.sandbox.world == self.name:
+            self.sandbox.use(_FIRST)
+        self.sandbox.discard(self.name)
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        return self.connect().execute(sql, parameters)
+
+    def describe(self, query: str) -> tuple[Column, ...]:
+        return self.connect().describe(query)
+
+    def tables(self) -> Tables:
+        return self.connect().tables()
+
+    def capture(self, query: str) -> Capture:
+        return self.connect().capture(query)
+
+    def compare(
+        self,
+        first: Capture,
+        second: Capture,
+        pairs: Sequence[tuple[int, int]] | None = None,
+        tolerance: float = 0.0,
+    ) -> Comparison:
+        """The captures may come from any clone of the same sandbox."""
+        return self.sandbox.compare(first, second, pairs, tolerance)
+
+    def drop(self, relation: Relation) -> None:
+        """Drops a table, a view or a materialized view, if there is one."""
+        errors = []
+        for kind in ("TABLE", "VIEW", "MATERIALIZED VIEW"):
+            try:
+                self.execute(f"DROP {kind} IF EXISTS {self.locate(relation)} CASCADE")
+            except TimeLimit:
+                raise
+            except SqlError as error:
+                errors.append(error)
+            else:
+                return
+        raise errors[0]
+
+    def replace_table(self, relation: Relation, query: str) -> None:
+        """Makes the relation a table of the query's rows. The query may read the relation."""
+        staged = self.locate(Relation(relation.database, relation.schema, "remediation_staged"))
+        self.execute(f"create table {staged} as (\n{query}\n)")
+        self.drop(relation)
+        self.execute(f"alter table {staged} rename to {quote(relation.name)}")
+
+    def set_aside(self, relation: Relation, label: str) -> Relation:
+        """Copies a table to where none of a project's code will find it."""
+        copy = Relation(relation.database, _ASIDE, f"{label}_{digest_of(str(relation))[:16]}")
+        database = f"{quote(copy.database)}." if self.dialect == "duckdb" else ""
+        self.execute(f"create schema if not exists {database}{quote(_ASIDE)}")
+        self.drop(copy)
+        self.execute(f"create table {self.locate(copy)} as select * from {self.locate(relation)}")
+        return copy
+
+    def connect(self) -> Sandbox:
+        """Points the sandbox's connections, and dbt's, at this clone."""
+        self.sandbox.use(self.name)
+        return self.sandbox
