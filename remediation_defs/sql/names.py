@@ -1,13 +1,13 @@
 """How an engine compares names, and how to write one so that it reads it back."""
 
 import re
-from collections.abc import Iterable
-from functools import cache
 
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 
 from remediation_defs.model.relation import Relation, quote
+from resources.engines.registry import engine_for
+from resources.engines.sql_text import word_pattern as word_pattern
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Reserved in some positions only, so sqlglot does not list them.
@@ -18,7 +18,7 @@ _RESERVED = {*DuckDB.generator_class.RESERVED_KEYWORDS, *_ALSO_RESERVED.split()}
 
 
 def case_sensitive(dialect: str) -> bool:
-    return dialect == "postgres"
+    return engine_for(dialect).rules.case_sensitive
 
 
 def fold(name: str, dialect: str) -> str:
@@ -51,14 +51,3 @@ def quoted(name: str, dialect: str) -> str:
     if dialect in ("duckdb", "postgres"):
         return quote(name)
     return exp.to_identifier(name, quoted=True).sql(dialect)
-
-
-def word_pattern(words: Iterable[str]) -> re.Pattern[str]:
-    """Matches any of these as a whole word, in any letter case. With none, it never matches."""
-    return _word_pattern(frozenset(words))
-
-
-@cache
-def _word_pattern(words: frozenset[str]) -> re.Pattern[str]:
-    choices = "|".join(re.escape(word) for word in sorted(words, key=lambda w: (-len(w), w)))
-    return re.compile(rf"(?<![\w$])(?:{choices or '(?!)'})(?![\w$])", re.IGNORECASE)

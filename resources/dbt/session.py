@@ -12,6 +12,7 @@ from resources.dbt.parses import project_of, setup_of
 from resources.dbt.process import Worker
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
+from resources.engines.clone import Clone
 from resources.engines.interface import Sandbox
 from resources.scratch import Scratch
 from resources.services import Services
@@ -48,11 +49,15 @@ class DbtSession:
         """A committed file's text by its path in the project, with its BOM and line endings."""
         return self._workspace.read(path)
 
-    def render(self, renderings: Sequence[Rendering]) -> list[Rendered]:
+    def render(
+        self, renderings: Sequence[Rendering], *, clone: Clone | None = None
+    ) -> list[Rendered]:
         """Render against the committed project, whatever is checked out."""
         if not renderings:
             return []
-        rendered: list[Rendered] = self._call("rendering", "render", self._output(), [*renderings])
+        rendered: list[Rendered] = self._call(
+            "rendering", "render", self._output(clone), [*renderings]
+        )
         return rendered
 
     def checkout(self, files: Mapping[str, str]) -> Project:
@@ -77,6 +82,7 @@ class DbtSession:
         self,
         ids: Collection[str],
         *,
+        clone: Clone | None = None,
         full_refresh: bool,
         after: Mapping[str, Collection[str]] = _NONE,
         overrides: Mapping[str, Mapping[str, Any]] = _NONE,
@@ -90,25 +96,33 @@ class DbtSession:
         """
         edges = {key: tuple(parents) for key, parents in after.items()}
         configs = {key: dict(values) for key, values in overrides.items()}
-        return self._run("building", Run("build", tuple(ids), hooks, full_refresh, edges, configs))
+        return self._run(
+            "building", Run("build", tuple(ids), hooks, full_refresh, edges, configs), clone
+        )
 
-    def test(self, ids: Collection[str], *, hooks: bool = True) -> dict[str, Outcome]:
+    def test(
+        self, ids: Collection[str], *, clone: Clone | None = None, hooks: bool = True
+    ) -> dict[str, Outcome]:
         """Run exactly these data tests and unit tests of the current checkout."""
-        return self._run("testing", Run("test", tuple(ids), hooks))
+        return self._run("testing", Run("test", tuple(ids), hooks), clone)
 
     def close(self) -> None:
         self._worker.close()
         self._scratch.close()
 
-    def _run(self, doing: str, run: Run) -> dict[str, Outcome]:
+    def _run(self, doing: str, run: Run, clone: Clone | None) -> dict[str, Outcome]:
         if not run.ids:
             return {}
         what = run.ids[0] if len(run.ids) == 1 else f"{len(run.ids)} nodes of {self._project.name}"
-        outcomes: dict[str, Outcome] = self._call(f"{doing} {what}", "run", self._output(), run)
+        outcomes: dict[str, Outcome] = self._call(
+            f"{doing} {what}", "run", self._output(clone), run
+        )
         return outcomes
 
-    def _output(self) -> dict[str, Any]:
+    def _output(self, clone: Clone | None) -> dict[str, Any]:
         """How to reach the live world, which the sandbox now leaves to dbt."""
+        if clone:
+            clone.connect()
         self._sandbox.focus(self._project.target)
         self._sandbox.release()
         return self._profile

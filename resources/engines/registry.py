@@ -1,26 +1,32 @@
 """Picks the engine for a set of dbt targets. Each is imported only when it is needed."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.sandbox import SandboxSettings
+from resources.engines.engine import Engine
 from resources.engines.interface import Sandbox, Target, Warehouse, announce
 
 ADAPTERS = ("duckdb", "postgres")  # those that have a sandbox
+COMPILED_ADAPTERS = ("snowflake", "bigquery", "databricks")  # those planned from dbt's artifacts
+
+
+@cache
+def engine_for(name: str) -> Engine:
+    """The engine of a dbt adapter or a sqlglot dialect. An unknown one has no sandbox."""
+    if name not in (*ADAPTERS, *COMPILED_ADAPTERS):
+        return Engine(name)
+    engine: Engine = import_module(f"resources.engines.{name}.engine").ENGINE
+    return engine
 
 
 def open_warehouse(targets: Iterable[Target], settings: SandboxSettings) -> Warehouse:
     """Connects to nothing until it is asked something."""
     targets = tuple(targets)
-    if _check_adapter(targets) == "postgres":
-        with _postgres_extra():
-            from resources.engines.postgres.warehouse import PostgresWarehouse
-        return PostgresWarehouse(targets, settings)
-    from resources.engines.duckdb.warehouse import DuckDBWarehouse
-
-    return DuckDBWarehouse(targets, settings)
+    return _shared_engine(targets).open_warehouse(targets, settings)
 
 
 def open_sandbox(
@@ -31,16 +37,10 @@ def open_sandbox(
 ) -> Sandbox:
     """An empty sandbox for all of these targets. The caller closes it."""
     targets = tuple(targets)
-    if _check_adapter(targets) == "postgres":
-        with _postgres_extra():
-            from resources.engines.postgres.sandbox import PostgresSandbox
-        return PostgresSandbox(targets, home, settings, progress)
-    from resources.engines.duckdb.sandbox import DuckDBSandbox
-
-    return DuckDBSandbox(targets, home, settings)
+    return _shared_engine(targets).open_sandbox(targets, home, settings, progress)
 
 
-def _check_adapter(targets: tuple[Target, ...]) -> str:
+def _shared_engine(targets: tuple[Target, ...]) -> Engine:
     adapters = sorted({target.adapter for target in targets})
     if not adapters:
         raise BadInput(
@@ -48,29 +48,13 @@ def _check_adapter(targets: tuple[Target, ...]) -> str:
             "No dbt project is configured, so there is no warehouse to read.",
             "Run `remediate init --dbt DIR`.",
         )
-    for adapter in adapters:
-        if adapter not in ADAPTERS:
-            raise BadInput(
-                "no_sandbox",
-                f"There is no sandbox for the {adapter} adapter.",
-                "Choose a DuckDB or PostgreSQL target for this project in remediation.yml.",
-            )
+    for engine in map(engine_for, adapters):
+        if not engine.has_sandbox:
+            raise engine.no_sandbox()
     if len(adapters) > 1:
         raise BadInput(
             "mixed_adapters",
             "One sandbox cannot hold both DuckDB and PostgreSQL projects.",
             "Give each engine's projects a REMEDIATION_HOME of their own.",
         )
-    return adapters[0]
-
-
-@contextmanager
-def _postgres_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise BadInput(
-            "missing_extra",
-            f"PostgreSQL projects need the {error.name} package.",
-            "Install `remediation-graph[postgres]`.",
-        ) from error
+    return engine_for(adapters[0])

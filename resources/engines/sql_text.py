@@ -1,6 +1,8 @@
 """SQL as text, in the spelling that DuckDB and PostgreSQL share."""
 
 import re
+from collections.abc import Iterable
+from functools import cache
 
 _TOKEN = re.compile(
     r"""--[^\n]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | "(?:[^"]|"")*"
@@ -32,3 +34,14 @@ def is_blank(token: str) -> bool:
 
 def unquoted(token: str) -> str:
     return token[1:-1].replace('""', '"') if token.startswith('"') else token
+
+
+def word_pattern(words: Iterable[str]) -> re.Pattern[str]:
+    """Matches any of these as a whole word, in any letter case. With none, it never matches."""
+    return _word_pattern(frozenset(words))
+
+
+@cache
+def _word_pattern(words: frozenset[str]) -> re.Pattern[str]:
+    choices = "|".join(re.escape(word) for word in sorted(words, key=lambda w: (-len(w), w)))
+    return re.compile(rf"(?<![\w$])(?:{choices or '(?!)'})(?![\w$])", re.IGNORECASE)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from remediation_defs.model.relation import Column, quote
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone, as_clone
 from resources.engines.ddl.casts import (
     cast,
     converting,
@@ -46,8 +47,9 @@ class Conversion:
         )
 
 
-def conversion(sandbox: Sandbox, diff: TableDiff) -> tuple[Conversion, ...]:
+def conversion(clone: Clone | Sandbox, diff: TableDiff) -> tuple[Conversion, ...]:
     """For each retyped column. The live world must hold the table as it is before the change."""
+    sandbox = as_clone(clone).connect()
     columns = sandbox.describe(f"SELECT * FROM {diff.relation.sql}") if diff.retyped else ()
     return tuple(_measure(sandbox, diff, c) for c in columns if c.name in diff.retyped)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone, as_clone
 from resources.engines.ddl.casts import first_line
 from resources.engines.ddl.script import (
     CHANGE,
@@ -38,7 +39,7 @@ class _Stopped(Exception):
 
 
 def rehearse(
-    sandbox: Sandbox,
+    clone: Clone | Sandbox,
     warehouse: Warehouse,
     diffs: Iterable[TableDiff],
     rollout: RolloutName,
@@ -51,6 +52,7 @@ def rehearse(
     `expanded` says that the new columns are already there. `rebuilt` names the views that dbt
     builds: one that cannot be made again as it stands is dropped and left to the next run.
     """
+    sandbox = as_clone(clone).connect()
     diffs = [diff for diff in diffs if diff]
     if not diffs or rollout is RolloutName.ALREADY_APPLIED:
         return ()

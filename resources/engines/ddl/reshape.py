@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone, as_clone
 from resources.engines.ddl.casts import converting, new_value
 from resources.engines.ddl.script import copies_of, renames
 from resources.engines.interface import Sandbox, SqlError, TimeLimit
 
 
-def apply_diff(sandbox: Sandbox, diff: TableDiff) -> None:
+def apply_diff(clone: Clone | Sandbox, diff: TableDiff) -> None:
     """Put the live world's table into its final form. Values that do not convert become NULL."""
+    sandbox = as_clone(clone).connect()
     present = _names(sandbox, diff.relation)
     # On an expanded table the old column takes the new one's name, and keeps its own place.
     gone = diff.dropped | set(copies_of(diff, present, sandbox.dialect).values())
@@ -21,8 +23,9 @@ def apply_diff(sandbox: Sandbox, diff: TableDiff) -> None:
         sandbox.execute(";".join(statements))
 
 
-def expand(sandbox: Sandbox, diff: TableDiff) -> None:
+def expand(clone: Clone | Sandbox, diff: TableDiff) -> None:
     """Add each renamed column's new name beside the old, and a view under a table's new name."""
+    sandbox = as_clone(clone).connect()
     present = _names(sandbox, diff.relation)
     there = copies_of(diff, present, sandbox.dialect)
     columns = [(name, name, False) for name in present]
@@ -38,8 +41,9 @@ def expand(sandbox: Sandbox, diff: TableDiff) -> None:
         )
 
 
-def same_values(sandbox: Sandbox, relation: Relation, a: str, b: str) -> bool:
+def same_values(clone: Clone | Sandbox, relation: Relation, a: str, b: str) -> bool:
     """Whether two columns agree in every row, as the row comparison judges values."""
+    sandbox = as_clone(clone).connect()
     pairs = sandbox.capture(
         f"SELECT row_number() OVER (), {quote(a)}, {quote(b)} FROM {relation.sql}"
     )

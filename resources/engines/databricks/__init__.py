@@ -1,0 +1,1 @@
+"""Databricks, which is planned from the artifacts of the project."""
