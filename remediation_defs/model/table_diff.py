@@ -12,6 +12,18 @@ def spare_name(column: str) -> str:
 
 
 @dataclass(frozen=True)
+class ColumnDiff:
+    """What happens to one of today's columns. For a column that stays as it is, nothing."""
+
+    old_name: str
+    old_type: str
+    new_name: str
+    new_type: str
+    dropped: bool = False
+    using: str = ""  # a retype's own conversion
+
+
+@dataclass(frozen=True)
 class TableDiff:
     """Every mapping is keyed by today's column name, spelled as in `columns`."""
 
@@ -32,12 +44,23 @@ class TableDiff:
         return Relation(old.database, old.schema, self.moved_to or old.name)
 
     @property
-    def columns_after(self) -> tuple[Column, ...]:
+    def column_diffs(self) -> tuple[ColumnDiff, ...]:
+        """One record for each of today's columns, in the table's order."""
         return tuple(
-            Column(self.renamed.get(c.name, c.name), self.retyped.get(c.name, c.type))
-            for c in self.columns
-            if c.name not in self.dropped
+            ColumnDiff(
+                old_name=column.name,
+                old_type=column.type,
+                new_name=self.renamed.get(column.name, column.name),
+                new_type=self.retyped.get(column.name, column.type),
+                dropped=column.name in self.dropped,
+                using=self.using.get(column.name, ""),
+            )
+            for column in self.columns
         )
+
+    @property
+    def columns_after(self) -> tuple[Column, ...]:
+        return tuple(Column(c.new_name, c.new_type) for c in self.column_diffs if not c.dropped)
 
     @property
     def outputs(self) -> dict[str, str | None]:

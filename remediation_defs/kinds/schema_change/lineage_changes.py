@@ -6,18 +6,19 @@ from pathlib import PurePosixPath
 
 from remediation_defs.impact.lineage import Asset
 from remediation_defs.impact.merged_lineage import MergedLineage, Subject, merge_lineage
-from remediation_defs.model.change import Action, Change, SchemaChange
+from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.plan import Plan
+from remediation_defs.operations.registry import operation_for
 from resources.services import Services
 
 
 def unpredicted_changes(services: Services, plan: Plan, pinned: MergedLineage) -> tuple[str, ...]:
     changes = SchemaChange.model_validate(plan.request.body).changes
     subjects = {subject: subject for subject in pinned.subjects} | {
-        Subject(relation=replace(subject.relation, name=change.to)): subject
+        Subject(relation=replace(subject.relation, name=new_name)): subject
         for subject in pinned.subjects
         for change in changes
-        if change.action is Action.RENAME_TABLE and _concerns(change, subject)
+        if (new_name := operation_for(change).new_table_name) and _concerns(change, subject)
     }
     current = merge_lineage(services.catalog, services.settings, list(subjects), pinned.code)
     added_models = {
@@ -39,7 +40,7 @@ def unpredicted_changes(services: Services, plan: Plan, pinned: MergedLineage) -
 
 
 class _View:
-    """A survey under keys that outlast a rename, and without the models that our patches add."""
+    """The lineage under keys that outlast a rename, and without the models that our patches add."""
 
     def __init__(
         self, found: MergedLineage, origins: list[Subject], added_models: set[str]
@@ -136,12 +137,7 @@ def _column_changes(before: _View, after: _View, untouched: bool) -> Iterator[st
 def _untouched(changes: tuple[Change, ...], current: MergedLineage) -> bool:
     """Whether the rollout has yet to begin, so that it cannot explain a lost column edge."""
     columns = {field.name.lower() for root in current.lineage.roots for field in root.fields}
-    return all(
-        change.action in (Action.RENAME, Action.RETYPE)
-        and change.column.lower() in columns
-        and change.to.lower() not in columns
-        for change in changes
-    )
+    return all(operation_for(change).has_not_begun(columns) for change in changes)
 
 
 def _concerns(change: Change, subject: Subject) -> bool:

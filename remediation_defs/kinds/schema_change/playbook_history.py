@@ -1,20 +1,20 @@
 """Recall the playbooks of earlier migrations with the same pattern. Recall proves nothing."""
 
 import json
-import re
 from collections.abc import Collection
+from functools import partial
 
 from remediation_defs.delivery.catalog.documents import Document, document_urn, published
 from remediation_defs.impact.baseline import columns_in
-from remediation_defs.model.change import Action, Change, SchemaChange
+from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.stages import Impact
+from remediation_defs.operations.registry import operation_for
 from resources.catalog.urns import name_matches
 from resources.services import Services
 
 _RECALLED = 2
 _DECISIONS_SHOWN = 5
-_SYNONYMS = {"NUMERIC": "DECIMAL", "INT": "INTEGER", "REAL": "FLOAT", "TEXT": "VARCHAR"}
 
 
 def recall(services: Services, migration: Migration, impact: Impact) -> tuple[str, ...]:
@@ -25,13 +25,10 @@ def recall(services: Services, migration: Migration, impact: Impact) -> tuple[st
 
 def patterns(services: Services, migration: Migration, impact: Impact) -> list[str]:
     """What kind of change this is, whatever the table: `retype FLOAT to DECIMAL`, `rename`."""
-    found = set()
-    for change in SchemaChange.model_validate(migration.request.body).changes:
-        if change.action is Action.RETYPE:
-            old = change.old_type or _catalog_type(services, change, impact) or "an unknown type"
-            found.add(f"retype {_base_type(old)} to {_base_type(change.to)}")
-        else:
-            found.add(change.action.replace("_", " "))
+    found = {
+        operation_for(change).playbook_pattern(partial(_catalog_type, services, change, impact))
+        for change in SchemaChange.model_validate(migration.request.body).changes
+    }
     return sorted(found)
 
 
@@ -63,11 +60,6 @@ def _catalog_type(services: Services, change: Change, impact: Impact) -> str:
             if column.name.lower() == change.column.lower() and column.type:
                 return column.type
     return ""
-
-
-def _base_type(text: str) -> str:
-    name = " ".join(re.sub(r"\(.*\)", " ", text).upper().split())
-    return _SYNONYMS.get(name, name)
 
 
 def _sentence(playbook: Document) -> str:

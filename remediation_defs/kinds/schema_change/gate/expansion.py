@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from remediation_defs.kinds.schema_change.playbook_history import roots_of
-from remediation_defs.model.change import Action, Change, SchemaChange
+from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation, quote
+from remediation_defs.operations.registry import operation_for
 from resources.catalog.urns import DBT_DATASETS, simple_path
 from resources.dbt.reader import open_targets
 from resources.engines.interface import Tables, Warehouse
@@ -19,8 +20,8 @@ class Expansion:
     def __init__(self, services: Services, plan: Plan) -> None:
         self._services, self._plan = services, plan
         changes = SchemaChange.model_validate(plan.request.body).changes
-        self._renames = [c for c in changes if c.action is Action.RENAME]
-        self._moves = {c.relation: c.to for c in changes if c.action is Action.RENAME_TABLE}
+        self._renames = [c for c in changes if operation_for(c).new_column_name]
+        self._moves = {c.relation: new for c in changes if (new := operation_for(c).new_table_name)}
         self._warehouse = _open(services) if self._renames or self._moves else None
         self._tables: Tables = self._warehouse.tables() if self._warehouse else {}
 

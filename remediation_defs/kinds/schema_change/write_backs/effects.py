@@ -12,11 +12,12 @@ from remediation_defs.kinds.schema_change.write_backs.gaps import (
     propose_descriptions,
     propose_owners,
 )
-from remediation_defs.model.change import Action, Change, SchemaChange
+from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.consumer import Finding, Proof, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.stages import Impact, Verification
+from remediation_defs.operations.registry import operation_for
 from remediation_defs.repair.reasons import Reason
 from resources.catalog.urns import entity_type
 from resources.dbt.project import Project
@@ -182,8 +183,8 @@ def _document(
 
 def _name_goes(change: Change, changes: Sequence[Change]) -> bool:
     """False for a retype, and in a swap, where another column takes the name over."""
-    return change.action is not Action.RETYPE and not any(
-        other.action is Action.RENAME
+    return operation_for(change).removes_old_name and not any(
+        operation_for(other).new_column_name
         and other.relation == change.relation
         and other.to.lower() == change.column.lower()
         for other in changes

@@ -1,0 +1,94 @@
+"""What every kind of change must be able to say about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import ClassVar
+
+from remediation_defs.model.change import Change
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.tables import ListedTable, Progress, Undo
+
+_LONGEST_NAME = 255
+
+
+@dataclass(frozen=True)
+class Operation(ABC):
+    """One requested change. To add a kind, subclass this and list it in `registry`."""
+
+    change: Change
+
+    removes_old_name: ClassVar[bool]  # afterwards nothing answers to the old column or table name
+    keeps_values: ClassVar[bool]  # readers can get exactly today's values afterwards
+
+    @property
+    def new_column_name(self) -> str:
+        """The column that the expand step adds and fills from the old one, or ""."""
+        return ""
+
+    @property
+    def new_table_name(self) -> str:
+        """The name that the expand step gives the table, or ""."""
+        return ""
+
+    @abstractmethod
+    def validate(self) -> None:
+        """Raises `BadInput` if the change makes no sense, whatever the table holds."""
+
+    @abstractmethod
+    def claims(self, fold: Callable[[str], str]) -> tuple[tuple[str, str], ...]:
+        """What it decides, as (aspect, column). Two changes to a table may not share a claim."""
+
+    @abstractmethod
+    def status(self, table: ListedTable, undo: Undo) -> Progress:
+        """How far the change has come. Whatever has already happened is added to `undo`."""
+
+    @abstractmethod
+    def diff(self, so_far: TableDiff, spell_type: Callable[[str], str]) -> TableDiff:
+        """Adds this change to a table's diff."""
+
+    @abstractmethod
+    def can_be_staged(self, diff: TableDiff) -> bool:
+        """Whether readers can move one at a time, between an expand and a contract step."""
+
+    def has_not_begun(self, columns: Collection[str]) -> bool:
+        """Whether these lower-case column names show that the rollout is still to start."""
+        return False
+
+    def playbook_pattern(self, old_type: Callable[[], str]) -> str:
+        """What kind of change this is, whatever the table. Playbooks are recalled by it."""
+        return self.change.action.replace("_", " ")
+
+    def _absent(self, table: ListedTable, undo: Undo) -> Progress:
+        """The column is not there under any name, which only a stale list can excuse."""
+        if table.is_live:
+            raise table.unknown_column(self.change)
+        undo.missing.append(table.missing_column(self.change))
+        return Progress.APPLIED
+
+    def _column_in(self, diff: TableDiff) -> str:
+        return diff.column(self.change.column) or self.change.column
+
+    def _require_column(self) -> None:
+        if not self.change.column:
+            raise BadInput(
+                "bad_change", f"A {self.change.action} needs a column.", "Give RELATION.COLUMN."
+            )
+
+    def _require_target(self) -> None:
+        if not self.change.to.strip():
+            raise BadInput(
+                "bad_change", f"Nothing says what {self.change} should become.", "Give it."
+            )
+
+    def _require_new_name(self) -> None:
+        self._require_target()
+        name = self.change.to
+        # The name is written into templates, where Jinja would run it.
+        if len(name) > _LONGEST_NAME or not name.isprintable() or any(c in name for c in "{}\\"):
+            raise BadInput(
+                "bad_name",
+                f"{name[:80]!r} cannot be written into a dbt project.",
+                f"Use at most {_LONGEST_NAME} printable characters, without braces or backslashes.",
+            )
