@@ -9,6 +9,7 @@ from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.tables import ListedTable, Memory, SandboxTable, Undo
 from remediation_defs.operations.tables import Progress as Progress
+from resources.engines.clone import Clone, as_clone
 from resources.engines.ddl import apply_diff
 from resources.engines.interface import Sandbox
 
@@ -21,7 +22,7 @@ class ChangeStatus:
 
 
 def read_status(
-    sandbox: Sandbox,
+    given: Clone | Sandbox,
     found: Relation,
     relation: Relation,
     changes: Sequence[Change],
@@ -30,14 +31,16 @@ def read_status(
     detected: bool,
 ) -> ChangeStatus:
     """Read the table, which is now called `found`, and put it as it was before the change."""
-    now = TableDiff(found, sandbox.describe(f"select * from {found.sql}"))
-    table = SandboxTable(now, detected, sandbox, memory)
+    clone = as_clone(given)
+    now = TableDiff(found, clone.describe(f"select * from {clone.locate(found)}"))
+    table = SandboxTable(now, detected, clone, memory)
     progress, undo = _compare(table, changes, relation.name if found != relation else "")
     if backwards := undo.diff(now):
-        apply_diff(sandbox, backwards)
+        apply_diff(clone, backwards)
     for column in undo.missing:
-        sandbox.execute(f"alter table {relation.sql} add column {quote(column.name)} {column.type}")
-    today = TableDiff(relation, sandbox.describe(f"select * from {relation.sql}"))
+        added = f"{quote(column.name)} {column.type}"
+        clone.execute(f"alter table {clone.locate(relation)} add column {added}")
+    today = TableDiff(relation, clone.describe(f"select * from {clone.locate(relation)}"))
     lost = (*(column.name for column in undo.missing), *undo.retyped)
     return ChangeStatus(diff_for(today, changes, table.spell_type), progress, lost)
 

@@ -9,8 +9,10 @@ from remediation_defs.model.change import Change
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Column
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone
 from resources.engines.ddl import canonical_type, same_values
-from resources.engines.interface import Sandbox, SqlError
+from resources.engines.interface import SqlError
+from resources.engines.registry import engine_for
 
 # What the project and its built models remember of a column: None if nothing, else its type or "".
 Memory = Callable[[str], str | None]
@@ -94,7 +96,7 @@ class ListedTable:
 class SandboxTable(ListedTable):
     """A copy of the table as the warehouse has it now."""
 
-    sandbox: Sandbox
+    clone: Clone
     memory: Memory
 
     is_live: ClassVar[bool] = True
@@ -105,13 +107,14 @@ class SandboxTable(ListedTable):
 
     def column_created_as(self, name: str) -> str | None:
         found = self.now.column(name)
-        return None if self.sandbox.dialect == "postgres" and found != name else found
+        exact = engine_for(self.clone.dialect).rules.case_sensitive
+        return None if exact and found != name else found
 
     def spell_type(self, text: str) -> str:
-        return canonical_type(self.sandbox, text)
+        return canonical_type(self.clone, text)
 
     def values_differ(self, first: str, second: str) -> bool:
-        return not same_values(self.sandbox, self.now.relation, first, second)
+        return not same_values(self.clone, self.now.relation, first, second)
 
     def earlier_type(self, change: Change, *, required: bool = True) -> str:
         known = change.old_type or self.memory(change.column)

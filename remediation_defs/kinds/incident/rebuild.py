@@ -8,6 +8,7 @@ from remediation_defs.kinds.incident.downstream import Builder, Reached, Storage
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.stages import Step
 from resources.catalog.urns import entity_type
+from resources.engines.registry import engine_for
 
 _NAMED = 5  # in one sentence
 _FULL_REFRESH = "--full-refresh"
@@ -137,8 +138,8 @@ def _remedy(table: Reached) -> _Remedy | None:
 def _microbatch(builder: Builder, protected: bool) -> _Remedy:
     description = "rerun every batch of the microbatch models, which an ordinary run will not heal"
     arguments = ("run", *every_batch(builder.node))
-    # Elsewhere a batch is deleted and written again. These two only add to it or overwrite it.
-    if builder.project.target.adapter not in ("postgres", "bigquery"):
+    # Some engines delete a batch and write it again. The others only add to it or overwrite it.
+    if engine_for(builder.project.target.adapter).rules.microbatch_deletes_rows:
         note = f"{_BATCHES} Narrow the times if you know those of the bad rows."
         return _Remedy("microbatch", description, arguments, note)
     if not protected:

@@ -12,7 +12,7 @@ from remediation_defs.operations.relations import relation_of
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Project
-from resources.engines.registry import open_warehouse
+from resources.engines.registry import engine_for, open_warehouse
 from resources.services import Services
 
 
@@ -29,8 +29,8 @@ def resolve_request(
         )
         for change in request.changes
     )
-    adapters = {project.target.adapter for project in projects}
-    _ensure_consistent(changes, exact=adapters == {"postgres"})
+    engines = [engine_for(project.target.adapter) for project in projects]
+    _ensure_consistent(changes, exact={engine.rules.case_sensitive for engine in engines} == {True})
     first, others = changes[0], len(changes) - 1
     more = f" and {others} more" if others else ""
     return Request(

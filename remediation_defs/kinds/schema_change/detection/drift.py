@@ -7,15 +7,14 @@ from remediation_defs.impact.baseline import Columns, columns_in, move_baseline,
 from remediation_defs.kinds.schema_change.detection.difference import Difference, compare
 from remediation_defs.model.values import Value, digest_of
 from resources.catalog.port import Entities
-from resources.catalog.urns import entity_type, short_name
+from resources.catalog.urns import dataset_key, entity_type, short_name
+from resources.engines.registry import engine_for
 from resources.ledger.store import Ledger
 from resources.services import Services
 
 SCHEMA = "schemaMetadata"
 
 _QUEUE = "schema_queue"
-# Where a reader can tell `user_id` from `"USER_ID"`, and ingestion keeps the case.
-_CASE_MATTERS = ("urn:li:dataset:(urn:li:dataPlatform:postgres,",)
 
 
 class SchemaDrift(Value):
@@ -29,7 +28,9 @@ class SchemaDrift(Value):
 
     @cached_property
     def difference(self) -> Difference:
-        return compare(self.before, self.after, case_matters=self.urn.startswith(_CASE_MATTERS))
+        key = dataset_key(self.urn)
+        rules = engine_for(key.platform if key else "").rules
+        return compare(self.before, self.after, case_matters=rules.case_sensitive)
 
     @property
     def trigger(self) -> str:
