@@ -1,7 +1,7 @@
-"""Repairing SQL that has no template around it. Its output names always stay."""
+"""Repairing SQL that has no template around it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
@@ -20,38 +20,71 @@ class SqlRepair:
     rewrites: tuple[Edit, ...] | None = None  # None if there is no safe repair
     offset: int | None = None  # where the obstacle is
     retyped: bool = False  # it depends on a retyped column, so only its rows can clear it
+    aliased: bool = False  # the names stay in the text, and are restored where a table is read
+    # The output columns that change: the new name, or None for one that goes.
+    outputs: dict[str, str | None] = field(default_factory=dict)
 
 
 def repair_sql(
-    text: str, schemas: Schemas, *, cast: bool = False, may_remove: bool = False
+    text: str,
+    schemas: Schemas,
+    *,
+    cast: bool = False,
+    may_remove: bool = False,
+    propagate: bool = False,
 ) -> SqlRepair:
-    """The smallest edit that binds as the text does today, with the same output names.
+    """The smallest edit that binds as the text does today.
+
+    `propagate` lets renamed columns reach the output, if the tables that it reads only rename.
+    """
+    if propagate and (repair := _propagated(bind(text, schemas), schemas)):
+        return repair
+    return next(sql_repairs(text, schemas, cast=cast, may_remove=may_remove))
+
+
+def sql_repairs(
+    text: str,
+    schemas: Schemas,
+    *,
+    cast: bool = False,
+    may_remove: bool = False,
+    nameless: bool = False,
+) -> Iterator[SqlRepair]:
+    """Each edit that keeps the meaning and the output names, smallest first, and then a refusal.
 
     `cast` converts retyped columns back. `may_remove` lets dropped columns leave the output.
+    `nameless` says that nothing reads the names that the engine makes up for expressions.
     """
     binding = bind(text, schemas)
     reads = frozenset(read.key for read in binding.reads)
-    if binding.form is None:
-        return SqlRepair(reads, Reason.UNREADABLE_SQL)
-    if use := blocking_use(binding):
-        return SqlRepair(reads, Reason.USED_IN_LOGIC, offset=use.token[0] if use.token else None)
-    if not may_remove and any(output.gone for output in binding.outputs):
-        return SqlRepair(reads, Reason.USED_IN_LOGIC)
+    if refusal := _refusal(binding, reads, may_remove):
+        yield refusal
+        return
     retyped = depends_on_retyped(binding, schemas)
-    names = [output.name for output in binding.outputs if not output.gone]
-    for reason, rewrites in _proposals(binding, schemas, cast and retyped):
+    casts = cast and retyped
+    gone: dict[str, str | None] = {output.name: None for output in binding.outputs if output.gone}
+    for reason, rewrites in _proposals(binding, schemas, casts):
         try:
             repaired = bind(apply_edits(text, rewrites), schemas, after=True)
         except ValueError:  # its edits overlap
             continue
-        if repaired.form != binding.form or [output.name for output in repaired.outputs] != names:
+        if not equivalent(binding, repaired, nameless=nameless):
             continue
-        if not (cast and retyped):
-            reason = reason if rewrites else Reason.NOT_USED
-            return SqlRepair(reads, reason, tuple(rewrites), None, retyped)
-        if not depends_on_retyped(repaired, schemas, unless_cast=True):
-            return SqlRepair(reads, Reason.CAST_ADDED, tuple(rewrites), None, retyped)
-    return SqlRepair(reads, Reason.NO_SAFE_EDIT)
+        if casts and depends_on_retyped(repaired, schemas, unless_cast=True):
+            continue
+        aliased = reason is Reason.READ_ALIASED
+        told = Reason.CAST_ADDED if casts else reason if rewrites else Reason.NOT_USED
+        yield SqlRepair(reads, told, tuple(rewrites), None, retyped, aliased, gone)
+    yield SqlRepair(reads, Reason.NO_SAFE_EDIT)
+
+
+def equivalent(today: Binding, after: Binding, *, nameless: bool = False) -> bool:
+    """Whether the two mean the same, and name the outputs that stay alike."""
+    old, new = (
+        [o.name for o in outputs if o.token or o.parent or not nameless]
+        for outputs in ([o for o in today.outputs if not o.gone], after.outputs)
+    )
+    return today.form is not None and today.form == after.form and old == new
 
 
 def depends_on_retyped(binding: Binding, schemas: Schemas, *, unless_cast: bool = False) -> bool:
@@ -61,7 +94,33 @@ def depends_on_retyped(binding: Binding, schemas: Schemas, *, unless_cast: bool 
     """
     harmless = [Place.PROJECTED, Place.EXCLUDED, *[Place.CAST_BACK] * unless_cast]
     used = [use.field for use in binding.uses if use.place not in harmless]
-    return any(schemas.old_type(field.origin) for field in (*used, *binding.outputs))
+    return any(schemas.old_type(each.origin) for each in (*used, *binding.outputs))
+
+
+def _refusal(binding: Binding, reads: frozenset[Relation], may_remove: bool) -> SqlRepair | None:
+    if binding.form is None:
+        return SqlRepair(reads, Reason.UNREADABLE_SQL)
+    if use := blocking_use(binding):
+        return SqlRepair(reads, Reason.USED_IN_LOGIC, offset=use.token[0] if use.token else None)
+    if not may_remove and any(output.gone for output in binding.outputs):
+        return SqlRepair(reads, Reason.USED_IN_LOGIC)
+    return None
+
+
+def _propagated(binding: Binding, schemas: Schemas) -> SqlRepair | None:
+    reads = frozenset(read.key for read in binding.reads)
+    diffs = [schemas.diffs[key] for key in reads if key in schemas.diffs]
+    if binding.form is None or any(diff.retyped or diff.dropped for diff in diffs):
+        return None
+    rewrites = tuple(edit_names(binding, schemas, Style(restores=lambda token: False)))
+    after = bind(apply_edits(binding.text, rewrites), schemas, after=True)
+    names = [output.name for output in after.outputs]
+    if after.form != binding.form or len(set(map(schemas.fold, names))) != len(names):
+        return None
+    pairs = zip((output.name for output in binding.outputs), names, strict=True)
+    renamed: dict[str, str | None] = {old: new for old, new in pairs if old != new}
+    unedited = Reason.PASSES_THROUGH if renamed else Reason.NOT_USED
+    return SqlRepair(reads, Reason.EDITED if rewrites else unedited, rewrites, outputs=renamed)
 
 
 def _proposals(
