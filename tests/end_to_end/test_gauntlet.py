@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import needs_shared
+from tests.support.needs import CHECKOUT
 
 
 @pytest.mark.slow
 def test_all_five_scenarios_give_no_false_and_no_missed_repair():
-    folder = needs_shared() / "gauntlet"
+    folder = CHECKOUT / "tests" / "gauntlet"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     done = subprocess.run(

@@ -1,4 +1,4 @@
-"""The shared rename traps that PostgreSQL can express, judged by plain dbt and by rows."""
+"""The gauntlet's rename traps that PostgreSQL can express, judged by plain dbt and by rows."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from remediation_defs.report.diff import unified_diff
-from tests.support.needs import needs_shared
+from tests.support.needs import CHECKOUT
 from tests.support.postgres_projects import PostgresProject, files_in
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,7 @@ UPDATE raw.orders SET user_id = 3 WHERE order_id = 1;
 
 @pytest.fixture(scope="module")
 def suite():
-    return needs_shared() / "gauntlet" / "open"
+    return CHECKOUT / "tests" / "gauntlet" / "open"
 
 
 @pytest.fixture(scope="module")
