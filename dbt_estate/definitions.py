@@ -3,6 +3,7 @@
 import dagster as dg
 
 from remediation_defs.model.home import Home
+from remediation_defs.shadowing import ensure_not_shadowed
 
 
 def estate_definitions(home: Home) -> dg.Definitions:
@@ -11,6 +12,7 @@ def estate_definitions(home: Home) -> dg.Definitions:
     manifests = sorted(folder.glob("manifests/*.json"))
     if not manifests:
         return dg.Definitions()
+    ensure_not_shadowed()
     from dagster_duckdb import DuckDBResource
 
     from dbt_estate.model_assets import model_assets

@@ -1,5 +1,10 @@
 """The Dagster code location."""
 
+# ruff: noqa: E402
+from remediation_defs.shadowing import ensure_not_shadowed
+
+ensure_not_shadowed()  # before the imports that would fail with a misleading message
+
 import warnings
 from importlib import import_module
 from pkgutil import iter_modules

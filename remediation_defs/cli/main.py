@@ -15,9 +15,11 @@ import typer
 from remediation_defs.cli import commands
 from remediation_defs.cli.context import error_json, print_error, print_json
 from remediation_defs.model.errors import BadInput, Failure, RemediationError
+from remediation_defs.shadowing import prefer_own_packages
 
 
 def main() -> None:
+    prefer_own_packages()
     # Most objects are modules and manifests, which live until the end: scanning them is waste.
     gc.set_threshold(200_000, 30, 100)
     atexit.register(gc.freeze)

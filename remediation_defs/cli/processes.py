@@ -14,6 +14,7 @@ import yaml
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.home import HOME_VARIABLE
 from remediation_defs.model.migration import KindName
+from remediation_defs.shadowing import PACKAGES_FOLDER
 from resources.dagster_wiring import LOCATION, instance_folder, open_instance
 from resources.services import Services
 
@@ -28,7 +29,7 @@ def become_dagster(services: Services, *command: str) -> NoReturn:
     if (services.home.root / "estate").is_dir() and not services.settings.deployment.on_workers:
         modules["estate"] = "dbt_estate.definitions"
     # Absolute, or a `resources` folder in the current one would shadow ours.
-    folder = {"working_directory": str(Path(__file__).resolve().parents[2])}
+    folder = {"working_directory": str(PACKAGES_FOLDER)}
     locations = [
         {"python_module": {"module_name": module, "location_name": name, **folder}}
         for name, module in modules.items()
