@@ -18,16 +18,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.rebuild import Build, Checkout, faults
-from remediation_defs.kinds.schema_change.engine import Engine
-from remediation_defs.kinds.schema_change.subjects import resolve_request
+from remediation_defs.delivery.migrations import open_migration
+from remediation_defs.kinds import open_kind
 from remediation_defs.model.change import Action, Change, SchemaChange, Strategy
 from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.home import Home
+from remediation_defs.model.migration import KindName
 from remediation_defs.model.relation import quote
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.stages import Verification
 from remediation_defs.report.diff import unified_diff
-from resources.dbt.reader import describe_checkout, open_projects
+from resources.dbt.reader import describe_checkout
 from resources.services import Services
 
 _NO_SEEDS = ("--exclude-resource-type", "seed")
@@ -86,14 +87,14 @@ class Sweep:
         return "repaired" if consumers else "no edit", sorted({f.reason for f in consumers})
 
     def _plan(self, rename: Rename) -> Verification:
-        projects = open_projects(self._services)
         change = Change(
             action=Action.RENAME, relation=rename.relation, column=rename.column, to=rename.to
         )
         asked = SchemaChange(changes=(change,), strategy=rename.strategy)
-        request = SchemaChange.model_validate(resolve_request(self._services, asked, projects).body)
-        with closing(Engine(self._services, projects, request)) as engine:
-            return engine.verification()
+        with closing(open_kind(KindName.SCHEMA_CHANGE, self._services)) as kind:
+            migration = open_migration(self._services, kind.resolve(asked.model_dump(mode="json")))
+            impact = kind.impact(migration)
+            return kind.verify(migration, impact, kind.prepare(migration, impact))
 
     def _faults(self, rename: Rename, plan: Verification) -> list[tuple[str, str]]:
         trial = self._base.copy(self._work / "trial")

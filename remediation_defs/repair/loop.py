@@ -6,6 +6,7 @@ its output on to its readers. What then fails verification is rejected, and the 
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.patch import FilePatch
@@ -34,7 +35,8 @@ class RepairLoop:
         self._first_drafts: dict[ConsumerSource, tuple[Upstream, Draft]] = {}
         self.drafts: dict[ConsumerSource, Draft] = {}  # as `verify` left them
 
-    def prepare(self) -> Verification:
+    @cached_property
+    def candidates(self) -> Verification:
         """Every consumer's candidate, before any patched file is run."""
         self._progress("Reading the code of each consumer")
         upstream, result = Upstream(dict(self._roots)), Verification()
@@ -49,11 +51,12 @@ class RepairLoop:
 
         Where one of the loop's own fails, another is tried. Any other patch that fails is held.
         """
-        own = self.prepare().patches if patches is not None else ()
         upstream, result = Upstream(dict(self._roots)), Verification()
         for source in self._sources:
             draft = self._first_draft(source, upstream)
-            given = {} if patches is None else _differing(source, draft.repairs, patches, own)
+            given: Given = {}
+            if patches is not None:
+                given = _differing(source, draft.repairs, patches, self.candidates.patches)
             draft = self.drafts[source] = self._verified(source, upstream, draft, given)
             result = source.report(draft, result)
             upstream = replace(draft.upstream, findings=result.findings)

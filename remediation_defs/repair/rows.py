@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from resources.engines.interface import Capture, Comparison, Sandbox
+from resources.engines.clone import Clone
+from resources.engines.interface import Capture, Comparison
 
 Pairs = Sequence[tuple[int, int]]
 _CONTROLS = 2  # two runs can agree by chance
@@ -20,7 +21,7 @@ class Rows:
 
 
 def compare_rows(
-    sandbox: Sandbox,
+    clone: Clone,
     expected: Capture,
     actual: Capture,
     pairs: Pairs,
@@ -28,20 +29,20 @@ def compare_rows(
     tolerance: float = 0.0,
 ) -> Rows:
     """`control` repeats the unchanged run, to tell non-determinism from damage."""
-    difference = sandbox.compare(expected, actual, pairs, tolerance)
+    difference = clone.compare(expected, actual, pairs, tolerance)
     if difference.same:
         return Rows(doubt=_emptiness(expected, pairs))
     own = [(first, first) for first, _ in pairs]
     controls = [found for n in range(_CONTROLS) if (found := control(n))]
-    noise = [sandbox.compare(expected, found, own) for found in controls]
+    noise = [clone.compare(expected, found, own) for found in controls]
     if all(run.same for run in noise):
         return Rows(difference)
     unstable = {name for run in noise for name in run.columns}
     stable = [pair for pair in pairs if expected.columns[pair[0]].name not in unstable]
     own = [(first, first) for first, _ in stable]
-    if not (stable and all(sandbox.compare(expected, found, own).same for found in controls)):
+    if not (stable and all(clone.compare(expected, found, own).same for found in controls)):
         return Rows(doubt="Its rows differ between runs even without the change.")
-    difference = sandbox.compare(expected, actual, stable, tolerance)
+    difference = clone.compare(expected, actual, stable, tolerance)
     names = ", ".join(sorted(unstable))
     doubt = f"Not compared, since they differ between runs even without the change: {names}."
     return Rows(None if difference.same else difference, doubt)

@@ -5,22 +5,20 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
-from remediation_defs.kinds.schema_change.engine import Engine
-from remediation_defs.kinds.schema_change.subjects import resolve_request
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
 from remediation_defs.report.diff import unified_diff
-from resources.dbt.reader import describe_checkout, open_projects
+from resources.dbt.reader import describe_checkout
 from resources.services import Services
 from tests.support.postgres import OWNER, SourceCluster, settings_for
 from tests.support.repos import git, make_repo
+from tests.support.stages import verify_change
 
 _CLOCK = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from")
 
@@ -96,11 +94,7 @@ class PostgresProject:
         services = Services(Home(self.folder.with_name("home")), settings)
         relation, column = subject.rsplit(".", 1)
         change = Change(action=action, relation=relation, column=column, to=to)
-        projects = open_projects(services)
-        request = resolve_request(services, SchemaChange(changes=(change,), **options), projects)
-        request = SchemaChange.model_validate(request.body)
-        with closing(Engine(services, projects, request)) as engine:
-            return engine.with_steps(engine.verification())
+        return verify_change(services, SchemaChange(changes=(change,), **options))
 
     def tables(self, schema="analytics"):
         """Each table's columns with their types, and its rows, without the times of runs."""

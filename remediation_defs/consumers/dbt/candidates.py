@@ -79,7 +79,7 @@ def _bases(trace: Trace, flows: bool, cast: bool, own: Mapping[str, str]) -> Ite
         lambda rendered, token: any(rendered.in_text(*token)),
         lambda rendered, token: True,
     ]
-    for restores, qualify in product(restoring[not flows :], (False, True)):
+    for restores, qualify in product(restoring if flows else restoring[1:], (False, True)):
         cuts = _edited_names(trace, restores, Style(qualify=qualify, cast=cast), own)
         if cuts is not None:
             yield Candidate(plain, cuts | removals)

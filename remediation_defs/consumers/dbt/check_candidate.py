@@ -1,18 +1,20 @@
-"""Checking one candidate: the same bindings in every view, the right names, the same rows."""
+"""Checking one candidate: the same bindings in every variant, the right names, the same rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.consumers.dbt.template import Key, Template
 from remediation_defs.consumers.dbt.trace import Trace
-from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.relation import Column
 from remediation_defs.repair.rows import Rows, compare_rows, paired
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Field
-from resources.engines.interface import Capture, Sandbox, SqlError, TimeLimit
+from resources.dbt.project import Rendered, Rendering
+from resources.engines.clone import Clone
+from resources.engines.interface import Capture, SqlError, TimeLimit
 
 
 class Names(Enum):
@@ -32,7 +34,7 @@ class Goal:
 class Trial:
     """An edited template that binds as the original does."""
 
-    bindings: Sequence[Binding]  # one for each view
+    bindings: Sequence[Binding]  # one for each variant
     today: Sequence[Column] = ()  # the outputs that stay, if the engine could run it
     after: Sequence[Column] = ()
     capture: Capture | None = None
@@ -40,41 +42,54 @@ class Trial:
 
 
 class CandidateCheck:
+    """Compares edited versions of one template with what it is and gives today."""
+
     def __init__(
-        self, bench: Workbench, trace: Trace, goal: Goal, after: Callable[[], Sandbox]
+        self, trace: Trace, goal: Goal, runner: Runner, before: Clone, moved: Mapping[str, str]
     ) -> None:
-        self.bench, self.trace, self.goal, self.after = bench, trace, goal, after
+        """`moved` has the new name of each renamed table, by its node's unique ID."""
+        self.trace, self.goal = trace, goal
+        self._runner, self._before, self._moved = runner, before, moved
         self.binding = trace.variants[0].binding
         self.leaving = frozenset(output.name for output in self.binding.outputs if output.gone)
 
     @cached_property
     def expected(self) -> Capture | None:
-        return self._run_today() if self.goal.runs else None
+        return self.run_today() if self.goal.runs else None
+
+    def render_all(
+        self, clone: Clone, renderings: Sequence[Rendering], *, moved: bool = True
+    ) -> list[Rendered]:
+        project = self.trace.template.resource.project
+        return self._runner.render(clone, project, renderings, self._moved if moved else None)
+
+    def render(self, clone: Clone, texts: Mapping[Key, str], *, moved: bool = False) -> str:
+        """The SQL that an ordinary run would give, with `texts` in place of those pieces."""
+        rendering = self.trace.template.rendering(texts, self.trace.variants[0].variant)
+        return self.render_all(clone, [rendering], moved=moved)[0].sql
 
     def rebind(
-        self, texts: Mapping[Key, str], template: Template | None = None
+        self, after: Clone, texts: Mapping[Key, str], template: Template | None = None
     ) -> list[Binding] | None:
-        """With these pieces, after the change. None if any view then means something else."""
-        template, rendered = template or self.trace.template, self.trace.variants
-        self.after()
-        renderings = [template.rendering(texts, each.variant) for each in rendered]
+        """Binds each variant of the edited template against the changed tables.
+
+        Returns None if any variant then means something other than it does today.
+        """
+        template, variants = template or self.trace.template, self.trace.variants
+        renderings = [template.rendering(texts, each.variant) for each in variants]
         bindings = []
-        for each, now in zip(
-            rendered,
-            self.bench.render(self.trace.template.resource, renderings, moved=True),
-            strict=True,
-        ):
+        for each, now in zip(variants, self.render_all(after, renderings), strict=True):
             binding = bind(now.sql, self.trace.schemas, after=True)
             if now.error or binding.form != each.binding.form:
                 return None
             bindings.append(binding)
         return bindings
 
-    def run(self, bindings: Sequence[Binding]) -> Trial:
+    def run(self, after: Clone, bindings: Sequence[Binding]) -> Trial:
         if self.expected is None:
             return Trial(bindings)
         try:
-            capture = self.after().capture(bindings[0].text)
+            capture = after.capture(bindings[0].text)
         except TimeLimit:
             raise
         except SqlError as error:
@@ -108,11 +123,11 @@ class CandidateCheck:
             return Rows(doubt="It was not run on its own.")
         pairs = paired(self.expected, self.leaving)
         return compare_rows(
-            self.bench.sandbox,
+            self._before,
             self.expected,
             trial.capture,
             pairs,
-            lambda _: self._run_today(),
+            lambda _: self.run_today(),
             tolerance,
         )
 
@@ -131,9 +146,9 @@ class CandidateCheck:
         diff = self.trace.schemas.diffs.get(output.origin[0])
         return diff is not None and fold(diff.renamed.get(output.origin[1], "")) == fold(new)
 
-    def _run_today(self) -> Capture | None:
+    def run_today(self) -> Capture | None:
         try:
-            return self.bench.clones.before().capture(self.binding.text)
+            return self._before.capture(self.binding.text)
         except TimeLimit:
             raise
         except SqlError:

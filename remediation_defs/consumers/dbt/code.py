@@ -21,7 +21,7 @@ def hooks_of(node: Node) -> list[str]:
     """The statements that run around the node's own."""
     hooks = (*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ()))
     header = (node.config.get("sql_header") or "").strip()
-    return [hook["sql"] for hook in hooks] + [header] * bool(header)
+    return [hook["sql"] for hook in hooks] + ([header] if header else [])
 
 
 def arguments_of(node: Node) -> Mapping[str, Any]:

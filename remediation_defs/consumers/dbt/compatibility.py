@@ -23,6 +23,7 @@ from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.rewrite import restoring_items
 from resources.dbt.project import Node, Rendering
+from resources.engines.clone import Clone
 
 SUFFIX = "__compat"
 _RELABEL = """replace("'" ~ ref('{}') ~ "'", "'" ~ {} ~ "'")"""
@@ -65,13 +66,13 @@ def through_compatibility_model(
 
 
 def by_redirecting(
-    judge: CandidateCheck, diffs: Mapping[Relation, TableDiff]
+    graph: Graph, check: CandidateCheck, after: Clone, diffs: Mapping[Relation, TableDiff]
 ) -> tuple[Edit, ...] | None:
     """Swap the name in the rendered SQL, where a shared macro or a loop makes the call.
 
     That is right only if the change leaves the rendering as it is, and every read has that name.
     """
-    bench, trace, template = judge.bench, judge.trace, judge.trace.template
+    trace, template = check.trace, check.trace.template
     resource = template.resource
     if (
         resource.installed
@@ -79,9 +80,8 @@ def by_redirecting(
         or any(s.dropped or s.moved_to for s in diffs.values())
     ):
         return None
-    judge.after()
-    now = bench.render(
-        resource, [template.rendering({}, rendered.variant) for rendered in trace.variants]
+    now = check.render_all(
+        after, [template.rendering({}, rendered.variant) for rendered in trace.variants]
     )
     bindings = [rendered.binding for rendered in trace.variants]
     same = [each.sql for each in now] == [each.text for each in bindings]
@@ -93,15 +93,13 @@ def by_redirecting(
         if not written:
             continue
         owners = (
-            owner.node
-            for owner in bench.graph.owners.get(key, ())
-            if owner.project is resource.project
+            owner.node for owner in graph.owners.get(key, ()) if owner.project is resource.project
         )
-        target = next((n for n in owners if {_printed(judge, n)} == set(written)), None)
+        target = next((n for n in owners if {_printed(check, after, n)} == set(written)), None)
         if not target or sum(b.text.count(written[0]) for b in bindings) != len(written):
             return None
         name = _name(resource.project, target)
-        edits.add(_model(template.read, name, target, diff, bench.graph.dialect))
+        edits.add(_model(template.read, name, target, diff, graph.dialect))
         filters.append(f"replace({call_to(target)} | string, ref('{name}') | string)")
     wrapped = filters and _filtered(template, filters, "It reads the table's earlier columns.")
     return tuple(sorted(edits.union(wrapped))) if wrapped else None
@@ -171,10 +169,10 @@ def _filtered(template: Template, filters: Sequence[str], why: str) -> list[Edit
     return template.file_edits(cuts) or []
 
 
-def _printed(judge: CandidateCheck, target: Node) -> str:
-    resource = judge.trace.template.resource
+def _printed(check: CandidateCheck, clone: Clone, target: Node) -> str:
+    resource = check.trace.template.resource
     rendering = Rendering(resource.node.unique_id, code=f"{{{{ {call_to(target)} }}}}")
-    return judge.bench.render(resource, [rendering])[0].sql
+    return check.render_all(clone, [rendering])[0].sql
 
 
 def _name(project: DbtProject, target: Node) -> str:

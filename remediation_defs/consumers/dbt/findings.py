@@ -1,55 +1,90 @@
-"""A draft as the findings and patches that a plan shows."""
+"""The repairs of dbt resources as the findings, patches and notes that a plan shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from remediation_defs.consumers.dbt.draft import Draft, Repair
-from remediation_defs.consumers.dbt.graph import DbtResource, Graph
-from remediation_defs.consumers.dbt.inactive_code import inactive_code
-from remediation_defs.consumers.dbt.patches import file_patches
-from remediation_defs.consumers.dbt.warehouse_views import view_findings
-from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
+from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
+from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.edit import line_of
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.values import digest_of
-from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS, Reason
+from remediation_defs.repair.draft import Repair
+from remediation_defs.repair.reasons import MEANINGS, Reason
+from remediation_defs.repair.report import file_patches, finding_of
+
+Repairs = Mapping[str, Repair]
 
 
-def findings_of(bench: Workbench, draft: Draft) -> tuple[Finding, ...]:
-    resources, found = bench.graph.resources, []
-    for key, repair in draft.repairs.items():
+def findings_of(
+    repairs: Repairs, graph: Graph, runner: Runner, changed: ChangedTables
+) -> Iterator[Finding]:
+    for key, repair in repairs.items():
+        resource = graph.resources[key]
         # A changed source is a consumer only as far as its own YAML goes.
-        if resources[key].kind != "source" or repair.edits or repair.hold:
-            found.append(_finding(bench, resources[key], repair))
-    return (*view_findings(draft.views), *found, *inactive_code(bench, draft))
+        if resource.kind != "source" or repair.edits or repair.hold:
+            consumer = consumer_of(graph, changed.downstream, resource, repair.name)
+            is_producer = resource.built and resource.relation in changed.roots
+            yield _finding(consumer, resource, repair, runner, is_producer=is_producer)
 
 
-def patches_of(bench: Workbench, draft: Draft) -> tuple[FilePatch, ...]:
-    return tuple(patch for _, _, patch in file_patches(bench, draft.repairs))
+def project_patches(
+    repairs: Repairs, graph: Graph, runner: Runner
+) -> Iterator[tuple[DbtProject, FilePatch]]:
+    """Each edited file with its project. The patch's path is from that project's root."""
+    edits = {key: repair.edits for key, repair in repairs.items() if repair.edits}
+    for project in graph.projects:
+        if own := {k: each for k, each in edits.items() if graph.resources[k].project is project}:
+            for patch in file_patches(project.parsed.repository, own, runner.reader(project)):
+                yield project, patch
 
 
-def files_read(bench: Workbench, draft: Draft) -> dict[str, dict[str, str]]:
+def patches_of(repairs: Repairs, graph: Graph, runner: Runner) -> tuple[FilePatch, ...]:
+    return tuple(
+        patch.model_copy(update={"path": project.parsed.in_repository(patch.path)})
+        for project, patch in project_patches(repairs, graph, runner)
+    )
+
+
+def files_read(repairs: Repairs, graph: Graph, runner: Runner) -> dict[str, dict[str, str]]:
     """The files that the verdicts rest on. A commit to any other leaves the plan fresh."""
     hashes: dict[str, dict[str, str]] = {}
-    for key, repair in draft.repairs.items():
-        resource = bench.graph.resources[key]
+    for key, repair in repairs.items():
+        resource = graph.resources[key]
         project, node = resource.project, resource.node
-        if resource.installed or not (
-            repair.examined or repair.edits or repair.hold or repair.diff
-        ):
+        concerned = repair.examined or repair.edits or repair.hold or repair.diff
+        if resource.installed or not concerned:
             continue
-        paths = {
-            "dbt_project.yml",
-            node.path,
-            node.yaml_path,
-            *(edit.path for edit in repair.edits),
-        }
+        paths = {"dbt_project.yml", node.path, node.yaml_path, *(e.path for e in repair.edits)}
         paths.update(macro.path for macro in project.code.macros(project.code.own_text(node)))
         for path in sorted(paths - {""}):
-            if (text := bench.runner.reader(project)(path)) is not None:
+            if (text := runner.reader(project)(path)) is not None:
                 known = hashes.setdefault(project.parsed.repository, {})
                 known[project.parsed.in_repository(path)] = digest_of(text.encode())
     return hashes
+
+
+def blind_spots(graph: Graph) -> tuple[str, ...]:
+    targets = sorted({f"{p.parsed.name} ({p.parsed.target.name})" for p in graph.projects})
+    return (
+        f"dbt code was built for one target and its vars: {', '.join(targets)}. Other Jinja "
+        "branches were rendered and bound, but not run.",
+        "A table whose name comes from a query, or is pieced together in Jinja, may be missed.",
+        "Functions stored in the warehouse were judged by the names in them, and not run.",
+    )
+
+
+def notes_on(changed: ChangedTables) -> Iterator[str]:
+    for key, status in changed.statuses.items():
+        if status.lost:
+            yield (
+                f"The earlier values of {', '.join(status.lost)} are gone. The comparison "
+                "starts from what is left, and cannot show what the change itself altered."
+            )
+        else:
+            yield from map(str, changed.conversions[key])
+    if tolerance := changed.request.tolerance:
+        yield f"Numbers that move by at most {tolerance:g} count as the same."
 
 
 def consumer_of(
@@ -69,31 +104,20 @@ def consumer_of(
     )
 
 
-def _finding(bench: Workbench, resource: DbtResource, repair: Repair) -> Finding:
-    consumer = consumer_of(bench.graph, bench.downstream, resource, repair.name)
-    hold, project = repair.hold, resource.project.parsed
-    verdict = Verdict.HELD if hold else Verdict.REPAIRED if repair.edits else Verdict.UNAFFECTED
-    produces = resource.built and resource.relation in bench.roots and verdict is Verdict.REPAIRED
-    reason = Reason.PRODUCER_CHANGED if produces else repair.reason
-    path, line = (hold.path, hold.line) if hold else ("", None)
+def _finding(
+    consumer: Consumer, resource: DbtResource, repair: Repair, runner: Runner, *, is_producer: bool
+) -> Finding:
+    path, line = (repair.hold.path, repair.hold.line) if repair.hold else ("", None)
     if repair.edits:
         first = min(repair.edits, key=lambda edit: (edit.path != resource.node.path, edit))
-        path, line = (
-            first.path,
-            line_of(bench.runner.reader(resource.project)(first.path) or "", first.start),
-        )
-    uses_column = (
-        repair.edits or repair.diff or repair.reason in (Reason.USED_IN_LOGIC, Reason.VALUES_CHANGE)
-    )
-    return Finding(
-        consumer=consumer.model_copy(update={"evidence": "column" if uses_column else "table"}),
-        verdict=verdict,
-        reason=reason,
-        detail=hold.detail if hold else MEANINGS[reason],
-        next_step=NEXT_STEPS.get(reason, ""),
-        proofs=() if hold else repair.proofs,
-        file=project.in_repository(path) if path and not resource.installed else consumer.path,
-        line=line,
-        notes=repair.notes,
-        outputs=repair.diff.outputs if repair.diff else {},
-    )
+        text = runner.reader(resource.project)(first.path) or ""
+        path, line = first.path, line_of(text, first.start)
+    fields: dict[str, object] = {"line": line, "file": consumer.path}
+    if path and not resource.installed:
+        fields["file"] = resource.project.parsed.in_repository(path)
+    if is_producer and repair.verdict is Verdict.REPAIRED:
+        reason = Reason.PRODUCER_CHANGED
+        fields |= {"reason": reason.value, "detail": MEANINGS[reason]}
+    if repair.edits or repair.diff or repair.reason in (Reason.USED_IN_LOGIC, Reason.VALUES_CHANGE):
+        consumer = consumer.model_copy(update={"evidence": "column"})
+    return finding_of(consumer, repair, **fields)

@@ -57,7 +57,7 @@ def _guard(trace: Trace, rendered: RenderedVariant, read: Read, piece: Key) -> s
             if not whole and literal.count(".") > 1:
                 return None  # it names this target's database
             value = whole or repr(literal)
-            conditions.append(f"{code} | string == {value}{' | string' * bool(whole)}")
+            conditions.append(f"{code} | string == {value}{' | string' if whole else ''}")
     return " and ".join(sorted(conditions))
 
 

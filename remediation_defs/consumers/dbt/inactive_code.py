@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
-from remediation_defs.consumers.dbt.draft import Draft
 from remediation_defs.consumers.dbt.graph import DbtProject, Graph
 from remediation_defs.consumers.dbt.jinja import without_comments
-from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.edit import line_of
 from remediation_defs.model.relation import Relation
@@ -21,17 +20,18 @@ _WHY = {
 }
 
 
-def inactive_code(bench: Workbench, draft: Draft) -> Iterator[Finding]:
-    diffs = draft.diffs(bench.graph, bench.roots)
-    for project in bench.graph.projects:
-        parsed, read = project.parsed, bench.runner.reader(project)
+def inactive_code(
+    graph: Graph, runner: Runner, diffs: Mapping[Relation, TableDiff]
+) -> Iterator[Finding]:
+    for project in graph.projects:
+        parsed, read = project.parsed, runner.reader(project)
         pieces = [(Reason.UNCALLED_MACRO, m.name, m.path, m.code) for m in project.code.uncalled()]
         pieces += [
             (Reason.DISABLED_NODE, PurePosixPath(path).stem, path, read(path) or "")
             for path in _disabled(project)
         ]
         for reason, name, path, code in pieces:
-            if found := _changed_name(bench.graph, project, code, diffs):
+            if found := _changed_name(graph, project, code, diffs):
                 file, place = read(path) or "", parsed.in_repository(path)
                 consumer = Consumer(
                     id=f"{parsed.repository}:{place}#{name}",

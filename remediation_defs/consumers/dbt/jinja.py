@@ -148,8 +148,8 @@ def _split(
             yield "comment", start, position, (start, position)
             continue
         position = _tag_end(text, start + 2, opening[0] == "{{")
-        inner = (start + 2 + (text[start + 2 : start + 3] in ("-", "+")), position - 2)
-        inner = (inner[0], inner[1] - (text[inner[1] - 1] in "-+"))
+        first = start + 3 if text[start + 2 : start + 3] in ("-", "+") else start + 2
+        inner = (first, position - 3 if text[position - 3] in "-+" else position - 2)
         yield "expression" if opening[0] == "{{" else "statement", start, position, inner
         if opening[0] == "{%" and text[slice(*inner)].strip() == "raw":
             end = _END_RAW.search(text, position)

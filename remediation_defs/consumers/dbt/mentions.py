@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from remediation_defs.consumers.dbt.jinja import without_comments
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Project
+from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED
 
 CALL = re.compile(
@@ -45,7 +46,7 @@ _DEFAULT_SCHEMAS = ("main", "public")
 def search_path_of(project: Project) -> tuple[str, ...]:
     """The schemas in which a table named without one is looked for."""
     output = project.target.output
-    default = "public" if project.target.adapter == "postgres" else "main"
+    default = engine_for(project.target.adapter).rules.default_schema
     path = {**output, **(output.get("settings") or {})}.get("search_path") or default
     return tuple(name.strip(' "') for name in str(path).split(","))
 

@@ -1,37 +1,43 @@
 """Running the project's own tests on the patched models. One that fails today is not our doing."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from remediation_defs.consumers.dbt.builds import PATCHED
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
+from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.code import arguments_of
 from remediation_defs.consumers.dbt.compatibility import added_models
-from remediation_defs.consumers.dbt.draft import Draft, Repair
-from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource
+from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.mentions import CALL
-from remediation_defs.consumers.dbt.runner import brief
-from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.consumers.dbt.runner import Files, Runner, brief
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation
+from remediation_defs.repair.draft import Checked, Draft
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
 from resources.dbt.project import Node, Outcome
+from resources.engines.clone import Clone
 
 _TESTS = ("test", "unit_test")
 
 
 class ProjectTests:
+    """The data tests and unit tests that the change can reach."""
+
     def __init__(
         self,
-        bench: Workbench,
         draft: Draft,
-        files: Mapping[DbtProject, Mapping[str, str]],
+        files: Files,
         patched: Mapping[DbtProject, DbtProject],
+        graph: Graph,
+        runner: Runner,
+        clones: Clones,
+        changed: ChangedTables,
     ) -> None:
-        self._bench, self._draft, self._files, self._patched = bench, draft, files, patched
-        graph = bench.graph
-        diffs = draft.diffs(graph, bench.roots)
+        self._draft, self._files, self._patched = draft, files, patched
+        self._graph, self._runner, self._clones = graph, runner, clones
+        self._downstream, diffs = changed.downstream, draft.upstream.diffs
         self._names = word_pattern(
             name for s in diffs.values() for pair in s.renamed.items() for name in pair
         )
@@ -42,9 +48,9 @@ class ProjectTests:
             resource.relation for resource, repair in built.items() if repair.examined
         }
         self._held = {
-            m.relation for m, e in built.items() if e.hold and m.relation not in bench.roots
+            m.relation for m, e in built.items() if e.hold and m.relation not in changed.roots
         }
-        self._held |= draft.views.keys()
+        self._held |= draft.upstream.held - draft.upstream.builders.keys()  # the warehouse's views
         self._added = {
             project: {*added_models(project, now.parsed.nodes)} for project, now in patched.items()
         }
@@ -53,45 +59,45 @@ class ProjectTests:
 
     def relations(self) -> set[Relation]:
         """All that these tests read."""
-        graph = self._bench.graph
+        graph = self._graph
         needed = set[Relation]()
         for project, tests in self._tests.items():
             for node, original in tests:
                 needed |= graph.reads[original.key] if original else self._parents(project, node)
         return needed
 
-    def run(self, repairs: dict[str, Repair], failures: dict[str, Hold]) -> None:
-        bench = self._bench
+    def run(self, built: Clone, checked: Checked, progress: Callable[[str], None]) -> None:
+        """`built` has the patched models."""
+        repairs = checked.repairs
         for project, tests in self._tests.items():
             runnable = []
             for node, original in tests:
                 repair = repairs.get(original.key) if original else None
                 if original and repair and repair.hold:
                     repairs[original.key] = replace(repair, name=node.name)
-                elif not any(map(bench.clones.blocked, self._parents(project, node))):
+                elif not any(map(self._clones.blocked, self._parents(project, node))):
                     runnable.append((node, original))
             if runnable:
-                bench.services.progress(f"Running {len(runnable)} tests of {project.parsed.name}")
-                self._run(project, runnable, repairs, failures)
+                progress(f"Running {len(runnable)} tests of {project.parsed.name}")
+                self._run(built, project, runnable, checked)
 
     def _run(
         self,
+        built: Clone,
         project: DbtProject,
         tests: list[tuple[Node, DbtResource | None]],
-        repairs: dict[str, Repair],
-        failures: dict[str, Hold],
+        checked: Checked,
     ) -> None:
-        bench = self._bench
-        bench.sandbox.use(PATCHED)
-        bench.runner.checkout(project, self._files.get(project, {}))
-        outcomes = bench.runner.test(project, [node.unique_id for node, _ in tests])
+        repairs, failures = checked.repairs, checked.failures
+        self._runner.checkout(project, self._files.get(project, {}))
+        outcomes = self._runner.test(built, project, [node.unique_id for node, _ in tests])
         doubted = [
             old.node.unique_id for node, old in tests if old and not outcomes[node.unique_id].ok
         ]
+        today = {}
         if doubted:
-            bench.clones.before().fork("tested")
-            bench.runner.restore()
-        today = bench.runner.test(project, doubted)
+            self._runner.restore()
+            today = self._runner.test(self._clones.before.fork("tested"), project, doubted)
         for node, original in tests:
             outcome, subject = outcomes[node.unique_id], self._subject(project, node, original)
             if outcome.ok:
@@ -121,14 +127,14 @@ class ProjectTests:
         unique_id = node.details.get("attached_node") or (
             parents[0] if node.resource_type == "unit_test" else parents[-1] if parents else ""
         )
-        return self._bench.graph.resource(project, unique_id)
+        return self._graph.resource(project, unique_id)
 
     def _parents(self, project: DbtProject, node: Node) -> set[Relation]:
-        resources = (self._bench.graph.resource(project, parent) for parent in node.parents)
+        resources = (self._graph.resource(project, parent) for parent in node.parents)
         return {resource.relation for resource in resources if resource and resource.relation}
 
     def _reached(self, project: DbtProject) -> Iterator[tuple[Node, DbtResource | None]]:
-        graph, now = self._bench.graph, self._patched[project].parsed.nodes
+        graph, now = self._graph, self._patched[project].parsed.nodes
         replaced: dict[str, list[DbtResource]] = {}
         for unique_id in project.parsed.nodes.keys() - now.keys():
             if resource := graph.resource(project, unique_id):
@@ -136,7 +142,7 @@ class ProjectTests:
         added = sorted(now.keys() - project.parsed.nodes.keys())
         kept = [
             m
-            for key in self._bench.downstream
+            for key in self._downstream
             if (m := graph.resources[key]).project is project and m.kind in _TESTS
         ]
         for unique_id in (*(m.node.unique_id for m in kept if m.node.unique_id in now), *added):

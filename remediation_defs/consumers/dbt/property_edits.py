@@ -3,50 +3,59 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from remediation_defs.consumers.dbt.draft import Draft, Repair
-from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource
+from remediation_defs.consumers.dbt.code import ReadFile
+from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.properties import companion, edit_properties
-from remediation_defs.consumers.dbt.workbench import Workbench
+from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.draft import Draft, Repair
 from remediation_defs.repair.reasons import Reason
+from resources.engines.clone import Clone
 
 _HOLDS_IF = {"not_null": "count({0}) = count(*)", "unique": "count({0}) = count(distinct {0})"}
 
 
-def add_property_edits(bench: Workbench, draft: Draft) -> None:
-    """May add to the draft's limits, after which it has to be made again."""
-    graph = bench.graph
-    diffs = draft.diffs(graph, bench.roots)
+def add_property_edits(
+    draft: Draft, graph: Graph, runner: Runner, roots: Mapping[Relation, TableDiff]
+) -> None:
+    """May add to what the draft rejects, after which it has to be made again."""
     held = {key for key, repair in draft.repairs.items() if repair.hold}
     for project in graph.projects:
         owners = {
             owner: diff
-            for key, diff in diffs.items()
+            for key, diff in draft.upstream.diffs.items()
             for owner in graph.owners.get(key, ())
-            if owner.project is project and (key in bench.roots or owner.key not in held)
+            if owner.project is project and (key in roots or owner.key not in held)
         }
         if owners:
-            _follow(bench, draft, project, owners)
-    if bench.services.settings.repair.companion_yaml:
-        for key, repair in draft.repairs.items():
-            resource = graph.resources[key]
-            if repair.edits and not repair.hold and resource.kind == "model":
-                draft.repairs[key] = _with_edits(repair, tuple(_companions(bench, draft, resource)))
+            _add_to_project(draft, graph, runner, project, owners, roots)
 
 
-def _follow(
-    bench: Workbench, draft: Draft, project: DbtProject, owners: Mapping[DbtResource, TableDiff]
+def add_companions(draft: Draft, graph: Graph, runner: Runner, today: Clone) -> None:
+    """Documents the changed column in each repaired model that does not."""
+    for key, repair in draft.repairs.items():
+        resource = graph.resources[key]
+        if repair.edits and not repair.hold and resource.kind == "model":
+            edits = _companions(draft, graph, runner.reader(resource.project), today, resource)
+            draft.repairs[key] = _with_edits(repair, tuple(edits))
+
+
+def _add_to_project(
+    draft: Draft,
+    graph: Graph,
+    runner: Runner,
+    project: DbtProject,
+    owners: Mapping[DbtResource, TableDiff],
+    roots: Mapping[Relation, TableDiff],
 ) -> None:
-    graph, rejected = bench.graph, draft.rejected
+    rejected = draft.rejected
     # A source cannot keep its old names, wherever the change began.
-    producers = [m.node.unique_id for m in owners if m.relation in bench.roots or not m.built]
+    producers = [m.node.unique_id for m in owners if m.relation in roots or not m.built]
     diffs = {resource.node.unique_id: diff for resource, diff in owners.items()}
-    properties = edit_properties(
-        project.parsed, bench.runner.reader(project), diffs, producers=producers
-    )
-    broken = draft.broken(graph, bench.roots)
+    properties = edit_properties(project.parsed, runner.reader(project), diffs, producers=producers)
+    broken = draft.upstream.broken & draft.upstream.builders.keys()
     for unique_id in sorted(
         {*properties.edits, *properties.holds, *properties.contain, *properties.removed_tests}
     ):
@@ -76,17 +85,19 @@ def _with_edits(repair: Repair, edits: tuple[Edit, ...]) -> Repair:
     return replace(repair, reason=reason, edits=tuple(sorted({*repair.edits, *edits})))
 
 
-def _companions(bench: Workbench, draft: Draft, resource: DbtResource) -> Iterator[Edit]:
-    repair, read = draft.repairs[resource.key], bench.runner.reader(resource.project)
+def _companions(
+    draft: Draft, graph: Graph, read: ReadFile, today: Clone, resource: DbtResource
+) -> Iterator[Edit]:
+    repair = draft.repairs[resource.key]
     documented = {name.lower() for name in resource.node.columns}
     carried = [item for item in repair.carries.items() if item[0].lower() not in documented]
     # One entry a model: two would each try to create the same place in the file.
     for name, (relation, column) in carried[:1]:
-        described, tests = _upstream(bench, draft, relation, column)
+        described, tests = _upstream(draft, graph, today, relation, column)
         tests = [
             test
             for test in tests
-            if resource.node.relation and _holds(bench, resource.node.relation, name, test)
+            if resource.node.relation and _holds(today, resource.node.relation, name, test)
         ]
         new_name = repair.diff.renamed.get(name, name) if repair.diff else name
         if described.get("description") or tests:
@@ -96,10 +107,9 @@ def _companions(bench: Workbench, draft: Draft, resource: DbtResource) -> Iterat
 
 
 def _upstream(
-    bench: Workbench, draft: Draft, relation: Relation, column: str
+    draft: Draft, graph: Graph, today: Clone, relation: Relation, column: str
 ) -> tuple[Mapping[str, object], list[str]]:
     """How the nearest upstream describes the column, and its simple tests that hold there."""
-    graph = bench.graph
     for owner in graph.owners.get(relation, ()):
         for name, described in owner.node.columns.items():
             if name.lower() == column.lower() and owner.node.relation:
@@ -111,16 +121,16 @@ def _upstream(
                 tests = [
                     t
                     for t in _HOLDS_IF
-                    if t in declared and _holds(bench, owner.node.relation, column, t)
+                    if t in declared and _holds(today, owner.node.relation, column, t)
                 ]
                 return described, tests
         carries = draft.repairs[owner.key].carries if owner.key in draft.repairs else {}
         if column in carries:
-            return _upstream(bench, draft, *carries[column])
+            return _upstream(draft, graph, today, *carries[column])
     return {}, []
 
 
-def _holds(bench: Workbench, relation: Relation, column: str, test: str) -> bool:
+def _holds(today: Clone, relation: Relation, column: str, test: str) -> bool:
     condition = _HOLDS_IF[test].format(quote(column))
-    query = f"select count(*) > 0 and {condition} from {relation.sql}"
-    return bool(bench.clones.before().execute(query)[0][0])
+    query = f"select count(*) > 0 and {condition} from {today.locate(relation)}"
+    return bool(today.execute(query)[0][0])

@@ -1,54 +1,61 @@
 """Deciding one node whose inputs change."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from remediation_defs.consumers.dbt.candidates import aliased_output, without_outputs
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck, Goal, Names, Trial
+from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.code import hooks_of
 from remediation_defs.consumers.dbt.compatibility import (
     by_redirecting,
     through_compatibility_model,
 )
-from remediation_defs.consumers.dbt.draft import Repair
-from remediation_defs.consumers.dbt.graph import DbtResource
-from remediation_defs.consumers.dbt.runner import brief
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.runner import Runner, brief
 from remediation_defs.consumers.dbt.search import Search, Solution
 from remediation_defs.consumers.dbt.template import Template
 from remediation_defs.consumers.dbt.trace import Trace, Unrenderable
-from remediation_defs.consumers.dbt.workbench import Workbench
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.draft import Repair, Upstream
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern, written
 from remediation_defs.sql.rewrite import select_item
-from resources.dbt.project import Rendered, Rendering
 from resources.engines.ddl.casts import new_value
-from resources.engines.interface import Sandbox
 
 # Holds that say what the change means for the node. No other way of editing would lift them.
 _FINAL = (Reason.USED_IN_LOGIC, Reason.VALUES_CHANGE, Reason.STORED_HISTORY, Reason.CAST_FAILS)
 
 
 class NodeRepair:
+    """Looks for the smallest repair of one node's code and hooks. Each is used once."""
+
     def __init__(
         self,
-        bench: Workbench,
         resource: DbtResource,
         inputs: Mapping[Relation, TableDiff],
-        after: Callable[[], Sandbox],
-        *,
-        flows: bool,
-        failed: Mapping[Reason, Hold],
+        graph: Graph,
+        runner: Runner,
+        clones: Clones,
+        changed: ChangedTables,
     ) -> None:
-        self._bench, self._member, self._inputs, self._after = bench, resource, inputs, after
-        self._failed, self._read = failed, bench.runner.reader(resource.project)
-        self._own = (
-            bench.roots.get(resource.relation) if resource.built and resource.relation else None
-        )
+        self._resource, self._inputs, self._read = resource, inputs, runner.reader(resource.project)
+        self._graph, self._runner, self._clones, self._changed = graph, runner, clones, changed
+        built = resource.relation if resource.built else None
+        self._own = changed.roots.get(built) if built else None
         self._only_renames = not (self._own and (self._own.retyped or self._own.dropped))
+        self.check: CandidateCheck | None = None
+        self.solution: Solution | None = None
+
+    def decide(self, upstream: Upstream, *, flows: bool, failed: Mapping[str, Hold]) -> Repair:
+        """`flows` lets new names reach its output. `failed` are methods not to try again."""
+        resource = self._resource
+        self._after, self._failed = self._clones.after(upstream), failed
         names = Names.FLOW if flows else Names.KEEP
         only_counted = resource.generic or resource.node.config.get("fail_calc") == "count(*)"
         self._goal = Goal(
@@ -56,11 +63,6 @@ class NodeRepair:
             self._own.renamed if self._own and self._only_renames else {},
             runs=resource.kind != "operation" and not resource.generic,
         )
-        self.judge: CandidateCheck | None = None
-        self.solution: Solution | None = None
-
-    def decide(self) -> Repair:
-        resource = self._member
         if resource.kind == "seed":
             repair = Repair(Reason.NOT_USED, diff=self._own, examined=True)
         else:
@@ -80,20 +82,17 @@ class NodeRepair:
             return Repair.held(Reason.INSTALLED_PACKAGE, detail)
         return repair
 
-    def _judge(
+    def _check_for(
         self, template: Template, diffs: Mapping[Relation, TableDiff], goal: Goal
     ) -> CandidateCheck:
-        bench = self._bench
-
-        def render(renderings: Sequence[Rendering]) -> list[Rendered]:
-            bench.clones.before()
-            return bench.render(self._member, renderings)
-
-        trace = Trace(template, bench.schemas(self._member.project.parsed, diffs), render)
-        return CandidateCheck(bench, trace, goal, self._after)
+        project, before = self._resource.project, self._clones.before
+        render = partial(self._runner.render, before, project)
+        trace = Trace(template, self._clones.schemas(project, diffs), render)
+        moved = self._changed.new_identifiers(self._graph, project)
+        return CandidateCheck(trace, goal, self._runner, before, moved)
 
     def _reads_change(self, text: str) -> bool:
-        graph, calls = self._bench.graph, self._member.project.calls(text)
+        graph, calls = self._graph, self._resource.project.calls(text)
         called = {graph.key(node.relation) for _, node in calls if node.relation}
         return not self._inputs.keys().isdisjoint(called | graph.mentions(text))
 
@@ -101,47 +100,47 @@ class NodeRepair:
         """If it names nothing that changes, its build can show that it needs no edit."""
         diffs = self._inputs.values()
         names = [name for s in diffs for name in (*s.outputs, *s.renamed.values(), *s.retyped)]
-        named = word_pattern(names).search(self._member.node.code)
+        named = word_pattern(names).search(self._resource.node.code)
         if named or self._own or Reason.NOT_USED in self._failed:
             return Repair.held(Reason.PYTHON_MODEL, "It is Python, and may read the column.")
         return Repair(Reason.NOT_USED, examined=True)
 
     def _own_code(self) -> Repair:
-        resource, diffs = self._member, dict(self._inputs)
+        resource, diffs = self._resource, dict(self._inputs)
         if self._own and resource.relation:
             diffs[resource.relation] = self._own
         try:
-            self.judge = self._judge(
+            self.check = self._check_for(
                 Template(resource, self._read, None, self._reads_change), diffs, self._goal
             )
         except Unrenderable as error:
             return Repair.held(
                 Reason.BASELINE_FAILS, f"It does not render today: {brief(str(error))}"
             )
-        if resource.stateful and self.judge.leaving:
-            names = ", ".join(sorted(self.judge.leaving))
+        if resource.stateful and self.check.leaving:
+            names = ", ".join(sorted(self.check.leaving))
             return Repair.held(Reason.STORED_HISTORY, f"Its stored rows have {names}, which goes.")
-        search = Search(self.judge, self._failed)
+        search = Search(self.check, self._after, self._changed, self._failed)
         found = search.run()
         if isinstance(found, Hold) and found.reason is Reason.ALREADY_MIGRATED:
             return Repair(found.reason, examined=True)
         if isinstance(found, Hold):
             held = Repair(found.reason, found)
             return (
-                self._left_alone(held, self.judge) if found.reason is Reason.VALUES_CHANGE else held
+                self._left_alone(held, self.check) if found.reason is Reason.VALUES_CHANGE else held
             )
         self.solution = found
         if self._own and not self._only_renames:
-            return self._reshaped(found, self.judge, self._own)
-        return self._entry(found, self.judge, search.retyped)
+            return self._reshaped(found, self.check, self._own)
+        return self._repair_from(found, self.check, search.retyped)
 
-    def _entry(self, found: Solution, judge: CandidateCheck, retyped: bool) -> Repair:
+    def _repair_from(self, found: Solution, check: CandidateCheck, retyped: bool) -> Repair:
         edits = found.edits
-        diff = self._own or self._diff(judge, found.trial, retyped)
+        diff = self._own or self._diff(check, found.trial, retyped)
         reason = found.candidate.reason if edits else Reason.NOT_USED
         if not edits and (diff or retyped):
             reason = Reason.VALUES_UNCHANGED if retyped else Reason.PASSES_THROUGH
-        outputs = [(output.name, output.origin) for output in judge.binding.outputs]
+        outputs = [(output.name, output.origin) for output in check.binding.outputs]
         changed = {
             (key, name) for key, s in self._inputs.items() for name in (*s.renamed, *s.retyped)
         }
@@ -152,52 +151,49 @@ class NodeRepair:
             query=found.trial.bindings[0].text if diff and diff.retyped and not self._own else "",
             carries={name: origin for name, origin in outputs if origin and origin in changed},
             examined=True,
-            proofs=(Proof.EQUIVALENT,) * found.equivalent,
+            proofs=(Proof.EQUIVALENT,) if found.equivalent else (),
         )
 
-    def _diff(self, judge: CandidateCheck, trial: Trial, retyped: bool) -> TableDiff | None:
-        resource = self._member
+    def _diff(self, check: CandidateCheck, trial: Trial, retyped: bool) -> TableDiff | None:
+        resource = self._resource
         if not (resource.built and resource.relation and resource.node.relation):
             return None
-        table = TableDiff(resource.node.relation, self._bench.clones.tables[resource.relation])
+        table = TableDiff(resource.node.relation, self._clones.tables[resource.relation])
         types = {
             a.name: b.type
             for a, b in zip(trial.today, trial.after, strict=True)
             if a.type != b.type
         }
-        if retyped and judge.expected and trial.capture and not judge.leaving:
+        if retyped and check.expected and trial.capture and not check.leaving:
             # Values that move, if only within the tolerance, must be followed downstream.
-            moved = self._bench.sandbox.compare(judge.expected, trial.capture).columns
+            moved = self._after.compare(check.expected, trial.capture).columns
             types |= {column.name: column.type for column in trial.after if column.name in moved}
-        pairs = judge.name_pairs(trial)
+        pairs = check.name_pairs(trial)
         diff = replace(
             table,
             renamed={c: new for old, new in pairs if old != new and (c := table.column(old))},
             retyped={c: type_ for name, type_ in types.items() if (c := table.column(name))},
-            dropped=frozenset(filter(None, map(table.column, judge.leaving))),
+            dropped=frozenset(filter(None, map(table.column, check.leaving))),
         )
         return diff or None
 
-    def _left_alone(self, held: Repair, judge: CandidateCheck) -> Repair:
+    def _left_alone(self, held: Repair, check: CandidateCheck) -> Repair:
         """A model whose values change still builds, so its readers can be judged on their own."""
-        bindings = None if self._member.stateful else judge.rebind({})
-        trial = judge.run(bindings) if bindings else None
-        if not (trial and trial.capture and judge.expected and judge.names_fit(trial)):
+        bindings = None if self._resource.stateful else check.rebind(self._after, {})
+        trial = check.run(self._after, bindings) if bindings else None
+        if not (trial and trial.capture and check.expected and check.names_fit(trial)):
             return held
-        diff = self._diff(judge, trial, retyped=True)
-        if not diff or diff.outputs or trial.capture.rows != judge.expected.rows:
+        diff = self._diff(check, trial, retyped=True)
+        if not diff or diff.outputs or trial.capture.rows != check.expected.rows:
             return held
         untouched = [(n, n) for n, c in enumerate(trial.today) if c.name not in diff.retyped]
-        if (
-            untouched
-            and not self._bench.sandbox.compare(judge.expected, trial.capture, untouched).same
-        ):
+        if untouched and not self._after.compare(check.expected, trial.capture, untouched).same:
             return held
         return replace(held, diff=diff, query=trial.bindings[0].text, examined=True)
 
-    def _reshaped(self, found: Solution, judge: CandidateCheck, own: TableDiff) -> Repair:
+    def _reshaped(self, found: Solution, check: CandidateCheck, own: TableDiff) -> Repair:
         """A model's own retype or drop. Its build is then compared with the changed table."""
-        template, dialect = judge.trace.template, judge.trace.schemas.dialect
+        template, dialect = check.trace.template, check.trace.schemas.dialect
         items = [
             f"{new_value(own, c.name)} as {written(own.renamed.get(c.name, c.name), dialect)}"
             if c.name in own.retyped
@@ -206,7 +202,7 @@ class NodeRepair:
             if c.name not in own.dropped
         ]
         only_drops = not (own.renamed or own.retyped)
-        removals = without_outputs(judge.trace, found.candidate, own.dropped) if only_drops else ()
+        removals = without_outputs(check.trace, found.candidate, own.dropped) if only_drops else ()
         for candidate in (*removals, aliased_output(template, found.candidate, items)):
             edits = template.file_edits(candidate.cuts)
             if edits and candidate.reason not in self._failed:
@@ -216,15 +212,15 @@ class NodeRepair:
         )
 
     def _last_resort(self, held: Repair) -> Repair:
-        reason, resource = Reason.COMPATIBILITY_MODEL, self._member
+        reason, resource = Reason.COMPATIBILITY_MODEL, self._resource
         possible = (
             (resource.built or resource.generic) and not self._own and reason not in self._failed
         )
-        graph, judge = self._bench.graph, self.judge
-        template, today = Template(resource, self._read), judge.binding if judge else None
+        graph, check = self._graph, self.check
+        template, today = Template(resource, self._read), check.binding if check else None
         edits = possible and (
             through_compatibility_model(graph, template, self._inputs, today)
-            or (judge and by_redirecting(judge, self._inputs))
+            or (check and by_redirecting(graph, check, self._after, self._inputs))
         )
         if edits:
             return Repair(reason, edits=edits, examined=True)
@@ -234,14 +230,14 @@ class NodeRepair:
         )
 
     def _with_hooks(self, repair: Repair) -> Repair:
-        resource, diffs = self._member, dict(self._inputs)
+        resource, diffs = self._resource, dict(self._inputs)
         if repair.diff and resource.relation:
             diffs[resource.relation] = repair.diff
         tables = word_pattern(diff.relation.name for diff in diffs.values())
         edits: list[Edit] = []
         for hook in hooks_of(resource.node):
             try:
-                judge = self._judge(
+                check = self._check_for(
                     Template(resource, self._read, hook, self._reads_change),
                     diffs,
                     Goal(runs=False),
@@ -250,20 +246,20 @@ class NodeRepair:
                 return Repair.held(
                     Reason.NO_SAFE_EDIT, f"A hook does not render: {brief(str(error))}"
                 )
-            found = Search(judge).run()
+            found = Search(check, self._after, self._changed).run()
             if isinstance(found, Solution):
                 edits += found.edits
             elif found.reason is not Reason.ALREADY_MIGRATED and _concerns(
-                judge, tables.search(judge.binding.text) is not None
+                check, tables.search(check.binding.text) is not None
             ):
                 return Repair(found.reason, replace(found, detail=f"In a hook: {found.detail}"))
         reason = repair.reason if repair.edits or not edits else Reason.EDITED
         return replace(repair, reason=reason, edits=(*repair.edits, *edits))
 
 
-def _concerns(judge: CandidateCheck, names_table: bool) -> bool:
+def _concerns(check: CandidateCheck, names_table: bool) -> bool:
     """A hook that cannot be parsed, such as VACUUM, matters only if it names table and column."""
-    schemas, binding = judge.trace.schemas, judge.binding
+    schemas, binding = check.trace.schemas, check.binding
     moved = any(diff.moved_to for diff in schemas.diffs.values())
     names_column = word_pattern([*schemas.old_names, "*"]).search(binding.text)
     return binding.form is not None or (names_table and bool(moved or names_column))

@@ -1,14 +1,18 @@
 """dbt for several projects over one sandbox, so that they build as one chain."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
-from resources.dbt.project import Outcome, Project
+from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.session import DbtSession
+from resources.engines.clone import Clone
 from resources.engines.interface import Sandbox
 from resources.services import Services
+
+Files = Mapping[DbtProject, Mapping[str, str]]  # the text of each file, by its path in the project
 
 
 class Runner:
@@ -46,8 +50,20 @@ class Runner:
         for project in [project for project, files in self._checkouts.items() if files]:
             self.checkout(project, {})
 
+    def render(
+        self,
+        clone: Clone,
+        project: DbtProject,
+        renderings: Sequence[Rendering],
+        identifiers: Mapping[str, str] | None = None,
+    ) -> list[Rendered]:
+        """`identifiers` gives tables other names, by the unique ID of their source or model."""
+        renderings = [replace(each, identifiers=identifiers or {}) for each in renderings]
+        return self.session(project.parsed).render(renderings, clone=clone)
+
     def build(
         self,
+        clone: Clone,
         graph: Graph,
         resources: Collection[DbtResource],
         *,
@@ -62,6 +78,7 @@ class Runner:
             ids = {resource.node.unique_id: resource.key for resource in batch}
             results = self.session(project.parsed).build(
                 [*ids, *(added or {}).get(project, ())],
+                clone=clone,
                 full_refresh=full_refresh,
                 after=_edges(graph, project, batch),
                 overrides={i: (config or {}).get(key, {}) for i, key in ids.items()},
@@ -73,8 +90,10 @@ class Runner:
                     self._hook_failed(project, outcome)
         return outcomes
 
-    def test(self, project: DbtProject, ids: Collection[str]) -> dict[str, Outcome]:
-        return self.session(project.parsed).test(ids, hooks=project not in self._hookless)
+    def test(self, clone: Clone, project: DbtProject, ids: Collection[str]) -> dict[str, Outcome]:
+        return self.session(project.parsed).test(
+            ids, clone=clone, hooks=project not in self._hookless
+        )
 
     def close(self) -> None:
         while self._sessions:

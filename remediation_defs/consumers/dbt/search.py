@@ -10,6 +10,7 @@ from remediation_defs.consumers.dbt.candidates import (
     aliased_output,
     candidates,
 )
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck, Names, Trial
 from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.consumers.dbt.trace import Occurrence
@@ -20,6 +21,7 @@ from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.removal import blocking_use
 from remediation_defs.sql.rewrite import select_item
+from resources.engines.clone import Clone
 
 _NUMBER = re.compile(
     r"u?(tiny|small|big|huge)?int(?!erval)|decimal|numeric|float|real|double", re.IGNORECASE
@@ -37,9 +39,18 @@ class Solution:
 
 
 class Search:
-    def __init__(self, judge: CandidateCheck, barred: Collection[Reason] = ()) -> None:
-        self._judge, self._barred = judge, barred
-        self._trace, self._template = judge.trace, judge.trace.template
+    """Tries one template's candidates in order, against the changed tables in `after`."""
+
+    def __init__(
+        self,
+        check: CandidateCheck,
+        after: Clone,
+        changed: ChangedTables,
+        barred: Collection[str] = (),
+    ) -> None:
+        self._after, self._changed = after, changed
+        self._check, self._barred = check, barred
+        self._trace, self._template = check.trace, check.trace.template
         schemas, bindings = (
             self._trace.schemas,
             [rendered.binding for rendered in self._trace.variants],
@@ -65,14 +76,14 @@ class Search:
         return self._obstacle or self._no_edit()
 
     def _candidates(self) -> Iterator[tuple[Candidate, bool]]:
-        goal = self._judge.goal
+        goal = self._check.goal
         for cast in self._casts():
             flows = goal.names is not Names.KEEP
             for candidate in candidates(self._trace, flows=flows, cast=cast, own=goal.own):
                 yield candidate, cast
             for base, trial in self._misnamed[:1] if goal.runs else ():
                 dialect = self._trace.schemas.dialect
-                pairs = self._judge.name_pairs(trial)
+                pairs = self._check.name_pairs(trial)
                 items = [
                     select_item(now, goal.own.get(was, was), "", dialect) for was, now in pairs
                 ]
@@ -85,19 +96,20 @@ class Search:
         except ValueError:
             return None
         edits = self._template.file_edits(candidate.cuts)
-        bindings = None if edits is None else self._judge.rebind(texts)
+        bindings = None if edits is None else self._check.rebind(self._after, texts)
         if edits is None or bindings is None or not self._covers_the_unseen(candidate):
             return None
         schemas = self._trace.schemas
         if cast and any(depends_on_retyped(b, schemas, unless_cast=True) for b in bindings):
             return None
-        trial = self._judge.run(bindings)
+        trial = self._check.run(self._after, bindings)
         if trial.error:
             self._note(Reason.BUILD_FAILS, brief(trial.error))
-        elif not self._judge.names_fit(trial):
+        elif not self._check.names_fit(trial):
             self._misnamed.append((candidate, trial))
         else:
-            rows = self._judge.rows(trial, self._judge.bench.request.tolerance * self.retyped)
+            tolerance = self._changed.request.tolerance if self.retyped else 0.0
+            rows = self._check.rows(trial, tolerance)
             reason = Reason.CAST_ADDED if cast else candidate.reason
             equivalent = self._readable and not self.retyped
             solution = Solution(
@@ -107,7 +119,7 @@ class Search:
         return None
 
     def _convincing(self, solution: Solution, cast: bool) -> bool:
-        rows, expected = solution.rows, self._judge.expected
+        rows, expected = solution.rows, self._check.expected
         if rows.difference and expected:
             reason = Reason.VALUES_CHANGE if self.retyped else Reason.ROWS_DIFFER
             self._note(reason, described(rows.difference, expected.rows))
@@ -116,9 +128,7 @@ class Search:
         if solution.equivalent or rows.proved or (is_test and expected and self._readable):
             return True
         # Without rows to show, only a repair that is right by construction will do.
-        losses = [
-            str(c) for cs in self._judge.bench.conversions.values() for c in cs if not c.lossless
-        ]
+        losses = [str(each) for each in self._changed.losses]
         if cast and losses:
             self._note(Reason.VALUES_CHANGE, f"{rows.doubt} {' '.join(losses)}")
             return False
@@ -144,7 +154,7 @@ class Search:
         unrun = any(
             depends_on_retyped(rendered.binding, schemas) for rendered in self._trace.variants[1:]
         )
-        if resource.stateful or unrun or not self._judge.goal.runs:
+        if resource.stateful or unrun or not self._check.goal.runs:
             return (True,)
         return (
             (True, False) if self._in_another_family and resource.kind != "test" else (False, True)

@@ -74,7 +74,7 @@ class Trace:
         self._taken: set[tuple[Key, jinja.Branch]] = set()
         self.variants: list[RenderedVariant] = []
         incremental = template.resource.node.materialized == "incremental"
-        for variant in [Variant(), Variant(incremental=True)][: 1 + incremental]:
+        for variant in [Variant(), Variant(incremental=True)] if incremental else [Variant()]:
             if error := self._show(variant, required=True):
                 raise Unrenderable(error)
         for key, branch in list(dict.fromkeys(self._branches()))[:_MOST_VARIANTS]:

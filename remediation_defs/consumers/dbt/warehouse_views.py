@@ -14,6 +14,7 @@ from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
+from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED, is_function, query_of
 
 _STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
@@ -37,7 +38,7 @@ def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
         for kind, schema, name in _DEFINES.findall("\n".join(texts).lower()):
             for key in keys:
                 fits = "{" in schema or schema.strip('"') in ("", key.schema.lower())
-                if fits and key.name.lower() == name + CALLED * (kind != "view"):
+                if fits and key.name.lower() == (name if kind == "view" else name + CALLED):
                     makers[key].add(resource)
     return {
         key
@@ -61,8 +62,12 @@ def views_over(
         if not new:
             break
         found |= {key: query_of(key, views[key], graph.dialect) for key in new}
-    # On PostgreSQL the producer's script re-creates views and reports functions.
-    return _read_by_dbt(found, graph) if graph.dialect == "postgres" else found
+    # Where the producer's script re-creates views and reports functions, only dbt's reads matter.
+    return (
+        _read_by_dbt(found, graph)
+        if engine_for(graph.dialect).rules.script_recreates_views
+        else found
+    )
 
 
 def broken_views(
@@ -70,7 +75,7 @@ def broken_views(
 ) -> dict[Relation, str]:
     """Those that the change breaks or alters, and how."""
     for_views = schemas
-    if schemas.dialect == "postgres":  # whose views follow a rename by themselves
+    if engine_for(schemas.dialect).rules.views_follow_renames:
         kept = {key: replace(s, renamed={}, moved_to="") for key, s in schemas.diffs.items()}
         for_views = replace(schemas, diffs=kept)
     broken: dict[Relation, str] = {}

@@ -57,7 +57,7 @@ class SchemaChangeKind:
     def verify(
         self, migration: Migration, impact: Impact, preparation: Preparation
     ) -> Verification:
-        return self._planning(migration.request, impact).verify(migration)
+        return self._planning(migration.request, impact).verify(migration, preparation)
 
     def effects(
         self, migration: Migration, impact: Impact, verification: Verification

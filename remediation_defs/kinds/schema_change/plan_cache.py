@@ -18,7 +18,7 @@ from remediation_defs.model.values import digest_of
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.cache import ParseCache
 from resources.dbt.reader import project_keys
-from resources.engines.registry import open_warehouse
+from resources.engines.registry import engine_for, open_warehouse
 from resources.services import Services
 
 Stage = TypeVar("Stage", Preparation, Verification)
@@ -45,9 +45,10 @@ class PlanCache:
         self._stamped = stamped
         self._store = ParseCache(services.home.cache / "plans")
 
-    def through(self, stage: type[Stage], work: Callable[[], Stage]) -> Stage:
-        """The kept result of this stage, or else that of doing the work."""
-        key, part = self._first_key, stage.__name__.lower()
+    def through(self, stage: type[Stage], work: Callable[[], Stage], given: object = ()) -> Stage:
+        """The kept result of this stage for what it is given, or else that of doing the work."""
+        key = self._first_key and digest_of((self._first_key, given))[:32]
+        part = stage.__name__.lower()
         made, body = (key and self._store.get(key, part)) or (0, "")
         if 0 <= time.time() - made < _KEPT_SECONDS:
             self._services.progress(
@@ -56,7 +57,7 @@ class PlanCache:
             return stage.model_validate_json(body)
         result = work()
         settled = not any(finding.reason in _WORTH_RETRYING for finding in result.findings)
-        if key and settled and self._stamped() and key == self._key():
+        if key and settled and self._stamped() and self._first_key == self._key():
             self._store.put(key, part, (time.time(), result.model_dump_json()))
         return result
 
@@ -70,7 +71,8 @@ class PlanCache:
         services = self._services
         projects = project_keys(services, self._impact.commits)
         targets = [target for _, target in projects]
-        if {target.adapter for target in targets} != {"duckdb"}:
+        adapters = {target.adapter for target in targets}
+        if len(adapters) != 1 or not engine_for(adapters.pop()).has_stamp:
             return ""
         stamp = open_warehouse(targets, services.settings.sandbox).stamp()
         parses = [(key, str(target.folder), repr(target.output)) for key, target in projects]

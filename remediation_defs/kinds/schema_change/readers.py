@@ -42,7 +42,7 @@ def _readers(
     """By key: the node's name, and its repository and path."""
     from remediation_defs.consumers.dbt.graph import Graph
 
-    graph = Graph(projects, "duckdb", roots)  # ignoring letter case can only find more readers
+    graph = Graph(projects, "", roots)  # With no engine, letter case is ignored, which finds more.
     built = (graph.resources[key].relation for key in changing if key in graph.resources)
     return {
         resource.key: (

@@ -1,4 +1,4 @@
-"""Plans a change below Dagster, and checks the result with a plain `dbt build` of its own."""
+"""Plans a change through its kind, and checks the result with a plain `dbt build` of its own."""
 
 import json
 import re
@@ -6,22 +6,20 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
 import duckdb
 
-from remediation_defs.kinds.schema_change.engine import Engine
-from remediation_defs.kinds.schema_change.subjects import resolve_request
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
 from remediation_defs.report.diff import unified_diff
-from resources.dbt.reader import describe_checkout, open_projects
+from resources.dbt.reader import describe_checkout
 from resources.services import Services
 from tests.support.repos import git, make_repo
+from tests.support.stages import verify_change
 
 HERE = Path(__file__).parent
 WAREHOUSE = "rides.duckdb"
@@ -56,23 +54,16 @@ class Estate:
         with duckdb.connect(self.folder / WAREHOUSE) as connection:
             connection.execute(sql)
 
-    @contextmanager
-    def engine(self, *changes, settings=None, **options):
+    def request(self, *changes, settings=None, **options):
         repositories = (describe_checkout(self.folder),)
         services = Services(
             self.home, Settings(**{"repositories": repositories, **(settings or {})})
         )
-        projects = open_projects(services)
         parsed = tuple(change(each) if isinstance(each, str) else each for each in changes)
-        request = resolve_request(services, SchemaChange(changes=parsed, **options), projects)
-        with closing(
-            Engine(services, projects, SchemaChange.model_validate(request.body))
-        ) as engine:
-            yield engine
+        return services, SchemaChange(changes=parsed, **options)
 
     def plan(self, *changes, **options):
-        with self.engine(*changes, **options) as engine:
-            return engine.with_steps(engine.verification())
+        return verify_change(*self.request(*changes, **options))
 
     def patched(self, folder, verification, ddl):
         shutil.copytree(self.folder, folder, symlinks=True, ignore=shutil.ignore_patterns("target"))

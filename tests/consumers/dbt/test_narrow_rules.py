@@ -35,7 +35,7 @@ def test_anything_more_is_not_a_plain_cast(using):
 def test_a_column_may_take_the_type_it_is_named_after():
     change = Change(action="retype", relation="raw.t", column="date", to="date")
     situation = status_in_catalog(TABLE, [Column("date", "text")], [change], detected=False)
-    assert situation.shift.retyped == {"date": "date"}
+    assert situation.diff.retyped == {"date": "date"}
 
 
 @pytest.mark.parametrize(

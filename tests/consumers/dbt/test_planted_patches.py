@@ -1,13 +1,13 @@
 """Verification believes nothing that the repair says: each wrong patch here is caught."""
 
-from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
-from remediation_defs.consumers.dbt.draft import Draft
-from remediation_defs.consumers.dbt.verify import check_draft
-from remediation_defs.model.edit import Edit
+from remediation_defs.consumers.dbt.verify import Verifier
+from remediation_defs.model.patch import Splice
 from tests.consumers.dbt.harness import Estate, bundle
+from tests.support.stages import schema_change
 
 pytestmark = pytest.mark.slow
 
@@ -30,40 +30,64 @@ WRONG = {
 
 
 @pytest.fixture(scope="module")
-def engine(tmp_path_factory):
+def verify(tmp_path_factory):
+    """Puts a patch among the candidates, as a person's would be, and gives its finding."""
     estate = Estate.create(tmp_path_factory.mktemp("planted"), FILES)
-    with estate.engine("rename raw.trips.rider_id passenger_id") as engine:
-        yield engine
+    request = estate.request("rename raw.trips.rider_id passenger_id")
+    with (
+        schema_change(*request) as (kind, migration, impact),
+        patch("remediation_defs.kinds.schema_change.plan_cache._KEPT_SECONDS", 0),
+    ):
+        candidates = kind.prepare(migration, impact)
+
+        def verify(key, replacements):
+            path = f"models/{key.rpartition('.')[2]}.sql"
+            splices = tuple(
+                Splice(start=at, end=at + len(old), text=new, consumers=(key,))
+                for old, new in replacements.items()
+                for at in [FILES[path].rindex(old)]
+            )
+            patches = tuple(
+                each.model_copy(update={"splices": splices}) if each.path == path else each
+                for each in candidates.patches
+            )
+            plan = kind.verify(
+                migration, impact, candidates.model_copy(update={"patches": patches})
+            )
+            (finding,) = (each for each in plan.findings if each.consumer.id == key)
+            return finding, {each.path: each.after for each in plan.patches}.get(path)
+
+        yield verify
 
 
-def check(engine, key, replacements, **claims):
-    path = f"models/{key.rpartition('.')[2]}.sql"
-    edits = [
-        Edit(path, FILES[path].rindex(old), FILES[path].rindex(old) + len(old), new)
-        for old, new in replacements.items()
-    ]
-    draft = engine.candidates
-    entries = {**draft.entries, key: replace(draft.entries[key], edits=tuple(edits), **claims)}
-    _, setbacks = check_draft(engine.bench, engine.walk, Draft(entries, draft.limits))
-    return {key: hold.reason for key, hold in setbacks.items()}
+@pytest.fixture
+def without_binding(monkeypatch):
+    """Binding would reject most wrong patches first, and running them has to as well."""
+    monkeypatch.setattr(Verifier, "_no_longer_equivalent", lambda *arguments: ())
 
 
-def test_the_right_patch_passes(engine):
-    assert check(engine, STAGED, {"rider_id": RIGHT}) == {}
+def test_a_right_patch_passes_as_it_was_given(verify):
+    finding, text = verify(STAGED, {"rider_id": "passenger_id  as  rider_id"})
+
+    assert (finding.verdict, finding.proofs) == ("repaired", ("equivalent", "builds", "same_rows"))
+    assert "passenger_id  as  rider_id" in text
 
 
 @pytest.mark.parametrize("name", WRONG)
-def test_running_it_rejects_a_wrong_patch(engine, name):
+def test_running_it_rejects_a_wrong_patch(verify, without_binding, name):
     key, column, others, reason = WRONG[name]
 
-    assert check(engine, key, {"rider_id": column, **others}, proofs=()) == {key: reason}
+    finding, text = verify(key, {"rider_id": column, **others})
+
+    assert (finding.verdict, finding.reason, text) == ("held", reason, None)
 
 
 @pytest.mark.parametrize(
     "others", [{"note": "cast(null as varchar) as note"}, {"}}\n": "}} where trip_id < 100\n"}]
 )
-def test_binding_rejects_a_wrong_patch_that_these_rows_hide(engine, others):
+def test_binding_rejects_a_wrong_patch_that_these_rows_hide(verify, request, others):
     replacements = {"rider_id": RIGHT, **others}
 
-    assert check(engine, STAGED, replacements, proofs=()) == {}
-    assert check(engine, STAGED, replacements) == {STAGED: "no_safe_edit"}
+    assert verify(STAGED, replacements)[0].reason == "no_safe_edit"
+    request.getfixturevalue("without_binding")
+    assert verify(STAGED, replacements)[0].verdict == "repaired"

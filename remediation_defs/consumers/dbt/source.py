@@ -1,0 +1,260 @@
+"""dbt projects as a source of consumers, where their warehouse has a sandbox."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from remediation_defs.consumers.dbt.changed_tables import key_after, read_changed_tables
+from remediation_defs.consumers.dbt.clones import Clones
+from remediation_defs.consumers.dbt.expanded_tables import Timing, find_timing, rehearse_ddl
+from remediation_defs.consumers.dbt.findings import (
+    blind_spots,
+    files_read,
+    findings_of,
+    notes_on,
+    patches_of,
+)
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.inactive_code import inactive_code
+from remediation_defs.consumers.dbt.node_repairs import NodeRepairs, is_listed
+from remediation_defs.consumers.dbt.property_edits import add_companions, add_property_edits
+from remediation_defs.consumers.dbt.recheck import files_at, recheck_draft
+from remediation_defs.consumers.dbt.runner import Runner
+from remediation_defs.consumers.dbt.verify import Verifier
+from remediation_defs.consumers.dbt.warehouse_views import (
+    broken_views,
+    made_by_hooks,
+    view_findings,
+    views_over,
+)
+from remediation_defs.model.change import Change, SchemaChange
+from remediation_defs.model.edit import Edit
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.patch import FilePatch
+from remediation_defs.model.plan import Plan
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.stages import RolloutName, Step, Verification
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.relations import relation_of
+from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
+from remediation_defs.repair.reasons import Hold, Reason
+from remediation_defs.repair.report import combined
+from remediation_defs.repair.source import ConsumerSource, Discovered
+from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.schemas import Schemas
+from resources.dbt.project import Project
+from resources.engines.clone import Clone
+from resources.engines.registry import open_sandbox, open_warehouse
+from resources.engines.stored_code import stored_code
+from resources.services import Services
+
+
+class DbtSource(ConsumerSource):
+    """Its results depend only on the pinned commits and the warehouse's rows.
+
+    It is also the `ChangingWarehouse` in which the other tools' code is run.
+    """
+
+    def __init__(
+        self, services: Services, projects: Sequence[Project], request: SchemaChange
+    ) -> None:
+        self._services = services
+        with ExitStack() as stack:
+            self._open(projects, request, stack)
+            self.close = stack.pop_all().close
+        parts = (self.graph, self._runner, self._clones, self.changed)
+        self._nodes = NodeRepairs(*parts)
+        self._verifier = Verifier(*parts, services.progress)
+        self._view_problems: dict[Relation, str] = {}  # the last that each view had
+        self._broken_by_models: set[Relation] = set()
+
+    @property
+    def roots(self) -> Mapping[Relation, TableDiff]:
+        return self.changed.roots
+
+    @property
+    def stamped(self) -> bool:
+        """Whether what has run could read only commits and tables that the stamp covers."""
+        return self._runner.stamped
+
+    def discover(self, upstream: Upstream) -> Iterator[list[Discovered]]:
+        views = self._broken_views(self.roots) | self._broken_by_models
+        upstream.held |= views
+        upstream.broken |= views
+        levels = self.graph.levels(self.changed.downstream)
+        self._nodes.build_baselines((each for level in levels for each in level), upstream)
+        for level in levels:
+            self._nodes.build_baselines(level, upstream)
+            yield [self._discovered(resource) for resource in level]
+
+    def held_inputs(self, consumer: Discovered, upstream: Upstream) -> list[Relation]:
+        return self._nodes.held_inputs(self.graph.resources[consumer.id], upstream)
+
+    def candidates(
+        self, consumer: Discovered, upstream: Upstream, rejected: Rejected
+    ) -> Iterator[Repair]:
+        rejected.contained |= self.graph.read_early
+        return self._nodes.candidates(self.graph.resources[consumer.id], upstream, rejected)
+
+    def revise(self, draft: Draft) -> bool:
+        """Something downstream may need a model to keep its names, or YAML may hold a node."""
+        views = self._broken_views(draft.upstream.diffs)
+        if any(key in self.graph.readers for key in views - draft.upstream.broken):
+            # A model's new columns break a warehouse view, and that view's readers with it.
+            self._broken_by_models |= views
+            return True
+        views, self._broken_by_models = self._broken_by_models | views, set()
+        draft.upstream.held |= views
+        draft.upstream.broken |= views
+        rejected = draft.rejected
+        known = (len(rejected.contained), len(rejected.held))
+        rejected.contained.update(self._must_keep_names(draft, views))
+        if len(rejected.contained) == known[0]:
+            add_property_edits(draft, self.graph, self._runner, self.roots)
+        if known != (len(rejected.contained), len(rejected.held)):
+            return True
+        if self._services.settings.repair.companion_yaml:
+            add_companions(draft, self.graph, self._runner, self._clones.before)
+        return False
+
+    def edits_in(self, consumer: str, patches: Iterable[FilePatch]) -> tuple[Edit, ...]:
+        folder = self.graph.resources[consumer].project.parsed.folder
+        edits = super().edits_in(consumer, patches)
+        return tuple(replace(edit, path=edit.path.removeprefix(f"{folder}/")) for edit in edits)
+
+    def verify(self, draft: Draft) -> Checked:
+        return self._verifier.verify(draft, self._nodes.latest)
+
+    def reject(self, draft: Draft, consumer: str, failure: Hold) -> None:
+        """Keeping the old names is tried first, then another kind of edit, and then it is held."""
+        resource, repair = self.graph.resources[consumer], draft.repairs.get(consumer)
+        if repair and repair.diff and repair.diff.renamed and resource.relation not in self.roots:
+            renaming = {consumer}
+        else:
+            renaming = set() if resource.built else set(self._renaming_parents(draft, resource))
+        tried = draft.rejected.failed.get(consumer, {})
+        has_other_ways = repair and repair.method and repair.method not in tried
+        if renaming - draft.rejected.contained:
+            draft.rejected.contained |= renaming
+        elif resource.kind in ("model", "snapshot") and has_other_ways:
+            super().reject(draft, consumer, failure)
+        else:
+            draft.rejected.hold(consumer, failure)
+
+    def report(self, draft: Draft, earlier: Verification) -> Verification:
+        graph, runner, diffs = self.graph, self._runner, draft.upstream.diffs
+        views = {k: why for k, why in self._view_problems.items() if k in draft.upstream.broken}
+        own = Verification(
+            findings=(
+                *view_findings(views),
+                *findings_of(draft.repairs, graph, runner, self.changed),
+                *inactive_code(graph, runner, diffs),
+            ),
+            patches=patches_of(draft.repairs, graph, runner),
+            files_read=files_read(draft.repairs, graph, runner),
+            blind_spots=blind_spots(graph),
+            notes=(
+                *self._sandbox.notes,
+                *runner.notes,
+                *self._clones.notes,
+                *notes_on(self.changed),
+            ),
+        )
+        return combined(earlier, own)
+
+    def recheck(self, draft: Draft, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
+        try:
+            files = files_at(self._services, commits, draft, self.graph, self._runner)
+        except BadInput as error:
+            return (error.message,)
+        problems = recheck_draft(self._verifier, draft, files, plan.verification.findings)
+        resources = self.graph.resources
+        return tuple(f"{resources[key].node.name}: {hold.detail}" for key, hold in problems.items())
+
+    def schemas(self, upstream: Upstream) -> Schemas:
+        return self._clones.schemas(self.graph.projects[0], upstream.diffs)
+
+    def clones(self, relations: Collection[Relation], upstream: Upstream) -> tuple[Clone, Clone]:
+        self._clones.build(relations)
+        return self._clones.before, self._clones.after(upstream)
+
+    def timing(self, draft: Draft) -> Timing:
+        """Which patches cannot simply ship while the old and the new column both exist."""
+        return find_timing(draft, self._nodes.latest, self.graph, self._clones, self.roots)
+
+    def producer_steps(self, rollout: RolloutName) -> tuple[Step, ...]:
+        """The rehearsed DDL for the changed tables that dbt does not rebuild."""
+        return rehearse_ddl(rollout, self.graph, self._clones, self.changed, self._warehouse)
+
+    def _open(self, projects: Sequence[Project], request: SchemaChange, stack: ExitStack) -> None:
+        services, targets = self._services, [project.target for project in projects]
+        settings = services.settings.sandbox
+        self._sandbox = open_sandbox(targets, services.home, settings, services.progress)
+        stack.callback(self._sandbox.close)
+        self._runner = runner = Runner(services, self._sandbox)
+        stack.callback(runner.close)
+        if len(projects) == 1:
+            runner.session(projects[0])
+        self._warehouse = warehouse = open_warehouse(targets, settings)
+        with warehouse.one_visit():
+            tables = warehouse.tables(missing_ok=True)
+            stored = stored_code(warehouse, self._sandbox.dialect) if tables else {}
+        self.graph = graph = Graph(projects, self._sandbox.dialect, [*tables, *stored])
+        changes = defaultdict[Relation, list[Change]](list)
+        for change in request.changes:
+            changes[graph.key(relation_of(change))].append(change)
+        remade = made_by_hooks(stored, graph)
+        stored = {key: sql for key, sql in stored.items() if graph.key(key) not in remade}
+        self._views = views_over(stored, graph, changes)
+        downstream = graph.downstream([*changes, *(v for v in self._views if v in graph.readers)])
+        resources = [graph.resources[key] for key in downstream]
+        for project in {resource.project for resource in resources}:
+            runner.session(project.parsed)
+        self._clones = Clones(graph, runner, Clone(self._sandbox), tables, remade, downstream)
+        services.progress("Copying what the change reaches into a sandbox")
+        needed = {*changes, *(key for each in resources for key in graph.reads[each.key])}
+        needed |= {key_after(graph, key, own) for key, own in changes.items()}
+        self._clones.load(needed, [r.relation for r in resources if r.stateful and r.relation])
+        self.changed = read_changed_tables(
+            request, changes, downstream, graph, self._clones, warehouse
+        )
+
+    def _discovered(self, resource: DbtResource) -> Discovered:
+        return Discovered(
+            resource.key,
+            resource.node.name,
+            self.graph.reads[resource.key],
+            builds=resource.relation if resource.built else None,
+            listed=is_listed(resource),
+        )
+
+    def _broken_views(self, diffs: Mapping[Relation, TableDiff]) -> set[Relation]:
+        """The warehouse's own views and functions that these differences break."""
+        if not self._views:
+            return set()
+        schemas = self._clones.schemas(self.graph.projects[0], diffs)
+        problems = broken_views(self._views, schemas, lossy=bool(self.changed.losses))
+        self._view_problems |= problems
+        return set(problems)
+
+    def _must_keep_names(self, draft: Draft, views: Collection[Relation]) -> Iterator[str]:
+        """The models that pass a new name on to something that cannot be repaired for it."""
+        texts = "\n".join(self._views[key] for key in views)
+        for relation, diff in draft.upstream.diffs.items():
+            builder = relation not in self.roots and self.graph.builder(relation)
+            if builder and diff.renamed and word_pattern([relation.name]).search(texts):
+                yield builder.key
+        for key, repair in draft.repairs.items():
+            resource = self.graph.resources[key]
+            is_last_resort = repair.reason is Reason.COMPATIBILITY_MODEL and resource.stateful
+            if (repair.hold or is_last_resort) and resource.kind != "exposure":
+                yield from self._renaming_parents(draft, resource)
+
+    def _renaming_parents(self, draft: Draft, resource: DbtResource) -> Iterator[str]:
+        """The models that pass a new name on to this node, and need not."""
+        for relation in self.graph.reads[resource.key] - self.roots.keys():
+            builder = self.graph.builder(relation)
+            repair = draft.repairs.get(builder.key) if builder else None
+            if builder and repair and repair.diff and repair.diff.renamed:
+                yield builder.key
