@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from remediation_defs.consumers.registry import open_sources
 from remediation_defs.model.consumer import Consumer
 from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Relation
@@ -11,8 +12,13 @@ from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.context import AFTER, RepairContext
+from remediation_defs.repair.context import RepairContext
+from remediation_defs.repair.draft import Repair
+from remediation_defs.repair.loop import RepairLoop
+from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.source import ConsumerSource, Discovered
 from remediation_defs.sql.schemas import Schemas
+from resources.engines.clone import Clone
 from resources.engines.ddl import apply_diff
 from resources.engines.registry import open_sandbox, open_warehouse
 from resources.services import Services
@@ -81,35 +87,62 @@ def load_cases(path: Path) -> list[Case]:
     return cases
 
 
+class Models(ConsumerSource):
+    """Takes dbt's place: one model survives the change, and one is held."""
+
+    def discover(self, upstream):
+        names = ("stg_orders", "fragile")
+        yield [Discovered(f"model.shop.{n}", n, builds=Relation("shop", "mart", n)) for n in names]
+
+    def candidates(self, consumer, upstream, rejected):
+        held = Repair.held(Reason.NO_SAFE_EDIT, "")
+        yield held if consumer.name == "fragile" else Repair(Reason.NOT_USED)
+
+    def report(self, draft, earlier):
+        return earlier
+
+
+@dataclass(frozen=True)
+class ChangedShop:
+    known: Schemas
+    today: Clone
+    changed: Clone
+
+    def schemas(self, upstream):
+        return self.known
+
+    def clones(self, relations, upstream):
+        return self.today, self.changed
+
+
+def loop_over(context: RepairContext) -> RepairLoop:
+    sources = [Models(), *open_sources(context)]
+    return RepairLoop(sources, context.warehouse.known.diffs, lambda message: None)
+
+
 class Shop:
     """One sandbox for each kind of change, made on first use."""
 
     def __init__(self, folder: Path):
         self.home, self._target = Home(folder / "home"), duckdb_target(folder / "dbt", WAREHOUSE)
         self._tables = open_warehouse([self._target], Settings().sandbox).tables()
-        self._scenes, self._sandboxes = {}, []
+        self._warehouses = {}
 
-    def context(self, change: str) -> RepairContext:
-        if change not in self._scenes:
+    def warehouse(self, change: str) -> ChangedShop:
+        if change not in self._warehouses:
             diff = TableDiff(ORDERS, self._tables[ORDERS], **CHANGES[change])
-            sandbox = open_sandbox([self._target], self.home, Settings().sandbox)
-            self._sandboxes.append(sandbox)
-            sandbox.load(list(self._tables))
-            sandbox.fork(AFTER)
-            apply_diff(sandbox, diff)
+            today = Clone(open_sandbox([self._target], self.home, Settings().sandbox))
+            today.load(list(self._tables))
+            changed = today.fork("after")
+            apply_diff(changed, diff)
             schemas = Schemas("duckdb", "shop", ("main",), self._tables, {ORDERS: diff})
-            models = {
-                Relation("shop", "mart", n): f"model.shop.{n}" for n in ("stg_orders", "fragile")
-            }
-            held = frozenset({Relation("shop", "mart", "fragile")})
-            self._scenes[change] = RepairContext(
-                schemas, models, held, 0.0, lambda relations: sandbox
-            )
-        return self._scenes[change]
+            self._warehouses[change] = ChangedShop(schemas, today, changed)
+        return self._warehouses[change]
 
-    def inputs(
-        self, folder: Path, case: Case, files=None
-    ) -> tuple[Services, Impact, RepairContext]:
+    def repair(self, folder: Path, case: Case, files=None):
+        return loop_over(self.context(folder, case, files)).verify()
+
+    def context(self, folder: Path, case: Case, files=None) -> RepairContext:
         make_repo(folder, files or case.before)
         folders = {"airflow": ("dags",), "lookml": ("looker",), "sql": ("reports",)}
         repository = RepositorySettings(name="code", location=str(folder), **folders)
@@ -124,8 +157,8 @@ class Shop:
             commits={"code": git(folder, "rev-parse", "HEAD")},
         )
         services = Services(self.home, Settings(repositories=(repository,)))
-        return services, impact, self.context(case.change)
+        return RepairContext(services, impact, 0.0, self.warehouse(case.change))
 
     def close(self):
-        for sandbox in self._sandboxes:
-            sandbox.close()
+        for warehouse in self._warehouses.values():
+            warehouse.today.sandbox.close()

@@ -4,16 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 from remediation_defs.consumers.airflow.mappings import Names, collections_in, names_in
-from remediation_defs.consumers.airflow.values import (
-    Call,
-    Pairs,
-    Value,
-    options_of,
-    parts_of,
-    texts_in,
-)
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
 from remediation_defs.repair.files.statements import (
     add_query,
     column_query,
@@ -28,6 +20,14 @@ from remediation_defs.repair.files.traced import (
     Traced,
     joined,
     made_up,
+)
+from remediation_defs.repair.files.values import (
+    Call,
+    Pairs,
+    Value,
+    options_of,
+    parts_of,
+    texts_in,
 )
 from remediation_defs.repair.reasons import Reason
 
@@ -104,7 +104,9 @@ class Tables:
         old = [name for name in names.all if self._repo.old_words.fullmatch(name.text)]
         if side is None and old:
             detail = f"Both sides of {names.label or 'this mapping'} could be the table's columns."
-            self._consumer.holds.append(Hold(Reason.AMBIGUOUS_MAPPING, detail, old[0].spot()))
+            self._consumer.holds.append(
+                self._repo.hold(Reason.AMBIGUOUS_MAPPING, detail, old[0].spot())
+            )
         for name in names.sides[side] if side is not None else ():
             self._add_column(name, table, key)
         return True
@@ -130,7 +132,7 @@ class Tables:
                 listed |= self._add_argument(label, value, table, key, spot, exports)
         conditions = Pairs([(made_up(label), value) for label, value in keywords.items()])
         listed |= self._add_conditions(conditions, table, key)
-        diff = self._repo.context.schemas.diffs[key]
+        diff = self._repo.schemas.diffs[key]
         by_position = writes or call.name == "bulk_dump"
         if listed or not (diff.dropped or diff.retyped or (diff.renamed and not by_position)):
             return
@@ -148,10 +150,12 @@ class Tables:
                 old = [n for n in names.all if self._repo.old_words.fullmatch(n.text)]
                 if exports and old and len(names.sides) == 1:
                     detail = f"The names in {label} are also the names of what it gives out."
-                    self._consumer.holds.append(Hold(Reason.EXPORTED_NAME, detail, old[0].spot()))
+                    self._consumer.holds.append(
+                        self._repo.hold(Reason.EXPORTED_NAME, detail, old[0].spot())
+                    )
             elif re.search(r"(?i)columns|fields|mapping", label):
                 detail = f"Its {label} are only known when it runs."
-                self._consumer.holds.append(Hold(Reason.DYNAMIC_CODE, detail, spot))
+                self._consumer.holds.append(self._repo.hold(Reason.DYNAMIC_CODE, detail, spot))
         return listed
 
     def _add_conditions(self, arguments: Pairs, table: Traced, key: Relation) -> bool:
@@ -166,14 +170,14 @@ class Tables:
         return any(label == "check_statement" for label, _ in found)
 
     def _add_column(self, name: Traced, table: Traced, key: Relation) -> None:
-        diff = self._repo.context.schemas.diffs[key]
+        diff = self._repo.schemas.diffs[key]
         if name.text.lower() not in self._repo.column_names(key):
             return
         self.used |= name.spots
         self.edited |= name.spots
         if diff.column(name.text) in diff.dropped:
             detail = f"It lists {name.text}, which goes."
-            self._consumer.holds.append(Hold(Reason.USED_IN_LOGIC, detail, name.spot()))
+            self._consumer.holds.append(self._repo.hold(Reason.USED_IN_LOGIC, detail, name.spot()))
         exact = diff.column(name.text) == name.text or not name.text.isupper()
         item = '"' + name + '"' if exact else name
         add_query(self._consumer, column_query(table, item), self._repo, [key])

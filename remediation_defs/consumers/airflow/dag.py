@@ -10,20 +10,12 @@ from remediation_defs.consumers.airflow.columns import (
     labelled,
 )
 from remediation_defs.consumers.airflow.data_files import ENDINGS
-from remediation_defs.consumers.airflow.jinja import render
 from remediation_defs.consumers.airflow.mappings import Names
 from remediation_defs.consumers.airflow.program import Program
-from remediation_defs.consumers.airflow.values import (
-    Call,
-    Pairs,
-    Value,
-    parts_of,
-    texts_in,
-)
 from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.jinja import render
 from remediation_defs.repair.files.scan import (
     FileConsumer,
-    Hold,
     Query,
     RepoFiles,
     Scan,
@@ -37,6 +29,13 @@ from remediation_defs.repair.files.traced import (
     made_up,
     unescaped,
     written_at,
+)
+from remediation_defs.repair.files.values import (
+    Call,
+    Pairs,
+    Value,
+    parts_of,
+    texts_in,
 )
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.bind import bind
@@ -230,7 +229,7 @@ class Dag:
 
     def _queried_names(self) -> set[str]:
         """The names in its queries' results, which stay, so that Python may go on using them."""
-        schemas = self._repo.context.schemas
+        schemas = self._repo.schemas
         queries = (query.sql.text for query in self.consumer.queries if not query.fragment)
         return {output.name.lower() for sql in queries for output in bind(sql, schemas).outputs}
 
@@ -246,7 +245,7 @@ class Dag:
 
     def _hold(self, detail: str, spot: Spot | None) -> None:
         self.consumer.reads |= self._repo.mentioned(self._repo.texts[self.consumer.path])
-        self.consumer.holds.append(Hold(Reason.DYNAMIC_CODE, detail, spot))
+        self.consumer.holds.append(self._repo.hold(Reason.DYNAMIC_CODE, detail, spot))
 
 
 def _within(text: Traced, covered: set[Spot]) -> bool:

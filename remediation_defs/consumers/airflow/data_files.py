@@ -4,7 +4,6 @@ import re
 
 import yaml
 
-from remediation_defs.consumers.airflow.values import Pairs, Value
 from remediation_defs.repair.files.traced import (
     Traced,
     made_up,
@@ -12,6 +11,7 @@ from remediation_defs.repair.files.traced import (
     unescaped,
     written_at,
 )
+from remediation_defs.repair.files.values import Pairs, Value
 
 ENDINGS = (".json", ".yml", ".yaml")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/nrt])')

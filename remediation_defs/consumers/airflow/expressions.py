@@ -13,7 +13,14 @@ from remediation_defs.consumers.airflow.library import (
 )
 from remediation_defs.consumers.airflow.program import Function, Program
 from remediation_defs.consumers.airflow.strings import interpolated, literal, represented
-from remediation_defs.consumers.airflow.values import (
+from remediation_defs.repair.files.traced import (
+    Traced,
+    joined,
+    made_up,
+    name_or_text,
+    written_at,
+)
+from remediation_defs.repair.files.values import (
     Call,
     Either,
     Pairs,
@@ -25,13 +32,6 @@ from remediation_defs.consumers.airflow.values import (
     item_of,
     options_of,
     text_of,
-)
-from remediation_defs.repair.files.traced import (
-    Traced,
-    joined,
-    made_up,
-    name_or_text,
-    written_at,
 )
 
 _LOGGING = {"print", "debug", "info", "warning", "warn", "error", "exception", "critical"}

@@ -7,7 +7,8 @@ from libcst.helpers import get_full_name_for_node
 
 from remediation_defs.consumers.airflow.expressions import Expressions
 from remediation_defs.consumers.airflow.program import Function, Program
-from remediation_defs.consumers.airflow.values import (
+from remediation_defs.repair.files.traced import made_up
+from remediation_defs.repair.files.values import (
     Call,
     Pairs,
     Scope,
@@ -16,7 +17,6 @@ from remediation_defs.consumers.airflow.values import (
     elements,
     options_of,
 )
-from remediation_defs.repair.files.traced import made_up
 
 _DEPTH = 6  # of calls within calls
 _STEPS = 50_000  # statements followed for one file

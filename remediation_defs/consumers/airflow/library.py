@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from remediation_defs.consumers.airflow.data_files import ENDINGS
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.consumers.airflow.strings import formatted, substituted
-from remediation_defs.consumers.airflow.values import (
+from remediation_defs.repair.files.traced import (
+    Mode,
+    Traced,
+    joined,
+    made_up,
+    name_or_text,
+    written_at,
+)
+from remediation_defs.repair.files.values import (
     Call,
     Opened,
     Pairs,
@@ -16,14 +24,6 @@ from remediation_defs.consumers.airflow.values import (
     elements,
     item_of,
     text_of,
-)
-from remediation_defs.repair.files.traced import (
-    Mode,
-    Traced,
-    joined,
-    made_up,
-    name_or_text,
-    written_at,
 )
 
 UNKNOWN = object()  # not one of these

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from remediation_defs.consumers.airflow.values import Pairs, Value, options_of
 from remediation_defs.repair.files.traced import HOLE, Traced
+from remediation_defs.repair.files.values import Pairs, Value, options_of
 
 _SOURCE = re.compile(
     r"(?i)(?:src|source|from|input|warehouse|db|internal|old)(?:_\w+)?|col(?:umn)?"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from remediation_defs.consumers.airflow.columns import HEADER_KEY, TABLE_KEY, labelled
 from remediation_defs.consumers.airflow.mappings import Names, resembles
 from remediation_defs.consumers.airflow.program import Program
-from remediation_defs.consumers.airflow.values import Pairs
 from remediation_defs.repair.files.scan import RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import Traced
+from remediation_defs.repair.files.values import Pairs
 
 
 def pair_mirrored_mappings(

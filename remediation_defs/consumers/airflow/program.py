@@ -9,9 +9,9 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from remediation_defs.consumers.airflow.data_files import DataError, load_data
-from remediation_defs.consumers.airflow.values import Call, Scope, Value
 from remediation_defs.repair.files.scan import line_starts, nearness, offset_of_line
 from remediation_defs.repair.files.traced import HOLE, Traced
+from remediation_defs.repair.files.values import Call, Scope, Value
 
 
 @dataclass(eq=False)

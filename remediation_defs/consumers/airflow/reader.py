@@ -8,10 +8,10 @@ from remediation_defs.consumers.airflow.data_files import ENDINGS
 from remediation_defs.consumers.airflow.interpreter import follow_files
 from remediation_defs.consumers.airflow.mirrored_mappings import pair_mirrored_mappings
 from remediation_defs.consumers.airflow.program import Program
-from remediation_defs.consumers.airflow.values import Call, Pairs, parts_of, texts_in
 from remediation_defs.model.consumer import Consumer
-from remediation_defs.repair.files.scan import FileConsumer, Hold, RepoFiles, Scan, stem
+from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import HOLE, Traced
+from remediation_defs.repair.files.values import Call, Pairs, parts_of, texts_in
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.names import word_pattern
 from resources.catalog.urns import decode, entity_type, key_parts
@@ -44,7 +44,9 @@ def read_dags(repo: RepoFiles, scan: Scan) -> None:
         scan.claimed |= {o.path for query in consumer.queries for o in query.sql.origins if o}
         for path in sorted(consumer.files & set(program.problems)):
             if repo.unreadable("airflow", path, ""):
-                consumer.holds.append(Hold(Reason.UNREADABLE_FILE, f"It uses {path}.", (path, 0)))
+                consumer.holds.append(
+                    repo.hold(Reason.UNREADABLE_FILE, f"It uses {path}.", (path, 0))
+                )
     scan.blind_spots += _missing_templates(repo)
     scan.consumers += [consumer for consumer in consumers if consumer.path not in program.problems]
     for path, problem in sorted(program.problems.items()):
@@ -53,8 +55,8 @@ def read_dags(repo: RepoFiles, scan: Scan) -> None:
 
 def _relevant(repo: RepoFiles) -> list[str]:
     """Files that mention the change or a DAG in its lineage, and those that mention such files."""
-    schemas, texts = repo.context.schemas, repo.texts
-    flows = [flow.rpartition(".")[2] for c in repo.impact.consumers for flow, _ in _jobs(c)]
+    schemas, texts = repo.schemas, repo.texts
+    flows = [flow.rpartition(".")[2] for c in repo.context.impact.consumers for flow, _ in _jobs(c)]
     words = word_pattern([*schemas.old_names, *schemas.new_names, *flows])
     fresh = {p for p, text in texts.items() if repo.table_words.search(text) or words.search(text)}
     waiting = set(repo.paths(repo.repository.airflow, ".py", *ENDINGS))
@@ -97,7 +99,7 @@ def _consumer(path: str, program: Program, repo: RepoFiles) -> FileConsumer:
         for call in calls
         if _ELSEWHERE.search(call.name) and isinstance(task := call.keywords.get("task_id"), Traced)
     }
-    for in_catalog in repo.impact.consumers:
+    for in_catalog in repo.context.impact.consumers:
         for flow, task in _jobs(in_catalog):
             ours = any(f".{flow}".endswith(f".{name}") for name in ids)
             # The catalog's copy of a task whose code we cannot see keeps a verdict of its own.

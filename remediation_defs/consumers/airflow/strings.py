@@ -5,19 +5,19 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-from remediation_defs.consumers.airflow.values import (
-    Pairs,
-    Value,
-    combined,
-    item_of,
-    text_of,
-)
 from remediation_defs.repair.files.traced import (
     Origin,
     Traced,
     made_up,
     unescaped,
     written_at,
+)
+from remediation_defs.repair.files.values import (
+    Pairs,
+    Value,
+    combined,
+    item_of,
+    text_of,
 )
 
 _ESCAPE = re.compile(

@@ -33,7 +33,7 @@ def read_lookml(repo: RepoFiles, scan: Scan) -> None:
         consumer = FileConsumer("lookml", path, name if kind == "view" else f"{kind}:{name}")
         _find_in_catalog(consumer, kind, name, repo)
         scan.consumers.append(consumer)
-        return Writer(consumer, project, repo, scan)
+        return Writer(consumer, project, repo)
 
     for view in project.all("view"):
         has_table = view.final.value("sql_table_name") or view.final.children("derived_table")
@@ -58,7 +58,7 @@ def _find_in_catalog(consumer: FileConsumer, kind: str, name: str, repo: RepoFil
     model = consumer.path.rpartition("/")[2].partition(".model.")
     prefix = rf"(?:.*\.)?{re.escape(model[0])}" if kind == "explore" and model[1] else ".*"
     pattern = re.compile(rf"{prefix}\.{kind}\.(?:.*\.)?{re.escape(name)}", re.IGNORECASE)
-    for in_catalog in repo.impact.consumers:
+    for in_catalog in repo.context.impact.consumers:
         keys = filter(None, map(dataset_key, in_catalog.urns or (in_catalog.id,)))
         if any(key.platform == "looker" and pattern.fullmatch(key.name) for key in keys):
             consumer.known_as.append(in_catalog)

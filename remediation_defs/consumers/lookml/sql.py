@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from remediation_defs.consumers.lookml.liquid import expand
 from remediation_defs.consumers.lookml.project import Project
 from remediation_defs.consumers.lookml.syntax import Block
-from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan, Slot
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Slot
 from remediation_defs.repair.files.statements import add_query, with_values
 from remediation_defs.repair.files.traced import (
     HOLE,
@@ -32,10 +32,8 @@ Aliases = Mapping[str, Block]  # the views in a query, by what it calls them
 class Writer:
     """Writes one reader's queries."""
 
-    def __init__(
-        self, consumer: FileConsumer, project: Project, repo: RepoFiles, scan: Scan
-    ) -> None:
-        self.consumer, self._project, self._repo, self._scan = consumer, project, repo, scan
+    def __init__(self, consumer: FileConsumer, project: Project, repo: RepoFiles) -> None:
+        self.consumer, self._project, self._repo = consumer, project, repo
         self._derived: dict[str, str] = {}
         self._entered: set[str] = set()
 
@@ -49,7 +47,7 @@ class Writer:
         add_query(self.consumer, query, self._repo, self.consumer.reads)
 
     def alias(self, name: str) -> str:
-        return written(name, self._repo.context.schemas.dialect)
+        return written(name, self._repo.schemas.dialect)
 
     def tables(self, view: Block) -> list[Traced]:
         """What stands for a view in FROM. A derived table keeps its names, so it stays closed."""
@@ -101,7 +99,7 @@ class Writer:
         else:
             opening, closing = f" {key}: ", " ;;" if rest.startswith(" ") else " ;; "
         name = f"{block.path}#{block.opens}#{text}"
-        self._scan.slots[name] = Slot((block.path, opens), opening, text, closing)
+        self._repo.slots[name] = Slot((block.path, opens), opening, text, closing)
         return written_at(text, name)
 
     def _choices(self, name: str, own: str, views: Aliases) -> list[str]:

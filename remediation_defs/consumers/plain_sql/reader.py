@@ -1,6 +1,6 @@
 """Each SQL file that no DAG runs is a consumer of its own."""
 
-from remediation_defs.consumers.airflow.jinja import render
+from remediation_defs.repair.files.jinja import render
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, stem
 from remediation_defs.repair.files.statements import add_script
 from remediation_defs.repair.files.traced import written_at

@@ -1,25 +1,24 @@
-"""Turning what was proposed and proved for a reader into its finding."""
+"""Turning the repairs of a repository's consumers into findings and patches."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Collection
 
-from remediation_defs.model.consumer import Consumer, Finding, Proof, Verdict
-from remediation_defs.model.edit import Edit
-from remediation_defs.repair.files.codes import next_step
-from remediation_defs.repair.files.proof import Evidence
+from remediation_defs.model.consumer import Consumer, Finding
+from remediation_defs.model.stages import Verification
+from remediation_defs.model.values import digest_of
+from remediation_defs.repair.draft import Draft, Repair
+from remediation_defs.repair.files.candidates import Candidates
+from remediation_defs.repair.files.loading import Files
 from remediation_defs.repair.files.proposals import Proposal
-from remediation_defs.repair.files.scan import (
-    FileConsumer,
-    Hold,
-    RepoFiles,
-    Scan,
-    line_starts,
-)
-from remediation_defs.repair.files.traced import Mode, Spot
+from remediation_defs.repair.files.scan import RepoFiles
 from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.report import file_patches, finding_of
 
-_DETAILS: dict[str, str] = {
+# The shared wording speaks of dbt, which does not run these consumers.
+_NEXT_STEPS = {
+    Reason.BASELINE_FAILS: "Make it run on the warehouse as it is today, or edit it yourself.",
+    Reason.BUILD_FAILS: "Read the engine's message, and edit it yourself.",
+}
+_DETAILS = {
     Reason.CAST_ADDED: "The column is cast back to today's type.",
     Reason.READ_ALIASED: "It reads the table under today's column names.",
     Reason.COLUMN_REMOVED: "A column that it never used was taken out.",
@@ -32,111 +31,56 @@ _DETAILS: dict[str, str] = {
 }
 
 
-@dataclass
-class Case:
-    consumer: FileConsumer
-    proposal: Proposal
-    evidence: Evidence = field(default_factory=Evidence)
-    hold: Hold | None = None
-
-    @property
-    def edits(self) -> set[Edit]:
-        return set() if self.hold else self.proposal.edits
-
-    @cached_property
-    def own_text(self) -> set[Spot]:
-        origins = (o for query in self.consumer.queries for o in query.sql.origins if o)
-        return {(o.path, o.start) for o in origins if o.mode is not Mode.BORROWED}
-
-    @property
-    def paths(self) -> set[str]:
-        written = {o.path for query in self.consumer.queries for o in query.sql.origins if o}
-        return {self.consumer.path, *self.consumer.files, *written}
-
-
-def reported(cases: Mapping[str, Case]) -> list[Case]:
-    """The readers that the change reaches, each after those that it is built on."""
-    ordered: dict[str, Case] = {}
-    seen: set[str] = set()
-
-    def visit(key: str) -> None:
-        if key in cases and key not in seen:
-            seen.add(key)
-            case = cases[key]
-            for need in case.consumer.needs:
-                visit(need)
-            if case.hold or case.proposal.reads or any(n in ordered for n in case.consumer.needs):
-                ordered[key] = case
-
-    for key in sorted(cases):
-        visit(key)
-    return list(ordered.values())
-
-
-def finding_of(case: Case, cases: Sequence[Case], repo: RepoFiles, scan: Scan) -> Finding:
-    consumer = _consumer(case, {each.consumer.key for each in cases}, repo)
-    if hold := case.hold:
-        file, line = locate(hold.spot, case.consumer, repo, scan)
-        return Finding(
-            consumer=consumer,
-            verdict=Verdict.HELD,
-            reason=str(hold.reason),
-            detail=hold.detail,
-            next_step=next_step(hold.reason),
-            file=file,
-            line=line,
-        )
-    first = min(case.edits, default=None)
-    file, line = locate((first.path, first.start) if first else None, case.consumer, repo, scan)
-    reason = _reason(case, repo)
-    return Finding(
-        consumer=consumer,
-        verdict=Verdict.REPAIRED if case.edits else Verdict.UNAFFECTED,
-        reason=str(reason),
-        detail=_DETAILS[reason],
-        proofs=tuple(proof for proof in Proof if proof in case.evidence.proofs),
-        file=file,
-        line=line,
-        notes=tuple(dict.fromkeys(case.evidence.notes)),
+def verification_of(found: Candidates, draft: Draft, files: Files) -> Verification:
+    """Only the consumers that the change reaches are listed."""
+    name, findings = found.repo.repository.name, dict[str, Finding]()
+    listed: dict[str, Proposal] = {}
+    for key, repair in draft.repairs.items():
+        proposal = found.current(key, draft.rejected)
+        if repair.hold or repair.edits or proposal.reads or listed.keys() & found.needs(key):
+            listed[key] = proposal
+    for key, proposal in listed.items():
+        consumer = _consumer(found, key, proposal, listed)
+        findings[key] = _finding(consumer, draft.repairs[key], found.repo)
+    edits = {key: draft.repairs[key].edits for key in listed}
+    patches = tuple(file_patches(name, edits, files.texts.get))
+    paths = {patch.path for patch in patches}.union(*(found.consumers[k].paths for k in listed))
+    hashes = {path: digest_of(files.data[path]) for path in sorted(paths & set(files.data))}
+    empty = (f"{name} has no DAG, LookML or SQL file in {f}." for f in files.empty_folders)
+    return Verification(
+        findings=tuple(findings.values()),
+        patches=patches,
+        files_read={name: hashes} if hashes else {},
+        blind_spots=(*empty, *found.scan.blind_spots),
     )
 
 
-def locate(
-    spot: Spot | None, consumer: FileConsumer, repo: RepoFiles, scan: Scan
-) -> tuple[str, int | None]:
-    if spot is None:
-        return consumer.path, None
-    path, offset = scan.slots[spot[0]].spot if spot[0] in scan.slots else spot
-    return path, len(line_starts(repo.texts[path][:offset]))
+def _finding(consumer: Consumer, repair: Repair, repo: RepoFiles) -> Finding:
+    fields: dict[str, object] = {}
+    if repair.reason in _NEXT_STEPS:
+        fields["next_step"] = _NEXT_STEPS[repair.reason]
+    if not repair.hold:
+        fields["detail"] = _DETAILS[repair.reason]
+    if first := min(repair.edits, default=None):
+        fields["file"], fields["line"] = repo.locate((first.path, first.start))
+    return finding_of(consumer, repair, **fields)
 
 
-def _reason(case: Case, repo: RepoFiles) -> str:
-    if case.edits:
-        return next(reason for reason in _DETAILS if reason in case.proposal.reasons)
-    if case.proposal.migrated:
-        return Reason.ALREADY_MIGRATED
-    if case.consumer.needs:
-        return Reason.FIELD_NAMES_KEPT
-    if case.proposal.retyped:
-        return Reason.VALUES_UNCHANGED
-    return Reason.NOT_USED if case.proposal.reads & repo.changed else Reason.INPUTS_UNCHANGED
-
-
-def _consumer(case: Case, shown: set[str], repo: RepoFiles) -> Consumer:
-    consumer, name, reached = case.consumer, repo.repository.name, repo.context.reached
-    upstreams = {reached[key] for key in case.proposal.reads if key in reached}
-    upstreams |= {f"{name}:{need}" for need in consumer.needs if need in shown}
+def _consumer(found: Candidates, key: str, proposal: Proposal, listed: Collection[str]) -> Consumer:
+    consumer, builders = found.consumers[key], found.repo.upstream.builders
+    upstreams = {builders[table] for table in proposal.reads if table in builders}
+    upstreams |= {need for need in found.needs(key) if need in listed}
     known = consumer.known_as
     return Consumer(
-        id=f"{name}:{consumer.key}",
+        id=key,
         name=consumer.name,
         kind=consumer.kind,
         urns=tuple(sorted({urn for each in known for urn in each.urns or (each.id,)})),
         hops=min((each.hops for each in known), default=2 if upstreams else 1),
-        evidence="column" if case.proposal.edits or case.proposal.retyped else "table",
+        evidence="column" if proposal.edits or proposal.retyped else "table",
         owners=tuple(sorted({owner for each in known for owner in each.owners})),
         labels=tuple(sorted({label for each in known for label in each.labels})),
         upstreams=tuple(sorted(upstreams)),
-        repository=name,
+        repository=found.repo.repository.name,
         path=consumer.path,
     )

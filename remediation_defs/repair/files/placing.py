@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from remediation_defs.model.edit import Edit, apply_edits
-from remediation_defs.repair.files.scan import Scan
+from remediation_defs.repair.files.scan import RepoFiles, Scan, Slot
 from remediation_defs.repair.files.traced import Mode, Origin, Traced
 
 
-def place(
-    sql: Traced, rewrites: Iterable[Edit], scan: Scan, texts: Mapping[str, str]
-) -> set[Edit] | None:
+def place(sql: Traced, rewrites: Iterable[Edit], scan: Scan, repo: RepoFiles) -> set[Edit] | None:
     """None if some rewrite has no place where it may be written."""
     edits = set()
     for rewrite in (_unquoted(each, sql.text) for each in rewrites):
@@ -27,9 +25,9 @@ def place(
                 return None
             places.append(copy)
         for found in places:
-            text = _escaped(rewrite.text, found.quote, texts.get(found.path, ""))
+            text = _escaped(rewrite.text, found.quote, repo.texts.get(found.path, ""))
             edits.add(Edit(found.path, found.start, found.end, text))
-    return _written_out(edits, scan)
+    return _written_out(edits, repo.slots)
 
 
 def _unquoted(rewrite: Edit, text: str) -> Edit:
@@ -82,10 +80,10 @@ def _escaped(text: str, quote: str, file: str) -> str:
     return text.replace(mark[0], "\\" + mark[0]) if needed else text
 
 
-def _written_out(edits: set[Edit], scan: Scan) -> set[Edit]:
-    result = {edit for edit in edits if edit.path not in scan.slots}
+def _written_out(edits: set[Edit], slots: Mapping[str, Slot]) -> set[Edit]:
+    result = {edit for edit in edits if edit.path not in slots}
     for path in {edit.path for edit in edits - result}:
-        slot = scan.slots[path]
+        slot = slots[path]
         text = apply_edits(slot.text, (edit for edit in edits if edit.path == path))
         result.add(Edit(*slot.spot, slot.spot[1], slot.opening + text + slot.closing))
     return result

@@ -1,21 +1,20 @@
-"""The edits that one reader needs, or what stands in their way. Nothing here is proved yet."""
+"""The edits that one consumer needs, or what stands in their way. Nothing here is proved yet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from remediation_defs.model.edit import Edit, apply_edits
+from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.placing import place
-from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles, Scan
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan
 from remediation_defs.repair.files.statements import name_parts, without_comments
 from remediation_defs.repair.files.traced import HOLE, Mode
-from remediation_defs.repair.reasons import Reason
-from remediation_defs.repair.search import SqlRepair, depends_on_retyped, repair_sql
+from remediation_defs.repair.reasons import Hold, Reason
+from remediation_defs.repair.search import SqlRepair, sql_repairs
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import word_pattern
-from remediation_defs.sql.rewrite import Style, alias_reads, edit_names
 from remediation_defs.sql.schemas import Schemas
 
 _TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
@@ -28,7 +27,7 @@ class Proposal:
     reads: set[Relation] = field(default_factory=set)
     edits: set[Edit] = field(default_factory=set)
     holds: list[Hold] = field(default_factory=list)
-    reasons: set[str] = field(default_factory=set)  # of its edits
+    reasons: set[Reason] = field(default_factory=set)  # of its edits
     relevant: set[int] = field(default_factory=set)  # the queries that read a watched relation
     retyped: set[int] = field(default_factory=set)  # and those that only rows can clear
     edited: set[int] = field(default_factory=set)  # those that have edits of their own
@@ -49,7 +48,8 @@ def propose(
         code = without_comments(query.sql.text)
         if not (repo.table_words.search(code) or HOLE in code):
             continue
-        repair = _repair(query, repo.context.schemas, cast)
+        repairs = sql_repairs(query.sql.text, repo.schemas, cast=cast, nameless=query.nameless)
+        repair = next(repairs)
         if repair.reason is Reason.UNREADABLE_SQL and _only_borrows(query, code, repo):
             proposal.skipped.add(number)
             continue
@@ -57,7 +57,7 @@ def propose(
             proposal.reads |= repo.mentioned(code)
             proposal.holds += _unbound(query, code, consumer, repo)
             continue
-        if migrated := _migrated(query.sql.text, repo.context.schemas):
+        if migrated := _migrated(query.sql.text, repo.schemas):
             proposal.reads |= migrated
             proposal.migrated.add(number)
             continue
@@ -67,31 +67,10 @@ def propose(
             proposal.reads |= reads
             proposal.relevant.add(number)
             proposal.retyped |= {number} if repair.retyped else set()
-            edits = _edits(proposal, query, repair, scan, repo)
+            edits = _edits(proposal, query, repair, repairs, scan, repo)
             proposal.edits |= edits
             proposal.edited |= {number} if edits else set()
     return proposal
-
-
-def equivalent(query: Query, after: str, schemas: Schemas) -> bool:
-    old, new = bind(query.sql.text, schemas), bind(after, schemas, after=True)
-    names = [
-        [o.name for o in binding.outputs if o.token or o.parent or not query.nameless]
-        for binding in (old, new)
-    ]
-    return old.form is not None and old.form == new.form and names[0] == names[1]
-
-
-def _repair(query: Query, schemas: Schemas, cast: bool) -> SqlRepair:
-    text = query.sql.text
-    repair = repair_sql(text, schemas, cast=cast)
-    if query.nameless and not cast and repair.reason in (Reason.READ_ALIASED, Reason.NO_SAFE_EDIT):
-        binding = bind(text, schemas)
-        rewrites = tuple(edit_names(binding, schemas, Style()))
-        if equivalent(query, apply_edits(text, rewrites), schemas):
-            retyped = depends_on_retyped(binding, schemas)
-            return SqlRepair(repair.reads, Reason.EDITED, rewrites, None, retyped)
-    return repair
 
 
 def _migrated(text: str, schemas: Schemas) -> set[Relation]:
@@ -119,13 +98,18 @@ def _renamed(binding: Binding, schemas: Schemas) -> set[Relation]:
 def _only_borrows(query: Query, code: str, repo: RepoFiles) -> bool:
     """Whether it meets the change only through fields that keep their names and types."""
     origins = [query.sql.origins[match.start()] for match in repo.old_words.finditer(code)]
-    retypes = any(diff.retyped for diff in repo.context.schemas.diffs.values())
+    retypes = any(diff.retyped for diff in repo.schemas.diffs.values())
     borrowed = all(origin and origin.mode is Mode.BORROWED for origin in origins)
     return query.fragment and borrowed and HOLE not in code and not (retypes and origins)
 
 
 def _edits(
-    proposal: Proposal, query: Query, repair: SqlRepair, scan: Scan, repo: RepoFiles
+    proposal: Proposal,
+    query: Query,
+    repair: SqlRepair,
+    others: Iterator[SqlRepair],
+    scan: Scan,
+    repo: RepoFiles,
 ) -> set[Edit]:
     """Adds their reason to the proposal, or the hold that stands in their way."""
     sql = query.sql
@@ -135,25 +119,27 @@ def _edits(
     if repair.rewrites is None:
         dropped = repair.reason is Reason.USED_IN_LOGIC
         detail = "It uses a column that goes." if dropped else "No edit keeps its meaning."
-        proposal.holds.append(Hold(repair.reason, detail, spot))
+        proposal.holds.append(repo.hold(repair.reason, detail, spot))
         return set()
     if returned and repair.rewrites and ("*" in returned[1] or repo.old_words.search(returned[1])):
-        proposal.holds.append(Hold(Reason.EXPORTED_NAME, "RETURNING would give a new name.", spot))
+        proposal.holds.append(
+            repo.hold(Reason.EXPORTED_NAME, "RETURNING would give a new name.", spot)
+        )
         return set()
-    for reason, rewrites in _candidates(query, repair, repo.context.schemas, proposal):
-        edits = place(sql, rewrites, scan, repo.texts)
+    for reason, rewrites in _to_place(query, repair, others, aliased=proposal.aliased):
+        edits = place(sql, rewrites or (), scan, repo)
         if edits is not None:
             proposal.reasons |= {reason} if edits else set()
             drifted_mirrors = (scan.drifted_mirrors.get((edit.path, edit.start)) for edit in edits)
             detail = "This copy of an edited list or mapping differs from it."
             proposal.holds += [
-                Hold(Reason.TWIN_DIFFERS, detail, at) for at in drifted_mirrors if at
+                repo.hold(Reason.TWIN_DIFFERS, detail, at) for at in drifted_mirrors if at
             ]
             return edits
     hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, repo)
     detail = "The name is put together, or has another use for which it must stay."
     proposal.holds.append(
-        Hold(Reason.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
+        repo.hold(Reason.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
     )
     return set()
 
@@ -164,19 +150,17 @@ def _file(query: Query, repo: RepoFiles) -> str:
     return repo.texts[path] if path.endswith("lkml") and path in repo.texts else ""
 
 
-def _candidates(
-    query: Query, repair: SqlRepair, schemas: Schemas, proposal: Proposal
-) -> Iterator[tuple[str, Sequence[Edit]]]:
+def _to_place(
+    query: Query, best: SqlRepair, others: Iterator[SqlRepair], *, aliased: bool
+) -> Iterator[tuple[Reason, tuple[Edit, ...] | None]]:
     """Where a name cannot be edited in place, the table can be made to look as it did."""
-    in_place = (repair.reason, repair.rewrites or ())
-    if not (proposal.aliased and repair.rewrites):
-        yield in_place
-    text = query.sql.text
-    binding = bind(text, schemas)
-    aliased = apply_edits(text, alias_reads(binding, schemas))
-    if not query.fragment and equivalent(query, aliased, schemas):
-        yield Reason.READ_ALIASED, alias_reads(binding, schemas, cast=proposal.cast)
-    yield in_place
+    if not (aliased and best.rewrites):
+        yield best.reason, best.rewrites
+    # The last alias only wraps the table's name, so it is the likeliest to have a place.
+    aliases = [] if query.fragment else [each for each in (best, *others) if each.aliased]
+    if aliases:
+        yield Reason.READ_ALIASED, aliases[-1].rewrites
+    yield best.reason, best.rewrites
 
 
 def _unbound(query: Query, code: str, consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
@@ -189,11 +173,11 @@ def _unbound(query: Query, code: str, consumer: FileConsumer, repo: RepoFiles) -
         if tables or (hidden and (column or consumer.reads & repo.changed)):
             reason = Reason.LIQUID_REFERENCE if consumer.kind == "lookml" else Reason.DYNAMIC_CODE
             detail = "Part of its SQL is only known when it runs."
-            yield Hold(reason, detail, query.sql.spot(code.index(HOLE)))
+            yield repo.hold(reason, detail, query.sql.spot(code.index(HOLE)))
     elif tables and (column or not query.fragment):
-        problem = bind(query.sql.text, repo.context.schemas).problem
+        problem = bind(query.sql.text, repo.schemas).problem
         spot = query.sql.spot(column.start() if column else 0)
-        yield Hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
+        yield repo.hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
 
 
 def _quoted_names(
@@ -206,7 +190,7 @@ def _quoted_names(
             lists_all = re.search(r"(?i)column_name|select\s+\*", code)
             if lists_all or repo.old_words.search(code):
                 detail = "It names the table inside a string."
-                yield Hold(Reason.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
+                yield repo.hold(Reason.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
 
 
 def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:
@@ -219,7 +203,7 @@ def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:
         for key in sorted(repo.changed):
             same = [key.schema.lower(), key.name.lower()][-len(parts) :] == parts[-2:]
             star = re.search(r"(?i)(?:select|distinct|,|\.)\s*\*", code)
-            moved = repo.context.schemas.diffs[key].moved_to
+            moved = repo.schemas.diffs[key].moved_to
             if same and (star or moved or repo.old_words.search(code)):
                 detail = f"{match[1]} may be {key}, depending on the connection."
-                yield Hold(Reason.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))
+                yield repo.hold(Reason.UNKNOWN_TABLE, detail, query.sql.spot(match.start(1)))

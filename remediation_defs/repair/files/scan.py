@@ -1,36 +1,36 @@
-"""The one interface of Airflow, LookML and plain SQL: `read(estate, reading)` adds readers."""
+"""What a tool's scanner is given, and what it adds to a scan: consumers and their SQL."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from remediation_defs.model.consumer import Consumer
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
-from remediation_defs.model.stages import Impact
 from remediation_defs.repair.context import RepairContext
-from remediation_defs.repair.files.traced import Spot, Traced
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.draft import Upstream
+from remediation_defs.repair.files.traced import Mode, Spot, Traced
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.schemas import Schemas
 from resources.catalog.urns import name_matches
-
-
-@dataclass(frozen=True)
-class Hold:
-    reason: str
-    detail: str
-    spot: Spot | None = None
+from resources.engines.clone import Clone
 
 
 @dataclass(frozen=True)
 class Query:
-    """One statement that a reader runs, or one that stands for its use of a column."""
+    """One statement that a consumer runs, or one that stands for its use of a column."""
 
     sql: Traced
     fragment: bool = False  # made around an expression, and only run if the change touches it
     inlined: tuple[tuple[str, str], ...] = ()  # stand-in table names, and the SQL to run for them
     nameless: bool = False  # nothing reads the names that the engine makes up for its outputs
+
+    @property
+    def content(self) -> object:
+        """What is run, wherever it is written."""
+        return (self.sql.text, self.inlined)
 
 
 @dataclass
@@ -42,15 +42,25 @@ class FileConsumer:
     name: str
     queries: list[Query] = field(default_factory=list)
     holds: list[Hold] = field(default_factory=list)
-    needs: list[str] = field(default_factory=list)  # keys of the readers that it is built on
+    needs: list[str] = field(default_factory=list)  # keys of the consumers that it is built on
     reads: set[Relation] = field(default_factory=set)  # besides those that its queries name
     files: set[str] = field(default_factory=set)  # besides those that its queries are written in
     known_as: list[Consumer] = field(default_factory=list)  # the catalog's copies
-    number: int = 1  # among the readers of this name in this file
+    number: int = 1  # among the consumers of this name in this file
 
     @property
     def key(self) -> str:
         return f"{self.path}#{self.name}" + (f"#{self.number}" if self.number > 1 else "")
+
+    @cached_property
+    def own_text(self) -> set[Spot]:
+        origins = (o for query in self.queries for o in query.sql.origins if o)
+        return {(o.path, o.start) for o in origins if o.mode is not Mode.BORROWED}
+
+    @property
+    def paths(self) -> set[str]:
+        written = {o.path for query in self.queries for o in query.sql.origins if o}
+        return {self.path, *self.files, *written}
 
 
 @dataclass(frozen=True)
@@ -68,12 +78,13 @@ class Scan:
     consumers: list[FileConsumer] = field(default_factory=list)
     pinned: set[Spot] = field(default_factory=set)  # text that has another use, and must stay
     mirrors: dict[Spot, list[Traced]] = field(default_factory=dict)  # names to rename with this one
-    drifted_mirrors: dict[Spot, Spot] = field(
-        default_factory=dict
-    )  # names whose twin has drifted, and it
-    slots: dict[str, Slot] = field(default_factory=dict)  # by the path that their origins carry
-    claimed: set[str] = field(default_factory=set)  # files that are part of some reader
+    # Names whose mirrored list has drifted apart from theirs, and where that list is.
+    drifted_mirrors: dict[Spot, Spot] = field(default_factory=dict)
+    claimed: set[str] = field(default_factory=set)  # files that are part of some consumer
     blind_spots: list[str] = field(default_factory=list)
+
+
+Scanner = Callable[["RepoFiles", Scan], None]
 
 
 @dataclass(frozen=True)
@@ -86,7 +97,38 @@ class RepoFiles:
     repository: RepositorySettings
     texts: Mapping[str, str]
     context: RepairContext
-    impact: Impact
+    upstream: Upstream
+    scanners: Sequence[Scanner]
+    # A scanner adds these, by the path that their origins carry.
+    slots: dict[str, Slot] = field(default_factory=dict)
+
+    def scan(self) -> Scan:
+        scan = Scan()
+        for scanner in self.scanners:
+            scanner(self, scan)
+        _number_namesakes(scan.consumers)
+        return scan
+
+    def with_texts(self, texts: Mapping[str, str]) -> "RepoFiles":
+        return replace(self, texts=texts, slots={})
+
+    def id_of(self, key: str) -> str:
+        return f"{self.repository.name}:{key}"
+
+    def locate(self, spot: Spot) -> tuple[str, int]:
+        """The file and the line."""
+        path, offset = self.slots[spot[0]].spot if spot[0] in self.slots else spot
+        return path, len(line_starts(self.texts.get(path, "")[:offset]))
+
+    def hold(self, reason: Reason, detail: str, spot: Spot | None) -> Hold:
+        return Hold(reason, detail, *self.locate(spot)) if spot else Hold(reason, detail)
+
+    def clones(self, relations: Collection[Relation]) -> tuple[Clone, Clone]:
+        return self.context.warehouse.clones(sorted(relations), self.upstream)
+
+    @cached_property
+    def schemas(self) -> Schemas:
+        return self.context.warehouse.schemas(self.upstream)
 
     def paths(self, folders: Sequence[str], *endings: str) -> list[str]:
         paths = (path for path in sorted(self.texts) if path.lower().endswith(endings))
@@ -94,24 +136,24 @@ class RepoFiles:
 
     @cached_property
     def watched(self) -> frozenset[Relation]:
-        return frozenset({*self.context.reached, *self.context.held, *self.changed})
+        return frozenset({*self.upstream.builders, *self.upstream.held, *self.changed})
 
     @cached_property
     def changed(self) -> frozenset[Relation]:
-        return frozenset(key for key, diff in self.context.schemas.diffs.items() if diff)
+        return frozenset(key for key, diff in self.schemas.diffs.items() if diff)
 
     @cached_property
     def table_words(self) -> re.Pattern[str]:
-        moved = (diff.moved_to for diff in self.context.schemas.diffs.values() if diff.moved_to)
+        moved = (diff.moved_to for diff in self.schemas.diffs.values() if diff.moved_to)
         return word_pattern([*(key.name for key in self.watched), *moved])
 
     @cached_property
     def old_words(self) -> re.Pattern[str]:
-        return word_pattern(self.context.schemas.old_names)
+        return word_pattern(self.schemas.old_names)
 
     @cached_property
     def column_words(self) -> re.Pattern[str]:
-        return word_pattern(self.context.schemas.old_names | self.context.schemas.new_names)
+        return word_pattern(self.schemas.old_names | self.schemas.new_names)
 
     def mentioned(self, text: str) -> set[Relation]:
         """The watched relations whose name is in this text, unless under another schema's."""
@@ -127,20 +169,20 @@ class RepoFiles:
         return found
 
     def find(self, parts: Sequence[str]) -> Relation | None:
-        schemas = self.context.schemas
+        schemas = self.schemas
         return schemas.find(parts) or schemas.find(parts, after=True)
 
     def column_names(self, key: Relation) -> set[str]:
-        diff = self.context.schemas.diffs.get(key)
+        diff = self.schemas.diffs.get(key)
         columns = (*diff.columns, *diff.columns_after) if diff else ()
         return {column.name.lower() for column in columns}
 
     def lineage(self, consumer: Consumer) -> set[Relation]:
         """The watched relations that the catalog says this consumer reads."""
-        reached = self.context.reached
-        urns = [u for c in self.impact.consumers if c.id in consumer.upstreams for u in c.urns]
+        reached, impact = self.upstream.builders, self.context.impact
+        urns = [u for c in impact.consumers if c.id in consumer.upstreams for u in c.urns]
         direct = consumer.hops <= 1 or not consumer.upstreams
-        urns += [*consumer.upstreams, *(self.impact.roots if direct else ())]
+        urns += [*consumer.upstreams, *(impact.roots if direct else ())]
         return {
             key
             for key in self.watched
@@ -149,13 +191,26 @@ class RepoFiles:
         }
 
     def unreadable(self, kind: str, path: str, problem: str, offset: int = 0) -> list[FileConsumer]:
-        """A held reader for a file that does not parse, if it mentions the table or column."""
+        """A held consumer for a file that does not parse, if it mentions the table or column."""
         text = self.texts[path]
         reads = self.mentioned(text)
         if not (reads or self.old_words.search(text)):
             return []
-        hold = Hold(Reason.UNREADABLE_FILE, f"It cannot be read: {problem}", (path, offset))
+        hold = self.hold(Reason.UNREADABLE_FILE, f"It cannot be read: {problem}", (path, offset))
         return [FileConsumer(kind, path, stem(path), holds=[hold], reads=reads)]
+
+
+def _number_namesakes(consumers: list[FileConsumer]) -> None:
+    """Makes the keys unique. What is built on a shared name is built on all that bear it."""
+    namesakes: dict[str, list[FileConsumer]] = {}
+    for consumer in consumers:
+        group = namesakes.setdefault(consumer.key, [])
+        group.append(consumer)
+        consumer.number = len(group)
+    for consumer in consumers:
+        consumer.needs += [
+            each.key for need in consumer.needs for each in namesakes.get(need, [])[1:]
+        ]
 
 
 def inside(path: str, folder: str) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.scan import FileConsumer, Hold, Query, RepoFiles
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
 from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Traced, joined
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import written
+from resources.engines.registry import engine_for
 
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*"|\$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$"""
@@ -77,8 +78,10 @@ def add_query(
     consumer: FileConsumer, query: Query, repo: RepoFiles, tied: Collection[Relation]
 ) -> None:
     sql = query.sql.sub(_TABLE, lambda match: _qualified(match, query.sql, repo, tied))
-    # PostgreSQL names an expression after its function, not after the columns in it.
-    nameless = query.nameless or repo.context.schemas.dialect == "postgres"
+    # An expression that is named after its function keeps its name when its columns change.
+    nameless = (
+        query.nameless or engine_for(repo.schemas.dialect).rules.names_expressions_after_function
+    )
     query = replace(query, sql=sql, nameless=nameless)
     if query not in consumer.queries:
         consumer.queries.append(query)
@@ -158,9 +161,9 @@ def _queries(
     defined = _DEFINES.match(text)
     if defined and (key := repo.find(name_parts(defined[1]))) in repo.changed:
         consumer.reads.add(key)
-        if repo.old_words.search(text) or "*" in text or repo.context.schemas.diffs[key].moved_to:
+        if repo.old_words.search(text) or "*" in text or repo.schemas.diffs[key].moved_to:
             detail = "It defines the table that changes."
-            consumer.holds.append(Hold(Reason.DEFINES_TABLE, detail, statement.spot()))
+            consumer.holds.append(repo.hold(Reason.DEFINES_TABLE, detail, statement.spot()))
         return []
     copy = _COPY.match(text)
     if not copy:
@@ -177,17 +180,17 @@ def _copy_holds(
 ) -> Iterator[Hold]:
     parts = name_parts(copy[1])
     key = _tied_table(parts, repo, tied) or repo.find(parts)
-    diff = repo.context.schemas.diffs.get(key) if key else None
+    diff = repo.schemas.diffs.get(key) if key else None
     if not diff:
         return
     listed = {diff.column(name.strip().strip('"')) for name in (copy[2] or "").split(",")}
     copied = listed if copy[2] else {column.name for column in diff.columns}
     exports = copy[3].lower() == "to"
     if copied & {*diff.dropped, *diff.retyped}:
-        yield Hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
+        yield repo.hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
     elif copied & set(diff.renamed) and _has_names(copy[4], repo, exports=exports):
         detail = "The file's header would change." if exports else "It may load columns by name."
-        yield Hold(Reason.EXPORTED_NAME, detail, statement.spot())
+        yield repo.hold(Reason.EXPORTED_NAME, detail, statement.spot())
 
 
 def _has_names(options: str, repo: RepoFiles, *, exports: bool) -> bool:
@@ -197,8 +200,7 @@ def _has_names(options: str, repo: RepoFiles, *, exports: bool) -> bool:
         return True
     if not exports or re.search(r"\bheader\s+'?(?:false|off|0)\b", options):
         return False
-    # DuckDB writes a header unless it is turned off.
-    return "header" in options or repo.context.schemas.dialect == "duckdb"
+    return "header" in options or engine_for(repo.schemas.dialect).rules.copy_writes_header
 
 
 def _tied_table(parts: list[str], repo: RepoFiles, tied: Collection[Relation]) -> Relation | None:
@@ -216,6 +218,6 @@ def _qualified(
     found = _tied_table(parts, repo, tied)
     if found is None or repo.find(parts) in tied:
         return None
-    name, dialect = sql.cut(*match.span(1)), repo.context.schemas.dialect
+    name, dialect = sql.cut(*match.span(1)), repo.schemas.dialect
     qualified = f"{written(found.schema, dialect)}." + name
     return sql.cut(match.start(), match.start(1)) + qualified.standing_for(name)

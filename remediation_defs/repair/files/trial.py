@@ -1,8 +1,7 @@
-"""Running a reader's statements in one world of the sandbox."""
+"""Running a consumer's statements in one clone of the warehouse."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import sqlglot
@@ -10,13 +9,13 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.context import RepairContext
-from remediation_defs.repair.files.scan import Query
+from remediation_defs.repair.files.scan import Query, RepoFiles
 from remediation_defs.repair.files.traced import VALUE
 from remediation_defs.sql.bind import bind
-from resources.engines.interface import Capture, Sandbox, SqlError
+from resources.engines.clone import Clone
+from resources.engines.interface import Capture, SqlError
 
-_WORLD = "files-trial"
+_SCRATCH = "files-trial"
 _WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter)
 
 
@@ -28,12 +27,13 @@ class Result:
     idle: bool = False  # the statement changed no row
 
 
-def staged(
-    context: RepairContext, queries: Collection[Query], also: Collection[Relation] = ()
-) -> Sandbox:
+def clones_for(
+    repo: RepoFiles, queries: Collection[Query], also: Collection[Relation]
+) -> tuple[Clone, Clone]:
+    """The tables that these queries read, as they are today and after the change."""
     texts = {full_text(query) for query in queries}
-    reads = {read.key for text in texts for read in bind(text, context.schemas).reads}
-    return context.stage(sorted({*reads, *also}))
+    reads = {read.key for text in texts for read in bind(text, repo.schemas).reads}
+    return repo.clones({*reads, *also})
 
 
 def full_text(query: Query) -> str:
@@ -48,26 +48,16 @@ def sets_up(query: Query) -> bool:
     return bool(re.match(r"(?i)(create|drop)\s", query.sql.text))
 
 
-def run(sandbox: Sandbox, world: str, queries: Mapping[int, Query]) -> dict[int, Result]:
-    """Run them in order, in a copy of the world if any of them writes."""
-    statements = {n: _runnable(full_text(query), sandbox.dialect) for n, query in queries.items()}
+def run(clone: Clone, queries: Mapping[int, Query]) -> dict[int, Result]:
+    """Runs them in order, in a fork of the clone if any of them writes."""
+    statements = {n: _runnable(full_text(query), clone.dialect) for n, query in queries.items()}
     writes = any(not _only_reads(tree) for _, tree in statements.values())
-    with visiting(sandbox, world, fork=writes):
-        return {number: _attempt(sandbox, *each) for number, each in statements.items()}
-
-
-@contextmanager
-def visiting(sandbox: Sandbox, world: str, *, fork: bool = False) -> Iterator[None]:
-    live = sandbox.world
-    sandbox.use(world)
+    target = clone.fork(_SCRATCH) if writes else clone
     try:
-        if fork:
-            sandbox.fork(_WORLD)
-        yield
+        return {number: _attempt(target, *each) for number, each in statements.items()}
     finally:
-        sandbox.use(live)
-        if fork:
-            sandbox.discard(_WORLD)
+        if writes:
+            target.discard()
 
 
 def _only_reads(tree: exp.Expr | None) -> bool:
@@ -99,36 +89,36 @@ def _runnable(text: str, dialect: str) -> tuple[str, exp.Expr | None]:
     return tree.sql(dialect) if unknown else text, tree
 
 
-def _attempt(sandbox: Sandbox, sql: str, tree: exp.Expr | None) -> Result:
+def _attempt(clone: Clone, sql: str, tree: exp.Expr | None) -> Result:
     try:
         if tree is None or _only_reads(tree):
-            return Result(sandbox.capture(sql))
-        return _write(sandbox, sql, tree)
+            return Result(clone.capture(sql))
+        return _write(clone, sql, tree)
     except SqlError as error:
         return Result(error=error.message.strip().splitlines()[0])
 
 
-def _write(sandbox: Sandbox, sql: str, tree: exp.Expr) -> Result:
+def _write(clone: Clone, sql: str, tree: exp.Expr) -> Result:
     subject = tree.args.get("into") or tree.this
     table = subject.find(exp.Table) if isinstance(subject, exp.Expr) else None
     if table is None or isinstance(tree, exp.Drop) or tree.args.get("kind") == "SCHEMA":
-        sandbox.execute(sql)
+        clone.execute(sql)
         return Result()
-    everything = "SELECT * FROM " + ".".join(part.sql(sandbox.dialect) for part in table.parts)
-    earlier = _attempt(sandbox, everything, None).rows
+    everything = "SELECT * FROM " + ".".join(part.sql(clone.dialect) for part in table.parts)
+    earlier = _attempt(clone, everything, None).rows
     source = tree.args.get("expression")
     try:
-        sandbox.execute(sql)
+        clone.execute(sql)
     except SqlError:
         # The target may live elsewhere, or refuse our NULLs. What it would be given still counts.
         if not isinstance(source, exp.Query) or _names_missing_column(tree, earlier):
             raise
         source = source.copy()
         source.set("with_", source.args.get("with_") or tree.args.get("with_"))
-        return Result(sandbox.capture(source.sql(sandbox.dialect)), target=("",))
-    rows = sandbox.capture(everything)
+        return Result(clone.capture(source.sql(clone.dialect)), target=("",))
+    rows = clone.capture(everything)
     filled = isinstance(tree, exp.Create) or not earlier
-    idle = not filled and earlier is not None and sandbox.compare(earlier, rows).same
+    idle = not filled and earlier is not None and clone.compare(earlier, rows).same
     return Result(rows, target=tuple(part.name for part in table.parts), idle=idle)
 
 

@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 from remediation_defs.model.consumer import Proof, Verdict
-from remediation_defs.repair.files import repair_files
 from tests.support.file_cases import load_cases
 
 FOLDER = Path(__file__).parent / "cases"
@@ -11,7 +10,7 @@ CASES = {f"{p.stem}: {c.name}": c for p in sorted(FOLDER.glob("*.txt")) for c in
 
 
 def check(shop, folder, case):
-    repairs = repair_files(*shop.inputs(folder, case))
+    repairs = shop.repair(folder, case)
     found = {finding.consumer.name: finding for finding in repairs.findings}
     told = [(name, f.reason, f.detail, f.line) for name, f in found.items()]
     assert set(found) == {line.split()[0] for line in case.expected}, told
@@ -35,7 +34,7 @@ def test_each_case_gets_its_verdict_and_only_its_marked_edits(shop, tmp_path, na
     "name", [n for n, c in CASES.items() if c.before != c.after and c.change in ("rename", "move")]
 )
 def test_a_second_pass_changes_nothing(shop, tmp_path, name):
-    repairs = repair_files(*shop.inputs(tmp_path, CASES[name], CASES[name].after))
+    repairs = shop.repair(tmp_path, CASES[name], CASES[name].after)
     assert {f.verdict for f in repairs.findings} == {Verdict.UNAFFECTED}, repairs.findings
     assert repairs.patches == ()
 

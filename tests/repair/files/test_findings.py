@@ -6,10 +6,9 @@ import pytest
 
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
+from remediation_defs.model.patch import FilePatch, Splice
 from remediation_defs.model.plan import Plan
-from remediation_defs.model.stages import Verification
-from remediation_defs.repair.files import recheck_files, repair_files
-from tests.support.file_cases import Case
+from tests.support.file_cases import Case, ChangedShop, loop_over
 from tests.support.repos import commit
 
 VIEW = "view: orders { sql_table_name: raw.orders ;; dimension: user_id {} }\n"
@@ -34,23 +33,54 @@ def script(sql, change="rename"):
     ],
 )
 def test_only_earned_proofs_are_given(shop, tmp_path, sql, change, proofs):
-    (finding,) = repair_files(*shop.inputs(tmp_path, script(sql, change))).findings
+    (finding,) = shop.repair(tmp_path, script(sql, change)).findings
     assert (finding.verdict, finding.proofs) == ("repaired", proofs)
 
 
 def test_a_retype_with_no_rows_to_judge_by_is_held(shop, tmp_path):
     case = script("select user_id from raw.orders where id < 0", "widen")
-    (finding,) = repair_files(*shop.inputs(tmp_path, case)).findings
+    (finding,) = shop.repair(tmp_path, case).findings
     assert (finding.verdict, finding.reason) == ("held", "no_evidence")
 
 
-def test_writes_leave_both_worlds_as_they_were(shop, tmp_path):
-    inputs = shop.inputs(tmp_path, script("delete from raw.orders where user_id > 0"))
-    sandbox = inputs[2].stage(())
-    repair_files(*inputs)
-    for world in ("main", "after"):
-        sandbox.use(world)
-        assert sandbox.execute("select count(*) from raw.orders") == [(4,)]
+def test_writes_leave_both_clones_as_they_were(shop, tmp_path):
+    shop.repair(tmp_path, script("delete from raw.orders where user_id > 0"))
+    for clone in shop.warehouse("rename").clones((), None):
+        assert clone.execute("select count(*) from raw.orders") == [(4,)]
+
+
+def test_a_column_that_differs_between_runs_does_not_hide_a_change_in_another(shop, tmp_path):
+    case = script("select amount, random() as r from raw.orders", "round")
+    (finding,) = shop.repair(tmp_path, case).findings
+    assert (finding.verdict, finding.reason) == ("held", "values_change")
+
+
+SQL, FIELD = "select «» from raw.orders", VIEW.replace("{}", "{ sql: ${TABLE}.«» ;; }")
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "edit", "reason"),
+    [
+        ("reports/a.sql", SQL, "orders.customer_id as user_id", "edited"),
+        ("reports/a.sql", SQL, "id as user_id", "no_safe_edit"),
+        ("reports/a.sql", SQL, "customer_id", "no_safe_edit"),
+        ("reports/a.sql", SQL, None, "no_safe_edit"),
+        ("looker/o.view.lkml", FIELD, '"customer_id"', "edited"),
+        ("looker/o.view.lkml", FIELD, "id", "no_safe_edit"),
+        ("looker/o.view.lkml", FIELD, None, "no_safe_edit"),
+    ],
+)
+def test_a_persons_edit_is_verified_in_place_of_ours(shop, tmp_path, path, text, edit, reason):
+    before, start = text.replace("«»", "user_id"), text.index("«")
+    loop = loop_over(shop.context(tmp_path, Case("given", {path: before})))
+    owners = (loop.prepare().findings[0].consumer.id,)
+    splices = (Splice(start=start, end=start + 7, text=edit, consumers=owners),) if edit else ()
+    patch = FilePatch(repository="code", path=path, before=before, splices=splices)
+
+    verified = loop.verify([patch])
+
+    assert [finding.reason for finding in verified.findings] == [reason]
+    assert verified.patches == ((patch,) if reason == "edited" else ())
 
 
 def test_consumers_carry_their_urns_and_upstreams(shop, tmp_path):
@@ -60,7 +90,7 @@ def test_consumers_carry_their_urns_and_upstreams(shop, tmp_path):
         "looker/o.view.lkml": VIEW + "explore: orders {}",
         "reports/r.sql": "select id from mart.stg_orders",
     }
-    repairs = repair_files(*shop.inputs(tmp_path, Case("known", files, lineage="orders")))
+    repairs = shop.repair(tmp_path, Case("known", files, lineage="orders"))
     assert [(f.consumer.id, f.consumer.urns, f.consumer.upstreams) for f in repairs.findings] == [
         (
             "code:dags/d.py#orders",
@@ -80,7 +110,7 @@ def test_consumers_carry_their_urns_and_upstreams(shop, tmp_path):
 
 def test_a_dag_in_the_lineage_whose_read_cannot_be_found_is_held(shop, tmp_path):
     files = {"dags/d.py": 'DAG("sync")\nOp(task_id="push", sql="elsewhere.sql")\n'}
-    repairs = repair_files(*shop.inputs(tmp_path, Case("unseen", files, lineage="sync")))
+    repairs = shop.repair(tmp_path, Case("unseen", files, lineage="sync"))
     assert [finding.reason for finding in repairs.findings] == ["dynamic_code"]
     assert any("elsewhere.sql" in spot for spot in repairs.blind_spots)
 
@@ -91,17 +121,19 @@ def test_a_file_in_another_encoding_is_held_if_it_needs_an_edit(shop, tmp_path, 
         "reports/a.sql": "select user_id from raw.orders -- é".encode(encoding),
         "reports/b.sql": "select id from raw.orders -- é".encode(encoding),
     }
-    repairs = repair_files(*shop.inputs(tmp_path, script(""), files))
+    repairs = shop.repair(tmp_path, script(""), files)
     assert [finding.reason for finding in repairs.findings] == ["unreadable_file", "not_used"]
     assert repairs.patches == ()
 
 
 def test_without_a_sandbox_nothing_is_called_repaired(shop, tmp_path):
-    def stage(relations):
-        raise BadInput("no_sandbox", "There is no sandbox for the snowflake adapter.")
+    class Hosted(ChangedShop):
+        def clones(self, relations, upstream):
+            raise BadInput("no_sandbox", "There is no sandbox for the snowflake adapter.")
 
-    services, impact, scene = shop.inputs(tmp_path, script("select user_id from raw.orders"))
-    (finding,) = repair_files(services, impact, replace(scene, stage=stage)).findings
+    context = shop.context(tmp_path, script("select user_id from raw.orders"))
+    hosted = replace(context, warehouse=Hosted(context.warehouse.known, None, None))
+    (finding,) = loop_over(hosted).verify().findings
     assert (finding.verdict, finding.reason) == ("held", "no_sandbox")
 
 
@@ -121,22 +153,20 @@ def test_without_a_sandbox_nothing_is_called_repaired(shop, tmp_path):
 def test_later_commits_are_checked_against_the_changed_schema(
     shop, tmp_path, change, later, problem
 ):
-    services, impact, scene = shop.inputs(
-        tmp_path, script("select user_id from raw.orders", change)
-    )
-    repairs = repair_files(services, impact, scene)
-    verification = Verification(findings=repairs.findings, patches=repairs.patches)
-    plan = Plan.model_construct(impact=impact, verification=verification)
-    problems = recheck_files(services, plan, {"code": commit(tmp_path, later)}, scene)
+    loop = loop_over(shop.context(tmp_path, script("select user_id from raw.orders", change)))
+    plan = Plan.model_construct(verification=loop.verify())
+    commits = {"code": commit(tmp_path, later)}
+    problems = [p for s, draft in loop.drafts.items() for p in s.recheck(draft, plan, commits)]
     assert [problem in each for each in problems] == [True] * bool(problem), problems
 
 
 def test_with_no_folder_configured_nothing_heavy_is_imported():
     code = (
-        "import sys; from remediation_defs.repair.files import repair_files;"
+        "import sys; from remediation_defs.consumers.registry import open_sources;"
+        "from types import SimpleNamespace;"
         "from remediation_defs.model.settings import Settings;"
         "from resources.services import Services;"
-        "assert not repair_files(Services(None, Settings()), None, None).findings;"
+        "assert not open_sources(SimpleNamespace(services=Services(None, Settings())));"
         "assert not {'sqlglot', 'libcst', 'lkml', 'duckdb'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

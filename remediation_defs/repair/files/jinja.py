@@ -1,17 +1,8 @@
-"""What Airflow's Jinja can render, as far as constants decide it."""
+"""What a Jinja template with Airflow's variables can render, as far as constants decide it."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from remediation_defs.consumers.airflow.values import (
-    Pairs,
-    Value,
-    combined,
-    elements,
-    item_of,
-    options_of,
-    text_of,
-)
 from remediation_defs.repair.files.branches import branches
 from remediation_defs.repair.files.traced import (
     HOLE,
@@ -21,6 +12,15 @@ from remediation_defs.repair.files.traced import (
     joined,
     made_up,
     name_or_text,
+)
+from remediation_defs.repair.files.values import (
+    Pairs,
+    Value,
+    combined,
+    elements,
+    item_of,
+    options_of,
+    text_of,
 )
 
 _COMMENT = re.compile(r"\{#.*?#\}|\{%-?\s*(?:end)?raw\s*-?%\}", re.DOTALL)

@@ -1,0 +1,32 @@
+"""The tools whose code is repaired after dbt's."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from remediation_defs.model.settings.repositories import RepositorySettings
+
+if TYPE_CHECKING:
+    from remediation_defs.repair.context import RepairContext
+    from remediation_defs.repair.source import ConsumerSource
+
+# Each tool's scanner, and the folders that it reads. A scanner is imported only if it has folders.
+# Plain SQL comes last, because it takes the files that no other tool has claimed.
+TOOLS: dict[str, Callable[[RepositorySettings], tuple[str, ...]]] = {
+    "remediation_defs.consumers.airflow.reader:read_dags": lambda r: r.airflow,
+    "remediation_defs.consumers.lookml.reader:read_lookml": lambda r: r.lookml,
+    "remediation_defs.consumers.plain_sql.reader:read_sql_files": lambda r: (*r.sql, *r.airflow),
+}
+
+
+def open_sources(context: "RepairContext") -> list["ConsumerSource"]:
+    """One source for each repository, because its tools may share a file."""
+    sources: list[ConsumerSource] = []
+    for repository in context.services.settings.repositories:
+        tools = {name: found for name, read in TOOLS.items() if (found := read(repository))}
+        if tools:
+            from remediation_defs.repair.files.source import FileSource
+
+            folders = list(dict.fromkeys(folder for found in tools.values() for folder in found))
+            sources.append(FileSource(context, repository, folders, list(map(resolve_name, tools))))
+    return sources
