@@ -8,8 +8,8 @@ import pytest
 from remediation_defs.delivery.catalog import marks
 from remediation_defs.delivery.catalog.writes import write
 from remediation_defs.kinds.schema_change.lineage import (
+    catalog_source,
     lineage_drift,
-    merge_findings,
     read_lineage,
 )
 from remediation_defs.model.change import Action, Change, SchemaChange
@@ -20,6 +20,8 @@ from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.stages import Impact, Verification
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.loop import RepairLoop
+from remediation_defs.repair.source import ConsumerSource
 from resources.catalog.port import Proposal
 from resources.catalog.urns import dataset_urn
 from resources.dbt.project import Node, Project
@@ -102,8 +104,29 @@ def impact_of(catalog_services):
     return read
 
 
-def verdicts(impact, findings=CONTAINED, shifted=(ORDERS,)):
-    merged, _ = merge_findings(impact, findings, {each: diff(each) for each in shifted})
+class Code(ConsumerSource):
+    """An earlier source whose findings are given."""
+
+    def __init__(self, findings):
+        self.findings = tuple(findings)
+
+    def discover(self, upstream):
+        return ()
+
+    def candidates(self, consumer, upstream, rejected):
+        return iter(())
+
+    def report(self, draft, earlier):
+        return Verification(findings=self.findings)
+
+
+def with_catalog(impact, findings, diffs):
+    found = RepairLoop([Code(findings), catalog_source(impact)], diffs, print).verify()
+    return found.findings, found.notes
+
+
+def verdicts(impact, findings=CONTAINED, changed=(ORDERS,)):
+    merged, _ = with_catalog(impact, findings, {each: diff(each) for each in changed})
     return {each.consumer.name: f"{each.verdict} {each.reason}" for each in merged}
 
 
@@ -127,7 +150,7 @@ def test_findings_gain_the_catalogs_facts_and_come_upstreams_first(impact_of):
         (STAGED, "staged", "model", 1),
         (SALES, "sales", "model", 2),
     ]
-    merged, notes = merge_findings(impact, CONTAINED, {ORDERS: diff(ORDERS)})
+    merged, notes = with_catalog(impact, CONTAINED, {ORDERS: diff(ORDERS)})
     assert [each.consumer.id for each in merged] == [SOURCE, STAGED, SALES]
     assert merged[2].consumer.urns == (dbt("shop.mart.sales"), SALES_TABLE)
     assert merged[2].consumer.owners == ("urn:li:corpGroup:finance",)
@@ -146,7 +169,7 @@ def test_a_catalog_only_consumer_is_cleared_only_behind_proved_inputs(impact_of)
         ("revenue", "unaffected inputs_unchanged"),
         ("board", "held upstream_held"),
     }
-    propagated = verdicts(impact, shifted=[node.relation for node in NODES])
+    propagated = verdicts(impact, changed=[node.relation for node in NODES])
     assert propagated["revenue"] == "held reads_changed_table"
     held = (finding(SALES, Verdict.HELD), *CONTAINED[1:])
     assert verdicts(impact, held)["revenue"] == "held upstream_held"
@@ -159,9 +182,9 @@ def test_a_column_edge_past_a_repaired_model_is_a_direct_read(impact_of):
 
 def test_a_missing_edge_in_the_catalog_hides_no_dashboard(impact_of):
     impact = impact_of(source(), model("sales"), chart(REVENUE, SALES_TABLE))
-    shifted = [node.relation for node in NODES]
-    assert verdicts(impact, shifted=shifted)["revenue"] == "held reads_changed_table"
-    assert merge_findings(impact, CONTAINED, {})[1] == (
+    changed = [node.relation for node in NODES]
+    assert verdicts(impact, changed=changed)["revenue"] == "held reads_changed_table"
+    assert with_catalog(impact, CONTAINED, {})[1] == (
         "The code shows consumers that the catalog's lineage lacks: sales, staged.",
     )
 
@@ -187,7 +210,7 @@ def test_a_node_that_the_code_has_dropped_is_held_but_blocks_no_repair(impact_of
     impact = impact_of(ingested(), retired)
     assert verdicts(impact)["retired"] == "held stale_catalog_node"
     assert verdicts(impact)["sales"] == "unaffected from_code"
-    assert "may be stale: retired" in merge_findings(impact, CONTAINED, {})[1][0]
+    assert "may be stale: retired" in with_catalog(impact, CONTAINED, {})[1][0]
 
 
 def test_two_datasets_for_one_node_hold_it_and_what_relies_on_its_repair(impact_of):
@@ -219,12 +242,34 @@ def test_a_model_that_also_reads_a_held_jobs_output_is_not_cleared(impact_of):
     assert verdicts(impact)["sales"] == "held upstream_held"
 
 
+def test_a_hold_goes_all_the_way_round_a_cycle(impact_of):
+    first, second, third = (table_urn(f"shop.loop.{name}") for name in ("a", "b", "c"))
+    cycle = reads(first, SALES_TABLE, third) + reads(second, first) + reads(third, second)
+    assert verdicts(impact_of(ingested(), cycle))["shop.loop.c"] == "unaffected inputs_unchanged"
+    for urn, inputs in ((first, [SALES_TABLE, third]), (second, [first]), (third, [second])):
+        found = verdicts(impact_of(cycle, reads(urn, *inputs, RAW)))
+        assert sorted(verdict for name, verdict in found.items() if ".loop." in name) == [
+            "held reads_changed_table",
+            "held upstream_held",
+            "held upstream_held",
+        ]
+
+
+def test_the_catalog_may_be_the_only_source(impact_of):
+    impact = impact_of(table(RAW), chart(DIRECT, RAW), dashboard(BOARD, [DIRECT]), projects=())
+    found = RepairLoop([catalog_source(impact)], {}, print).verify()
+    assert [(each.consumer.name, each.reason) for each in found.findings] == [
+        ("direct", "reads_changed_table"),
+        ("board", "upstream_held"),
+    ]
+
+
 def test_a_files_finding_speaks_for_the_entities_that_it_names(impact_of):
     view = table_urn("shop.view.orders", "looker")
     impact = impact_of(ingested(), reads(view, RAW), chart(REVENUE, view))
     consumer = Consumer(id="bi:orders.view.lkml#orders", name="view", kind="lookml", urns=(view,))
     repaired = Finding(consumer=consumer, verdict=Verdict.REPAIRED, reason="from_code")
-    merged, _ = merge_findings(impact, [*CONTAINED, repaired], {ORDERS: diff(ORDERS)})
+    merged, _ = with_catalog(impact, [*CONTAINED, repaired], {ORDERS: diff(ORDERS)})
     by_id = {each.consumer.id: each for each in merged}
     assert view not in by_id
     assert by_id[REVENUE].verdict is Verdict.UNAFFECTED

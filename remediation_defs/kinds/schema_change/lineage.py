@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from remediation_defs.consumers.catalog.source import CatalogSource
 from remediation_defs.consumers.catalog.verdicts import judge
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes
@@ -47,6 +48,10 @@ def read_lineage(
         notes=gap_notes(lineage),
         data={_KEY: pinned.model_dump(mode="json", exclude_defaults=True)},
     )
+
+
+def catalog_source(impact: Impact) -> CatalogSource:
+    return CatalogSource(MergedLineage.model_validate(impact.data[_KEY]))
 
 
 def merge_findings(

@@ -70,7 +70,8 @@ class Alignment:
         return Edit.in_text(first[0], last[1], rewrite.text)
 
     def _beside(self, offset: int, *, closes: bool) -> int | None:
-        index, side = self._index(offset - closes), int(closes)
+        # Text that closes belongs to the end of the token before it.
+        index, side = (self._index(offset - 1), 1) if closes else (self._index(offset), 0)
         if index in self._pairs:
             return self._ours[self._pairs[index]][side]
         tokens, span = self._gaps[index]

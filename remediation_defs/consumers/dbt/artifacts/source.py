@@ -1,108 +1,168 @@
-"""One node's compiled SQL, beside the file that people edit."""
+"""dbt projects that are known only by their compiled artifacts. Nothing is run or patched."""
 
-import re
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
-from remediation_defs.consumers.dbt.artifacts.alignment import Alignment
-from remediation_defs.consumers.dbt.code import hooks_of
-from remediation_defs.consumers.dbt.graph import DbtResource
-from remediation_defs.consumers.dbt.jinja import without_comments
-from remediation_defs.model.edit import Edit, apply_edits, line_of
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.consumers.dbt.artifacts.changed_columns import ChangedColumns
+from remediation_defs.consumers.dbt.artifacts.compiled_node import CompiledNode
+from remediation_defs.consumers.dbt.artifacts.roots import status_in_catalog
+from remediation_defs.consumers.dbt.artifacts.verdicts import NodeCheck
+from remediation_defs.consumers.dbt.findings import consumer_of
+from remediation_defs.consumers.dbt.graph import Graph
+from remediation_defs.model.change import Change, SchemaChange
+from remediation_defs.model.consumer import Finding, Verdict
+from remediation_defs.model.errors import BadInput
+from remediation_defs.model.relation import Column, Relation
+from remediation_defs.model.stages import RolloutName, Step, Verification
+from remediation_defs.operations.relations import relation_of
+from remediation_defs.operations.status import Progress
+from remediation_defs.repair.draft import Draft, Rejected, Repair, Upstream
+from remediation_defs.repair.loop import RepairLoop
+from remediation_defs.repair.reasons import NEXT_STEPS, Reason
+from remediation_defs.repair.report import combined, finding_of
+from remediation_defs.repair.source import ConsumerSource, Discovered
+from remediation_defs.sql.schemas import Schemas
 from resources.dbt.artifacts import CompiledProject
+from resources.engines.clone import Clone
 
-_KEYS = ("unique_key", "check_cols", "updated_at", "partition_by", "cluster_by", "event_time")
-_MORE_KEYS = ("merge_update_columns", "merge_exclude_columns", "incremental_predicates")
-
-
-class Source:
-    def __init__(self, resource: DbtResource) -> None:
-        project = resource.project.parsed
-        assert isinstance(project, CompiledProject)
-        self._member, self._node = resource, resource.node
-        self._file = "" if resource.installed else project.texts.get(resource.node.path, "")
-        self.sql = project.compiled_sql(resource.node)
-        self.in_yaml = not resource.node.path.endswith((".sql", ".py"))
-
-    def lines(self, offsets: Iterable[int], words: re.Pattern[str]) -> list[int]:
-        """The file's lines that these offsets in the compiled SQL come from."""
-        if self.in_yaml:
-            return self.mentions(words)[:1]
-        return self._lines(self._alignment.origin(offset, words) for offset in offsets)
-
-    def mentions(self, words: re.Pattern[str]) -> list[int]:
-        """The lines that name these words; in YAML, from the node's own entry on."""
-        if not self.in_yaml:
-            return self._lines(m.start() for m in words.finditer(without_comments(self._node.code)))
-        details, nodes = self._node.details, self._member.project.parsed.nodes
-        subject = details.get("attached_node") or "".join(self._node.parents[-1:])
-        name = nodes[subject].name if self._member.generic and subject in nodes else self._node.name
-        repair = re.search(rf"""name:\s*["']?{re.escape(name)}\b""", self._file)
-        found = words.finditer(self._file, repair.start() if repair else 0)
-        return sorted({line_of(self._file, match.start()) for match in found})
-
-    def uncompiled(self, words: re.Pattern[str]) -> list[int] | None:
-        """Lines that name these words where the compiled SQL cannot speak for them.
-
-        Empty if only a hook, a setting or a macro does, and None if nothing does.
-        """
-        node, alignment = self._node, self._alignment
-        found = [match.start() for match in words.finditer(without_comments(node.code))]
-        left = [offset for offset in found if not alignment.is_compiled(offset)]
-        tagged = [o for o in left if any(start <= o < end for start, end in alignment.tags)]
-        generated = sum(alignment.is_generated(match.start()) for match in words.finditer(self.sql))
-        if offsets := left if len(tagged) > generated else [o for o in left if o not in tagged]:
-            return self._lines(offsets)
-        settings = [str(node.config.get(key) or "") for key in (*_KEYS, *_MORE_KEYS)]
-        macros = [] if generated else self._member.project.code.texts(node)[1:]
-        others = (*hooks_of(node), *settings, *macros)
-        return [] if any(words.search(without_comments(text)) for text in others) else None
-
-    def shown(self, rewrites: Sequence[Edit]) -> list[str]:
-        """Each line that these edits to the compiled SQL change, as it would then read."""
-        placed = [None if self.in_yaml else self._alignment.placed(each) for each in rewrites]
-        if all(placed):
-            lines = _edited(self._node.code, [each for each in placed if each])
-            return [
-                f"line {self._lines([offset])[0]}: {f'`{text}`' if text else 'remove the line'}"
-                for offset, text in lines
-            ]
-        return [
-            f"make it compile to `{text}`"
-            if text
-            else f"make it compile without `{self._line(at)}`"
-            for at, text in _edited(self.sql, rewrites)
-        ]
-
-    def stars(self) -> list[int]:
-        """Offsets in the compiled SQL of each `*` that stands for columns."""
-        found = re.finditer(r"(?:\b(?:select|distinct)\s+|[.,]\s*)(\*)", self.sql, re.IGNORECASE)
-        return [match.start(1) for match in found]
-
-    def offsets_of(self, names: Iterable[str]) -> list[int]:
-        return [match.start() for match in word_pattern(names).finditer(without_comments(self.sql))]
-
-    @cached_property
-    def _alignment(self) -> Alignment:
-        return Alignment(self._node.code, self.sql)
-
-    def _line(self, start: int) -> str:
-        return self.sql[start:].strip().partition("\n")[0].strip()
-
-    def _lines(self, offsets: Iterable[int]) -> list[int]:
-        code = self._node.code
-        above = self._file.count("\n", 0, max(self._file.find(code), 0))
-        return sorted({above + line_of(code, offset) for offset in offsets})
+_NEXT_STEPS = NEXT_STEPS | {
+    Reason.UPSTREAM_HELD: "Once what it reads is edited and tested, decide `not_affected`.",
+    Reason.UNREADABLE_SQL: "Check its code for the column, and test it on your own warehouse.",
+}
+FROM_ARTIFACTS = "from_artifacts"  # in a verification's data
 
 
-def _edited(text: str, rewrites: Sequence[Edit]) -> list[tuple[int, str]]:
-    """By the offset at which it starts: each edited line, without its spacing."""
-    groups: dict[int, list[Edit]] = {}
-    for rewrite in rewrites:
-        groups.setdefault(text.rfind("\n", 0, rewrite.start) + 1, []).append(rewrite)
-    lines = []
-    for start, own in sorted(groups.items()):
-        end = f"{text}\n".find("\n", max(rewrite.end for rewrite in own))
-        lines.append((start, " ".join(apply_edits(text[:end], own)[start:].split())))
-    return lines
+class ArtifactsSource(ConsumerSource):
+    """It is also the `ChangingWarehouse` against which the later sources bind their SQL."""
+
+    def __init__(self, projects: Sequence[CompiledProject], request: SchemaChange) -> None:
+        self._project, self._strategy = projects[0], request.strategy
+        self._adapter = self._project.target.adapter
+        self._tables = {
+            relation.folded: tuple(map(self._as_written, columns))
+            for project in projects
+            for relation, columns in project.tables.items()
+        }
+        self._graph = Graph(projects, self._adapter, self._tables)
+        self._changes = defaultdict[Relation, list[Change]](list)
+        for change in request.changes:
+            self._changes[relation_of(change).folded].append(change)
+        self._statuses = {
+            key: status_in_catalog(
+                relation_of(own[0]), self._tables.get(key, ()), own, detected=request.detected
+            )
+            for key, own in self._changes.items()
+        }
+        self.roots = {key: status.diff for key, status in self._statuses.items()}
+        self._downstream = self._graph.downstream(self.roots)
+        self._columns = ChangedColumns(self._adapter, self._tables, self.roots, self._changes)
+
+    def discover(self, upstream: Upstream) -> Iterator[list[Discovered]]:
+        """Nodes come one at a time, as compiled SQL may read a table that dbt's graph omits."""
+        graph = self._graph
+        self._columns = ChangedColumns(self._adapter, self._tables, self.roots, self._changes)
+        for resource in (resource for level in graph.levels(graph.resources) for resource in level):
+            # The compiled SQL also shows the tables whose names Jinja puts together.
+            named = graph.mentions(CompiledNode(resource).sql)
+            reads = graph.reads[resource.key] | {key for key in named if key != resource.relation}
+            if resource.key in self._downstream or reads & {*self.roots, *upstream.held}:
+                builds = resource.relation if resource.built else None
+                yield [Discovered(resource.key, resource.node.name, reads, builds)]
+
+    def held_inputs(self, consumer: Discovered, upstream: Upstream) -> list[Relation]:
+        """Every use is held here, so the readers of a held model are still searched for theirs."""
+        return []
+
+    def candidates(
+        self, consumer: Discovered, upstream: Upstream, rejected: Rejected
+    ) -> Iterator[Repair]:
+        resource = self._graph.resources[consumer.id]
+        check = NodeCheck(self._graph, resource, consumer.reads, self._columns, upstream)
+        if resource.relation and resource.relation in self.roots:
+            repair = check.as_changed_table(self.roots[resource.relation])
+        else:
+            repair = check.as_reader(self._strategy)
+        if repair:
+            yield repair
+
+    def report(self, draft: Draft, earlier: Verification) -> Verification:
+        applied = all(s.progress is Progress.APPLIED for s in self._statuses.values())
+        own = Verification(
+            findings=tuple(self._finding(key, repair) for key, repair in draft.repairs.items()),
+            files_read=self._files_read(draft),
+            rollout=RolloutName.ALREADY_APPLIED if applied else RolloutName.TOGETHER,
+            blind_spots=(
+                "Only the SQL that dbt compiled was bound: one target, and one Jinja branch. "
+                "Other branches, hooks and settings were searched for the column's name.",
+                "Columns are as catalog.json lists them. The warehouse was not read.",
+            ),
+            notes=tuple(self._notes()),
+            data={FROM_ARTIFACTS: True},
+        )
+        return combined(earlier, own)
+
+    def schemas(self, upstream: Upstream) -> Schemas:
+        return self._columns.schemas(self._project, upstream)
+
+    def clones(self, relations: Collection[Relation], upstream: Upstream) -> tuple[Clone, Clone]:
+        raise BadInput("no_sandbox", f"There is no sandbox for the {self._adapter} adapter.")
+
+    def with_steps(self, verification: Verification) -> Verification:
+        when = "now" if verification.rollout is RolloutName.ALREADY_APPLIED else "with the change"
+        description = (
+            f"Edit the held consumers, test them on {self._adapter}, and ship them {when}. "
+            "Then decide `handled` for each."
+        )
+        steps = (Step(name="release", description=description),)
+        return verification.model_copy(update={"steps": steps})
+
+    def unplanned(self, decided: Collection[Finding]) -> tuple[str, ...]:
+        """Uses that an earlier plan does not hold. Its own holds are answered by people."""
+        answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
+        found = RepairLoop([self], self.roots, lambda message: None).prepare()
+        return tuple(
+            f"{finding.consumer.name}: {finding.detail}"
+            for finding in found.findings
+            if finding.verdict is Verdict.HELD
+            and finding.consumer.id not in answered
+            and finding.consumer.kind != "test"  # whose ID changes with its column
+        )
+
+    def _finding(self, key: str, repair: Repair) -> Finding:
+        consumer = consumer_of(self._graph, self._downstream, self._graph.resources[key])
+        evidence = "column" if repair.reason is Reason.NO_SANDBOX else "table"
+        return finding_of(
+            consumer.model_copy(update={"evidence": evidence}),
+            repair,
+            next_step=_NEXT_STEPS.get(repair.reason, ""),
+            outputs={},  # An edit that is only suggested promises nothing about the output.
+        )
+
+    def _files_read(self, draft: Draft) -> dict[str, dict[str, str]]:
+        """Only the files that cleared a node count, as people must edit the held ones."""
+        hashes: dict[str, dict[str, str]] = {}
+        for key, repair in draft.repairs.items():
+            resource = self._graph.resources[key]
+            project = resource.project.parsed
+            path = project.in_repository(resource.node.path)
+            if repair.reason is Reason.NOT_USED and not resource.installed:
+                known = {path: project.hashes[path]} if path in project.hashes else {}
+                hashes.setdefault(project.repository, {}).update(known)
+        return hashes
+
+    def _notes(self) -> Iterator[str]:
+        yield (
+            f"There is no sandbox for the {self._adapter} adapter. No model was built and no DDL "
+            "was rehearsed, so suggested edits are unverified and are not in the diff."
+        )
+        for status in self._statuses.values():
+            if status.progress is Progress.EXPANDED:
+                yield (
+                    f"{status.diff.relation} already has a column with the new name. "
+                    "Check that it holds the old column's values."
+                )
+
+    def _as_written(self, column: Column) -> Column:
+        """Snowflake lists in capitals the names that code writes without quotes."""
+        plain = self._adapter == "snowflake" and column.name.isupper()
+        return Column(column.name.lower(), column.type) if plain else column

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from remediation_defs.consumers.dbt.artifacts.source import Source
+from remediation_defs.consumers.dbt.artifacts.compiled_node import CompiledNode as Source
 from remediation_defs.consumers.dbt.artifacts.suggestions import suggest
 from remediation_defs.consumers.dbt.artifacts.tracing import Usage, trace
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from remediation_defs.consumers.dbt.artifacts.engine import CompiledEngine
+from remediation_defs.consumers.dbt.artifacts.source import ArtifactsSource
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
+from remediation_defs.repair.loop import RepairLoop
 from resources.dbt.profiles import COMPILED_ADAPTERS
 from resources.dbt.reader import describe_checkout, open_projects
 from resources.services import Services
@@ -49,8 +50,8 @@ def projects_in(folder):
 
 def plan(folder, action="rename", column="user_id", to="customer_id", **options):
     change = Change(action=action, relation="shop.raw.orders", column=column, to=to)
-    engine = CompiledEngine(projects_in(folder), SchemaChange(changes=(change,), **options))
-    verification = engine.verification()
+    source = ArtifactsSource(projects_in(folder), SchemaChange(changes=(change,), **options))
+    verification = RepairLoop([source], source.roots, print).verify()
     assert not verification.patches
     assert not [f for f in verification.findings if f.proofs or f.verdict == "repaired"]
     return {finding.consumer.name: finding for finding in verification.findings}
