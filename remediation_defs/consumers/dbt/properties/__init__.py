@@ -2,13 +2,13 @@
 
 from remediation_defs.consumers.dbt.properties.companions import companion
 from remediation_defs.consumers.dbt.properties.editor import PropertyEdits
-from remediation_defs.consumers.dbt.properties.follow import edit_properties
 from remediation_defs.consumers.dbt.properties.sites import (
     Site,
     argument_sites,
     value_sites,
     var_sites,
 )
+from remediation_defs.consumers.dbt.properties.update import edit_properties
 
 __all__ = [
     "PropertyEdits",

@@ -1,7 +1,7 @@
 """Edits to text that several entries use through a YAML anchor.
 
-Where every user wants the same edit it is made once, at the anchor. Otherwise the anchor keeps
-what its own entry wants, and each alias that wants something else gives way to an edited copy.
+If every entry needs the same edit, it is made once, at the anchor. Otherwise the anchor gets the
+edits of its own entry, and each alias that needs different text is replaced by an edited copy.
 """
 
 import re
@@ -23,13 +23,15 @@ _ANCHOR = re.compile(r"(?<=- )&\S+\s+(?=\w)|(?:(?<!-) )?&[^\s,\[\]{}]+")
 @dataclass(frozen=True)
 class Proposal:
     owner: str  # the consumer whose patch it joins
-    subject: str  # the node whose shift calls for it
+    subject: str  # the node whose change calls for it
     edits: tuple[Edit, ...]
     item: Item | None = None  # what it edits, if that is YAML
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _RoutedEdit:
+    """One edit of a proposal, with the aliases through which its text was reached."""
+
     edit: Edit
     node: Written
     route: Route
@@ -40,74 +42,76 @@ class _NoCopyError(Exception):
     """The anchored text cannot stand where its alias does."""
 
 
-def settle(proposals: Sequence[Proposal]) -> tuple[list[Proposal], list[Proposal]]:
+def reconcile(proposals: Sequence[Proposal]) -> tuple[list[Proposal], list[Proposal]]:
     """The edits to make, and the proposals that would change another user's meaning."""
     accepted, refused = [], []
-    wishes = defaultdict[Document, list[_Wish]](list)
+    requests = defaultdict[Document, list[_RoutedEdit]](list)
     for proposal in proposals:
         if (item := proposal.item) and item.document.aliases:
-            wishes[item.document] += [
-                _Wish(edit, item.node, item.route, proposal) for edit in proposal.edits
+            requests[item.document] += [
+                _RoutedEdit(edit, item.node, item.route, proposal) for edit in proposal.edits
             ]
         else:
             accepted.append(proposal)
-    for document, found in wishes.items():
+    for document, found in requests.items():
         file = _File(document, found)
         try:
             copies = list(file.copies())
         except _NoCopyError:
-            refused += [wish.proposal for wish in file.disputed]
-            accepted += [replace(wish.proposal, edits=(wish.edit,)) for wish in file.agreed]
+            refused += [request.proposal for request in file.disputed]
+            accepted += [
+                replace(request.proposal, edits=(request.edit,)) for request in file.agreed
+            ]
         else:
             accepted += [replace(w.proposal, edits=(w.edit,)) for w in file.on(())] + copies
     return accepted, refused
 
 
 class _File:
-    def __init__(self, document: Document, wishes: Sequence[_Wish]) -> None:
+    def __init__(self, document: Document, requests: Sequence[_RoutedEdit]) -> None:
         self.document = document
         wanted = defaultdict[Edit, set[Route]](set)
-        for wish in wishes:
-            wanted[wish.edit].add(wish.route)
-        self.agreed: list[_Wish] = []
-        self.disputed: list[_Wish] = []
-        for wish in wishes:
-            unanimous = wanted[wish.edit] >= document.routes[wish.node]
+        for request in requests:
+            wanted[request.edit].add(request.route)
+        self.agreed: list[_RoutedEdit] = []
+        self.disputed: list[_RoutedEdit] = []
+        for request in requests:
+            unanimous = wanted[request.edit] >= document.routes[request.node]
             orphans = any(
-                _removes(wish, alias.target) and not any(_removes(w, alias) for w in wishes)
+                _removes(request, alias.target) and not any(_removes(w, alias) for w in requests)
                 for alias in document.aliases
             )
-            (self.agreed if unanimous and not orphans else self.disputed).append(wish)
+            (self.agreed if unanimous and not orphans else self.disputed).append(request)
 
-    def on(self, route: Route) -> list[_Wish]:
+    def on(self, route: Route) -> list[_RoutedEdit]:
         """The edits that text gets when it is reached this way."""
-        return self.agreed + [wish for wish in self.disputed if wish.route == route]
+        return self.agreed + [request for request in self.disputed if request.route == route]
 
     def copies(self) -> Iterator[Proposal]:
         for alias, target, causes in self._detached((), self.document.root.node):
             edit = replace(self._copy((), alias, target), path=self.document.path)
-            yield from (replace(wish.proposal, edits=(edit,)) for wish in causes)
+            yield from (replace(request.proposal, edits=(edit,)) for request in causes)
 
     def _detached(
         self, route: Route, within: Written
-    ) -> Iterator[tuple[Written, Written, list[_Wish]]]:
-        """The aliases that their anchor no longer suits, and the wishes behind that."""
+    ) -> Iterator[tuple[Written, Written, list[_RoutedEdit]]]:
+        """The aliases that must become copies of their anchor, with the edits that cause it."""
         for alias in self.document.aliases if self.disputed else ():
             target, inside = alias.target, within.start <= alias.start < within.end
             if not target or not inside or any(_removes(w, alias) for w in self.on(route)):
                 continue
             own, anchors = self._under((*route, alias.start), target), self._under((), target)
-            removals = [wish for wish in self.on(()) if _removes(wish, target)]
+            removals = [request for request in self.on(()) if _removes(request, target)]
             if removals or own.keys() != anchors.keys():
                 yield alias, target, [*removals, *own.values(), *anchors.values()]
 
-    def _under(self, route: Route, node: Written) -> dict[tuple[Route, Edit], _Wish]:
+    def _under(self, route: Route, node: Written) -> dict[tuple[Route, Edit], _RoutedEdit]:
         found = {}
-        for wish in self.disputed:
-            rest = wish.route[len(route) :]
-            place = rest[0] if rest else wish.node.start
-            if wish.route[: len(route)] == route and node.start <= place < node.end:
-                found[rest, wish.edit] = wish
+        for request in self.disputed:
+            rest = request.route[len(route) :]
+            place = rest[0] if rest else request.node.start
+            if request.route[: len(route)] == route and node.start <= place < node.end:
+                found[rest, request.edit] = request
         return found
 
     def _copy(self, route: Route, alias: Written, target: Written) -> Edit:
@@ -145,7 +149,7 @@ class _File:
         head = document.text[document.line_start(alias.start) : alias.start]
         tail = document.text[alias.end : document.next_line(alias.end)].rstrip()
         after_key = bool(head.strip("- "))
-        margin = " " * (len(head) - len(head.lstrip("- ")) + 2 * after_key)
+        margin = " " * (len(head) - len(head.lstrip("- "))) + ("  " if after_key else "")
         lines = [margin + line[:old].lstrip() + line[old:] if line else "" for line in lines]
         block = document.newline.join(lines)
         if not after_key and not tail:
@@ -154,5 +158,5 @@ class _File:
         return Edit.in_text(start, alias.end + len(tail), tail + document.newline + block)
 
 
-def _removes(wish: _Wish, node: Written | None) -> bool:
-    return node is not None and wish.edit.start <= node.start < wish.edit.end
+def _removes(request: _RoutedEdit, node: Written | None) -> bool:
+    return node is not None and request.edit.start <= node.start < request.edit.end

@@ -1,8 +1,8 @@
-"""A shifted node's `columns:` entries, in the model's own list and in its version's."""
+"""A changed node's `columns:` entries, in the model's own list and in its version's."""
 
 import re
 
-from remediation_defs.consumers.dbt.properties.constraints import follow_constraints
+from remediation_defs.consumers.dbt.properties.constraints import update_constraints
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
@@ -37,25 +37,27 @@ def documented(editor: YamlEditor) -> set[str]:
     return found
 
 
-def follow_columns(editor: YamlEditor, entry: YamlEntry) -> None:
+def update_columns(editor: YamlEditor, entry: YamlEntry) -> None:
     entries = list(column_entries(entry))
-    doomed = [item for item in entries if _goes(editor, item, entries)]
+    removed = [item for item in entries if _is_removed(editor, item, entries)]
     for item in entries:
         inherited = item.parent is entry.main.get("columns")
-        heirs = _heirs(editor, item) if inherited else []
-        if not editor.agrees(heirs, _named(editor, item)):
+        versions = _inheriting_versions(editor, item) if inherited else []
+        if not editor.agrees(versions, _named(editor, item)):
             detail = f"Other versions of the model share the entry for {item.get('name').text}."
-            editor.stuck(Reason.SHARED_DEFINITION, detail, item)
-        elif item not in doomed:
-            _follow_entry(editor, item)
+            editor.cannot_edit(Reason.SHARED_DEFINITION, detail, item)
+        elif item not in removed:
+            _update_entry(editor, item)
     for holder in (entry.main, entry.version):
         editor.remove(
-            [item for item in doomed if item.parent is holder.get("columns")], with_key=True
+            [item for item in removed if item.parent is holder.get("columns")], with_key=True
         )
-    _follow_version_rules(editor, entry, entries, doomed)
-    _forget_tests(editor, doomed)
+    _update_version_rules(editor, entry, entries, removed)
+    _record_removed_tests(editor, removed)
     for column in sorted(documented(editor) - {_column(editor, item) for item in entries}):
-        editor.stuck(Reason.NO_SAFE_EDIT, f"Jinja writes the name of {column}'s entry.", entry.own)
+        editor.cannot_edit(
+            Reason.NO_SAFE_EDIT, f"Jinja writes the name of {column}'s entry.", entry.own
+        )
 
 
 def _column(editor: YamlEditor, item: Item) -> str:
@@ -72,7 +74,7 @@ def _named(editor: YamlEditor, item: Item) -> set[str]:
     return found
 
 
-def _heirs(editor: YamlEditor, item: Item) -> list[Node]:
+def _inheriting_versions(editor: YamlEditor, item: Item) -> list[Node]:
     pending = editor.pending
     return [
         other
@@ -82,34 +84,34 @@ def _heirs(editor: YamlEditor, item: Item) -> list[Node]:
     ]
 
 
-def _goes(editor: YamlEditor, item: Item, entries: list[Item]) -> bool:
-    """A dropped column's entry goes. So does one that an entry for the new name repeats."""
+def _is_removed(editor: YamlEditor, item: Item, entries: list[Item]) -> bool:
+    """A dropped column's entry is removed, as is one that an entry for the new name repeats."""
     column = _column(editor, item)
-    twins = [
+    new_entries = [
         other for other in entries if editor.names.superseded(column, [other.get("name").text])
     ]
-    if not twins:
+    if not new_entries:
         return column in editor.diff.dropped
-    theirs = [(d.kind, d.body.data) for twin in twins for d in definitions(twin)]
+    theirs = [(d.kind, d.body.data) for other in new_entries for d in definitions(other)]
     repeated = [(d.kind, d.body.data) in theirs for d in definitions(item)]
     if any(repeated) and not all(repeated):
         detail = f"{column} and its new name both have an entry, with different tests."
-        editor.stuck(Reason.NO_SAFE_EDIT, detail, item)
+        editor.cannot_edit(Reason.NO_SAFE_EDIT, detail, item)
     return all(repeated)
 
 
-def _follow_entry(editor: YamlEditor, item: Item) -> None:
+def _update_entry(editor: YamlEditor, item: Item) -> None:
     column, name = _column(editor, item), item.get("name")
     if new := editor.diff.renamed.get(column):
         editor.rewrite(name, [renamed_entry(name.text, new)])
         if editor.names.needs_quotes(new) and unquoted(name.text) == name.text:
             editor.put(item, ["quote"], True)
     elif not column and _EXPRESSION.search(name.text) and item.get("quote").data is not True:
-        editor.follow(name, "A tested expression")
+        editor.rename_in_sql(name, "A tested expression")
     declared, new_type = item.get("data_type"), editor.diff.retyped.get(column, "")
     if declared.text and new_type and _squeezed(declared.text) != _squeezed(new_type):
         editor.replace(declared, in_case_of(declared.text, new_type))
-    follow_constraints(editor, item.get("constraints"))
+    update_constraints(editor, item.get("constraints"))
 
 
 def in_case_of(old_type: str, new_type: str) -> str:
@@ -122,8 +124,8 @@ def _squeezed(type_name: str) -> str:
     return "".join(type_name.lower().split())
 
 
-def _follow_version_rules(
-    editor: YamlEditor, entry: YamlEntry, entries: list[Item], doomed: list[Item]
+def _update_version_rules(
+    editor: YamlEditor, entry: YamlEntry, entries: list[Item], removed: list[Item]
 ) -> None:
     """Every version's `include` and `exclude` name entries of the model's own list."""
     ours = {
@@ -133,16 +135,16 @@ def _follow_version_rules(
         for rule in version.get("columns").items:
             for listed in (rule.get("include"), rule.get("exclude")):
                 names = [name for name in listed.items if name.text in ours]
-                editor.remove([name for name in names if ours[name.text] in doomed])
+                editor.remove([name for name in names if ours[name.text] in removed])
                 for name in names:
                     new = editor.diff.renamed.get(_column(editor, ours[name.text]))
-                    if new and ours[name.text] not in doomed:
+                    if new and ours[name.text] not in removed:
                         editor.rewrite(name, [renamed_entry(name.text, new)])
 
 
-def _forget_tests(editor: YamlEditor, doomed: list[Item]) -> None:
-    pending, gone = editor.pending, {(item.node, item.route) for item in doomed}
-    for test in pending.project.nodes.values() if doomed else ():
+def _record_removed_tests(editor: YamlEditor, removed: list[Item]) -> None:
+    pending, gone = editor.pending, {(item.node, item.route) for item in removed}
+    for test in pending.project.nodes.values() if removed else ():
         if test.resource_type == "test" and editor.subject in test.parents:
             definition = find_test(pending.project, pending.read, test)
             column = definition.column if definition else None

@@ -73,27 +73,27 @@ class Settings:
     def _literals(self) -> list[Literal]:
         return list(literals(self.editor.owner, self._code))
 
-    def follow(self) -> None:
+    def update(self) -> None:
         for key in _NAMING:
-            self._follow(key)
+            self._update_key(key)
         if self.editor.diff.moved_to:
             self._move()
 
-    def _follow(self, key: str) -> None:
+    def _update_key(self, key: str) -> None:
         editor, in_effect = self.editor, self._in_effect(self.editor.owner, key)
         written = [literal for literal in self._literals if literal.keys[:1] == (key,)]
-        found = {column for literal in written for column in self._follow_literal(literal)}
+        found = {column for literal in written for column in self._update_literal(literal)}
         overridden = bool(written)
         for place in self.places(key):
             if not place.others or (in_effect and not overridden):
-                found |= self._follow_place(key, place)
+                found |= self._update_place(key, place)
             # A table's `freshness` adds to its source's, so only a filter hides a filter.
             overridden = overridden or key != "freshness" or bool(place.value.get("filter"))
         missed = [Mention(column, 0, 0, certain=False) for column in sorted(in_effect - found)]
         if missed and editor.owner.package != editor.pending.project.name:
             editor.in_package(editor.owner.package, f"Its `{key}`")
         else:
-            editor.can_follow(missed, f"`{key}`", editor.owner.path, None)
+            editor.can_update_key(missed, f"`{key}`", editor.owner.path, None)
 
     def _in_effect(self, node: Node, key: str) -> set[str]:
         """The changing columns in the value that dbt arrived at."""
@@ -101,13 +101,13 @@ class Settings:
         value = node.config.get(key) or (key != "primary_key" and node.details.get(key))
         return {m.column for path, text in _strings(value) for m in self._mentions(key, path, text)}
 
-    def _follow_place(self, key: str, place: Place) -> set[str]:
+    def _update_place(self, key: str, place: Place) -> set[str]:
         editor, strings = self.editor, place.value.strings()
         items = [item for path, item in strings if self._mentions(key, path, item.text)]
         named = {mention.column for item in items for mention in editor.names.mentions(item.text)}
         if editor.agrees((other for other in place.others if self._in_effect(other, key)), named):
             for item in items:
-                editor.follow(item, f"`{key}`")
+                editor.rename_in_sql(item, f"`{key}`")
         else:
             self._override(key, place, items)
         return named
@@ -118,7 +118,7 @@ class Settings:
             return []
         return self.editor.names.mentions(text)
 
-    def _follow_literal(self, literal: Literal) -> set[str]:
+    def _update_literal(self, literal: Literal) -> set[str]:
         editor, key = self.editor, literal.keys[0]
         raw = self._code[literal.start : literal.end]
         # An escape keeps its width, so that offsets hold: `\"a\"` reads as ` "a" `.
@@ -127,7 +127,7 @@ class Settings:
         if literal.computed:
             mentions = [Mention(m.column, m.start, m.end, certain=False) for m in mentions]
         line = line_of(self._code, literal.start)
-        if mentions and editor.can_follow(mentions, f"`{key}`", editor.owner.path, line):
+        if mentions and editor.can_update_key(mentions, f"`{key}`", editor.owner.path, line):
             self._splice(literal, editor.names.renames(sql, mentions))
         return {mention.column for mention in mentions}
 
@@ -141,16 +141,18 @@ class Settings:
             self.editor.edit([Edit(self.editor.owner.path, offset + start, offset + end, text)])
 
     def _override(self, key: str, place: Place, items: Sequence[Item]) -> None:
-        """Give the node its own copy of a value that it shares with nodes that do not shift."""
+        """Give the node its own copy of a value that it shares with nodes that do not change."""
         editor, changed = self.editor, {}
         for item in items:
             mentions = editor.names.mentions(item.text)
-            if not editor.can_follow(mentions, f"`{key}`", item.document.path, item.line):
+            if not editor.can_update_key(mentions, f"`{key}`", item.document.path, item.line):
                 return
             changed[item] = apply_edits(item.text, editor.names.renames(item.text, mentions))
         value = _copied(place.value, changed)
         if key == "time_spine":
-            editor.stuck(Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value)
+            editor.cannot_edit(
+                Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value
+            )
         elif key == "freshness":
             self.set([key, "filter"], value["filter"], in_config=place.in_config)
         else:
@@ -164,7 +166,9 @@ class Settings:
             return
         document, name = self._project_file, self._own_name
         if document is None or self._others_under(name):
-            editor.stuck(Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`.")
+            editor.cannot_edit(
+                Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`."
+            )
             return
         section = f"{node.resource_type}s"
         first = keys[0] if document.root.get(section, *name, keys[0]) else f"+{keys[0]}"
@@ -237,7 +241,9 @@ class Settings:
             if self.entry is None:
                 editor.in_package(editor.owner.package, "The source")
             elif JINJA.search((identifier := self.entry.main.get("identifier")).text):
-                editor.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `identifier`.", identifier)
+                editor.cannot_edit(
+                    Reason.NO_SAFE_EDIT, "Jinja chooses its `identifier`.", identifier
+                )
             else:
                 editor.put(self.entry.main, ["identifier"], new)
             return
@@ -246,7 +252,7 @@ class Settings:
         if len(written) == 1 and not written[0].computed:
             self._splice(written[0], [Edit.in_text(0, written[0].end - written[0].start, new)])
         elif written or (place and JINJA.search(place.value.text)):
-            editor.stuck(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
+            editor.cannot_edit(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
         elif place:
             editor.replace(place.value, new)
         else:

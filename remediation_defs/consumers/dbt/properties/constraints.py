@@ -1,4 +1,4 @@
-"""Constraints on a shifted node, and foreign keys that point at one."""
+"""Constraints on a changed node, and foreign keys that point at one."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -27,7 +27,7 @@ from resources.dbt.project import Node
 _REFERENCES = re.compile(r'\s*(?:("[^"]+"|\w+)\.)*("[^"]+"|\w+)\s*(?:\(([^()]*)\))?')
 
 
-def follow_model_constraints(editor: YamlEditor, entry: YamlEntry) -> None:
+def update_model_constraints(editor: YamlEditor, entry: YamlEntry) -> None:
     constraints = entry.version.get("constraints") or entry.main.get("constraints")
     named = {m.column for c in constraints.items for m in _mentions(editor, c)}
     pending = editor.pending
@@ -39,19 +39,19 @@ def follow_model_constraints(editor: YamlEditor, entry: YamlEntry) -> None:
         and not theirs.version.get("constraints")
     ]
     if editor.agrees(heirs, named):
-        follow_constraints(editor, constraints)
+        update_constraints(editor, constraints)
     else:
         detail = "Other versions of the model share its constraints."
-        editor.stuck(Reason.SHARED_DEFINITION, detail, constraints)
+        editor.cannot_edit(Reason.SHARED_DEFINITION, detail, constraints)
 
 
-def follow_constraints(editor: YamlEditor, constraints: Item) -> None:
-    """A constraint on dropped columns alone goes with them."""
-    doomed = [item for item in constraints.items if _only_dropped(editor, item)]
-    editor.remove(doomed, with_key=True)
+def update_constraints(editor: YamlEditor, constraints: Item) -> None:
+    """Renames columns in constraints, and removes those that name only dropped columns."""
+    removed = [item for item in constraints.items if _only_dropped(editor, item)]
+    editor.remove(removed, with_key=True)
     for constraint in constraints.items:
-        for item in _own_sql(constraint) if constraint not in doomed else ():
-            editor.follow(item, "A constraint")
+        for item in _own_sql(constraint) if constraint not in removed else ():
+            editor.rename_in_sql(item, "A constraint")
 
 
 def _own_sql(constraint: Item) -> list[Item]:
@@ -71,7 +71,7 @@ def _only_dropped(editor: YamlEditor, constraint: Item) -> bool:
     return bool(named) and named <= editor.diff.dropped
 
 
-def follow_foreign_keys(pending: PendingEdits) -> None:
+def update_foreign_keys(pending: PendingEdits) -> None:
     for node in pending.project.nodes.values():
         if node.resource_type != "model":
             continue
@@ -90,7 +90,7 @@ def follow_foreign_keys(pending: PendingEdits) -> None:
                 if key.get("type").text != "foreign_key" or (own and _only_dropped(own, key)):
                     continue
                 if (target := _target(pending, key.data)) in pending.diffs:
-                    _follow_key(pending.editor(node, target), key)
+                    _update_key(pending.editor(node, target), key)
 
 
 def _declared_keys(node: Node) -> Iterator[Mapping[str, Any]]:
@@ -101,7 +101,7 @@ def _declared_keys(node: Node) -> Iterator[Mapping[str, Any]]:
 
 
 def _target(pending: PendingEdits, key: Mapping[str, Any]) -> str:
-    """The unique ID of the node that a foreign key points at, if it may be a shifted one."""
+    """The unique ID of the node that a foreign key points at, if it may be a changed one."""
     text = str(key.get("to") or key.get("expression") or "")
     if node := referent(text, pending.project.nodes.values(), pending.read, pending.project):
         return node.unique_id
@@ -123,9 +123,9 @@ def _hold_unwritable(pending: PendingEdits, node: Node) -> None:
                 editor.in_package(yaml_home(node)[0], "Its foreign key")
 
 
-def _follow_key(editor: YamlEditor, key: Item) -> None:
+def _update_key(editor: YamlEditor, key: Item) -> None:
     for item in key.get("to_columns").items:
-        editor.follow(item, "A foreign key")
+        editor.rename_in_sql(item, "A foreign key")
     written = key.get("to") or key.get("expression")
     match = _REFERENCES.match(masked(written.text))
     if not match or re.match(r"\s*(ref|source)\s*\(", written.text):
@@ -134,7 +134,7 @@ def _follow_key(editor: YamlEditor, key: Item) -> None:
     if editor.diff.moved_to and match[2].strip("_"):
         spans.append(Edit.in_text(*match.span(2), editor.names.sql(editor.diff.moved_to, match[2])))
     mentions = editor.names.mentions(match[3] or "")
-    if editor.can_follow(mentions, "A foreign key", written.document.path, written.line):
+    if editor.can_rename(mentions, "A foreign key", written.document.path, written.line):
         offset, renames = match.start(3), editor.names.renames(match[3], mentions)
         spans += [
             Edit.in_text(each.start + offset, each.end + offset, each.text) for each in renames

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from remediation_defs.consumers.dbt.properties.document import text_start
 from remediation_defs.consumers.dbt.properties.fragments import Names
 from remediation_defs.consumers.dbt.properties.layout import cut
 from remediation_defs.model.edit import Edit
@@ -39,7 +40,7 @@ def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Edit]:
 
 def _rows(text: str, delimiter: str) -> Iterator[list[tuple[int, int]]]:
     cell = re.compile(rf'(?:"[^"]*")*[^\r\n{re.escape(delimiter)}]*')
-    position, row = int(text.startswith("\ufeff")), []
+    position, row = text_start(text), []
     while position <= len(text) and (match := cell.match(text, position)):
         row.append(match.span())
         position = match.end() + 1

@@ -49,7 +49,7 @@ class Document:
         self.root = Item(self, self._compose())
 
     def _compose(self) -> Written:
-        offset = int(self.text.startswith("\ufeff"))  # libyaml does not count the mark
+        offset = text_start(self.text)  # libyaml does not count the mark
         top = Written("list", 0, 0, 0, False)
         stack, anchors = [top], dict[str, Written]()
         events: Iterator[Any] = yaml.parse(self.text[offset:], LOADER)
@@ -97,7 +97,7 @@ class Document:
         return len(self.text[self.line_start(offset) : offset])
 
     def line_start(self, offset: int) -> int:
-        return self.text.rfind("\n", 0, offset) + 1 or int(self.text.startswith("\ufeff"))
+        return self.text.rfind("\n", 0, offset) + 1 or text_start(self.text)
 
     def next_line(self, offset: int) -> int:
         return self.text.find("\n", offset) + 1 or len(self.text)
@@ -228,3 +228,8 @@ def _parsed(path: str, text: str) -> Document | None:
         return Document(path, text)
     except (yaml.YAMLError, KeyError):
         return None
+
+
+def text_start(text: str) -> int:
+    """The offset of the first character after any byte order mark."""
+    return 1 if text.startswith("\ufeff") else 0

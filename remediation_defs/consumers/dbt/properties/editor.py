@@ -1,4 +1,4 @@
-"""Collects edits and holds, and settles those that meet at a shared anchor."""
+"""Collects the edits and holds for YAML, and reconciles edits that meet at a shared anchor."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties import layout
-from remediation_defs.consumers.dbt.properties.anchors import Proposal, settle
+from remediation_defs.consumers.dbt.properties.anchors import Proposal, reconcile
 from remediation_defs.consumers.dbt.properties.document import Item, Route, Written
 from remediation_defs.consumers.dbt.properties.fragments import Mention, Names
 from remediation_defs.consumers.dbt.properties.scalars import rewrite
@@ -22,7 +22,7 @@ class PropertyEdits:
     edits: Mapping[str, tuple[Edit, ...]] = field(default_factory=dict)  # by consumer
     holds: Mapping[str, Hold] = field(default_factory=dict)
     removed_tests: frozenset[str] = frozenset()  # they go with a dropped column's entry
-    contain: frozenset[str] = frozenset()  # models whose paperwork cannot follow a new name
+    contain: frozenset[str] = frozenset()  # models that must keep their column names
 
 
 @dataclass
@@ -41,8 +41,8 @@ class PendingEdits:
         names = Names(self.diffs[subject], self.project.target.adapter)
         return YamlEditor(self, owner, subject, names)
 
-    def stuck(self, owner: str, subject: str, hold: Hold) -> None:
-        """Paperwork cannot follow. A model that only passes a new name on can keep the old."""
+    def cannot_edit(self, owner: str, subject: str, hold: Hold) -> None:
+        """Holds the owner, unless the subject is a model that can keep its old column names."""
         is_model = self.project.nodes[subject].resource_type == "model"
         if is_model and subject not in self.producers and self.diffs[subject].renamed:
             self.contain.add(subject)
@@ -54,12 +54,12 @@ class PendingEdits:
             edit = layout.add_keys(addition.mapping, addition.values)
             for owner, subject in addition.wanted_by:
                 self.proposals.append(Proposal(owner, subject, (edit,), addition.mapping))
-        accepted, refused = settle(self.proposals)
+        accepted, refused = reconcile(self.proposals)
         for proposal in refused:
             detail = "Its YAML shares a definition, through an anchor, with one that differs."
             place = (proposal.item.document.path, proposal.item.line) if proposal.item else ()
             hold = Hold(Reason.SHARED_DEFINITION, detail, *place)
-            self.stuck(proposal.owner, proposal.subject, hold)
+            self.cannot_edit(proposal.owner, proposal.subject, hold)
         edits = defaultdict[str, set[Edit]](set)
         for proposal in accepted:
             if proposal.edits and proposal.subject not in self.contain:
@@ -74,7 +74,7 @@ class PendingEdits:
 
 @dataclass
 class _Addition:
-    """Keys bound for one mapping. They are gathered so that a missing parent is added once."""
+    """The keys to add to one mapping. They are gathered so that a missing parent is added once."""
 
     mapping: Item
     values: dict[str, Any] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class _Addition:
 
 @dataclass(frozen=True)
 class YamlEditor:
-    """Writes what one consumer needs because one relation shifts."""
+    """Makes the edits that one consumer (`owner`) needs because one node (`subject`) changes."""
 
     pending: PendingEdits
     owner: Node
@@ -103,7 +103,9 @@ class YamlEditor:
         if edits := rewrite(item, spans):
             self.edit(edits, item)
         else:
-            self.stuck(Reason.NO_SAFE_EDIT, "The new name cannot be written in this string.", item)
+            self.cannot_edit(
+                Reason.NO_SAFE_EDIT, "The new name cannot be written in this string.", item
+            )
 
     def replace(self, item: Item, value: str) -> None:
         self.rewrite(item, [Edit.in_text(0, len(item.text), value)])
@@ -138,53 +140,62 @@ class YamlEditor:
             return
         for item in items:
             if item.merged and item.key:
-                self.stuck(Reason.SHARED_DEFINITION, "A merge key supplies the column.", item)
+                self.cannot_edit(Reason.SHARED_DEFINITION, "A merge key supplies the column.", item)
         if own := [item.slot for item in items if not item.merged]:
             self.edit(layout.remove(parent, own), parent)
 
-    def follow(self, item: Item, what: str, *, in_jinja: bool = True) -> None:
+    def rename_in_sql(self, item: Item, what: str, *, in_jinja: bool = True) -> None:
         """Rename columns in a scalar that holds SQL."""
         mentions = self.names.mentions(item.text, in_jinja=in_jinja)
-        if mentions and self.can_follow(mentions, what, item.document.path, item.line):
+        if mentions and self.can_rename(mentions, what, item.document.path, item.line):
             self.rewrite(item, self.names.renames(item.text, mentions))
 
-    def can_follow(
-        self, mentions: Sequence[Mention], what: str, path: str, line: int | None
+    def can_rename(
+        self,
+        mentions: Sequence[Mention],
+        what: str,
+        path: str,
+        line: int | None,
+        *,
+        editable: bool = True,
     ) -> bool:
+        """Whether every mention can take its new name. If one cannot, this records why."""
         for mention in mentions:
             if mention.column in self.diff.dropped:
                 detail = f"{what} names {mention.column}, which is dropped."
                 self.hold(Hold(Reason.USED_IN_LOGIC, detail, path, line))
                 return False
-            if not mention.certain:
-                detail = f"{what} may name {mention.column}, in Jinja or beside another table."
+            if not (editable and mention.certain):
+                doubt = f"{what} may name {mention.column}, in Jinja or beside another table."
+                detail = doubt if editable else f"{what} names {mention.column}."
                 hold = Hold(Reason.NO_SAFE_EDIT, detail, path, line)
-                self.pending.stuck(self.owner.unique_id, self.subject, hold)
+                self.pending.cannot_edit(self.owner.unique_id, self.subject, hold)
                 return False
         return True
 
     def agrees(self, others: Iterable[Node], columns: Iterable[str]) -> bool:
-        """Whether these columns meet the same fate in other nodes."""
-        fates = {column: _fate(self.diff, column) for column in columns}
+        """Whether these columns change in the same way in the other nodes."""
+        changes = {column: _change_to(self.diff, column) for column in columns}
         return all(
-            _fate(self.pending.diffs.get(other.unique_id), column) == fate
+            _change_to(self.pending.diffs.get(other.unique_id), column) == change
             for other in others
-            for column, fate in fates.items()
+            for column, change in changes.items()
         )
 
     def hold(self, hold: Hold) -> None:
         self.pending.holds.setdefault(self.owner.unique_id, hold)
 
-    def stuck(self, reason: Reason, detail: str, item: Item | None = None) -> None:
+    def cannot_edit(self, reason: Reason, detail: str, item: Item | None = None) -> None:
         place = (item.document.path, item.line) if item else (self.owner.path, None)
-        self.pending.stuck(self.owner.unique_id, self.subject, Hold(reason, detail, *place))
+        self.pending.cannot_edit(self.owner.unique_id, self.subject, Hold(reason, detail, *place))
 
     def in_package(self, package: str, what: str) -> None:
         detail = f"{what} is declared in the installed package {package}."
         self.hold(Hold(Reason.INSTALLED_PACKAGE, detail))
 
 
-def _fate(diff: TableDiff | None, name: str) -> tuple[str | None, str]:
+def _change_to(diff: TableDiff | None, name: str) -> tuple[str | None, str]:
+    """A column's new name (None if it is dropped) and new type. Each is empty if it stays."""
     column = diff.column(name) if diff else None
     if diff is None or column is None:
         return "", ""

@@ -1,4 +1,4 @@
-"""Finding a relation's columns in the scraps of SQL that YAML and config hold."""
+"""Finding a relation's columns in the pieces of SQL that YAML and config hold."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,12 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.registry import engine_for
 
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`')
-# What PostgreSQL or DuckDB will not take as a bare column name.
+# The words that at least one engine with a sandbox refuses as a bare column name.
 _RESERVED_TEXT = """
     all analyse analyze and anti any array as asc asof asymmetric at authorization binary both
     by case cast check collate collation column concurrently constraint create cross
@@ -44,7 +45,8 @@ def unquoted(name: str) -> str:
 
 
 def needs_quotes(name: str, adapter: str) -> bool:
-    pattern = r"[a-z_][a-z0-9_]*" if adapter == "postgres" else r"[^\W\d]\w*"
+    case_sensitive = engine_for(adapter).rules.case_sensitive
+    pattern = r"[a-z_][a-z0-9_]*" if case_sensitive else r"[^\W\d]\w*"
     return not re.fullmatch(pattern, name) or name.lower() in _RESERVED
 
 
@@ -61,7 +63,7 @@ def masked(sql: str) -> str:
 
 @dataclass(frozen=True)
 class Names:
-    """One relation's shift, as its engine matches and writes names."""
+    """Matches and writes the names of one changed relation's columns, as its engine does."""
 
     diff: TableDiff
     adapter: str
@@ -73,7 +75,7 @@ class Names:
     def column(self, written: str, *, exact: bool = False) -> str:
         """Today's spelling of the column that a name means, or nothing."""
         name = unquoted(written)
-        if self.adapter == "postgres" and name == written and not exact:
+        if name == written and not exact and engine_for(self.adapter).rules.case_sensitive:
             name = name.lower()
         return self.diff.column(name) or ""
 

@@ -52,12 +52,12 @@ def block(value: Any, margin: int, document: Document | None) -> list[str]:
     return lines
 
 
-def remove(parent: Item, doomed: Collection[Written]) -> list[Edit]:
+def remove(parent: Item, removed: Collection[Written]) -> list[Edit]:
     """Remove items of a list, or values of a mapping with their keys."""
     document, node = parent.document, parent.node
     width = 2 if node.kind == "map" else 1
     members = list(zip(node.children[::width], node.children[width - 1 :: width], strict=True))
-    gone = {index for index, (_, value) in enumerate(members) if value in doomed}
+    gone = {index for index, (_, value) in enumerate(members) if value in removed}
     places = [
         (first.start if node.style or width == 2 else _dash(document, first), last.end)
         for first, last in members
@@ -156,5 +156,5 @@ def _fill(empty: Item, value: Any) -> Edit:
 
 def overwrite(item: Item, value: object) -> Edit:
     node = item.node
-    text = " " * (node.body == node.end) + spell(value, in_flow=node.in_flow)
+    text = (" " if node.body == node.end else "") + spell(value, in_flow=node.in_flow)
     return Edit(item.document.path, node.body, node.end, text)

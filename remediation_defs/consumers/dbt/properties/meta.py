@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import find_entry
-from remediation_defs.repair.reasons import Hold, Reason
+from remediation_defs.consumers.dbt.properties.fragments import Mention
 from resources.dbt.project import Node
 
 _FIELD = re.compile(r"\$\{(?:(\w+)\.)?(\w+)\}")
@@ -17,14 +17,16 @@ def guard_meta(pending: PendingEdits) -> None:
     subjects = {key: pending.project.nodes[key] for key, s in pending.diffs.items() if s.outputs}
     models = (node for node in pending.project.nodes.values() if node.resource_type == "model")
     for node in models if subjects else ():
-        for item in _scraps(pending, node):
+        for item in _sql_strings(pending, node):
             for key, subject in subjects.items():
                 editor = pending.editor(node, key)
+                place = item.document.path, item.line
                 for column in _named(editor, subject, item.text):
-                    _stop(editor, column, item)
+                    mention = Mention(column, 0, len(item.text))
+                    editor.can_rename([mention], "SQL under `meta`", *place, editable=False)
 
 
-def _scraps(pending: PendingEdits, node: Node) -> Iterator[Item]:
+def _sql_strings(pending: PendingEdits, node: Node) -> Iterator[Item]:
     """Strings under keys such as `sql` and `sql_on`."""
     metas = [node.config.get("meta"), node.details.get("meta")]
     for column in node.columns.values():
@@ -38,7 +40,7 @@ def _scraps(pending: PendingEdits, node: Node) -> Iterator[Item]:
 
 
 def _named(editor: YamlEditor, subject: Node, sql: str) -> list[str]:
-    """`${model.field}` is any model's. `${field}` and plain names are of the SQL's own."""
+    """`${model.field}` names that model's column. Other names are those of the SQL's own model."""
     own = editor.owner is subject
     fields = [f for model, f in _FIELD.findall(sql) if model == subject.name or (own and not model)]
     found = {editor.names.column(name) for name in fields}
@@ -46,11 +48,3 @@ def _named(editor: YamlEditor, subject: Node, sql: str) -> list[str]:
         plain = _FIELD.sub("null", sql.replace("${TABLE}.", ""))
         found |= {mention.column for mention in editor.names.mentions(plain)}
     return sorted(found & editor.diff.outputs.keys())
-
-
-def _stop(editor: YamlEditor, column: str, item: Item) -> None:
-    if column in editor.diff.dropped:
-        detail = f"SQL under `meta` names {column}, which is dropped."
-        editor.hold(Hold(Reason.USED_IN_LOGIC, detail, item.document.path, item.line))
-    else:
-        editor.stuck(Reason.NO_SAFE_EDIT, f"SQL under `meta` names {column}.", item)

@@ -1,4 +1,4 @@
-"""A shifted seed's CSV file and its `column_types`."""
+"""A changed seed's CSV file and its `column_types`."""
 
 import re
 from functools import partial
@@ -17,7 +17,7 @@ from resources.dbt.project import Node
 _TYPE = r"\w+(?:\s+(?:precision|varying))?(?:\s*\([\d\s,]+\))?(?:\s+with(?:out)?\s+time\s+zone)?"
 
 
-def follow_seed(editor: YamlEditor, settings: Settings) -> None:
+def update_seed(editor: YamlEditor, settings: Settings) -> None:
     seed = editor.owner
     if seed.package != editor.pending.project.name:
         if editor.diff.outputs or editor.diff.retyped:
@@ -25,19 +25,23 @@ def follow_seed(editor: YamlEditor, settings: Settings) -> None:
         return
     text = editor.pending.read(seed.path)
     if text is None:
-        editor.stuck(Reason.NO_SAFE_EDIT, "The seed's file is not committed as UTF-8 text.")
+        editor.cannot_edit(Reason.NO_SAFE_EDIT, "The seed's file is not committed as UTF-8 text.")
         return
     diff, dialect = editor.diff, editor.names.dialect
     if not all(is_plain_cast(u, c, diff.retyped[c], dialect) for c, u in diff.using.items()):
-        editor.stuck(Reason.NO_SAFE_EDIT, "A USING expression cannot convert the values of a file.")
+        editor.cannot_edit(
+            Reason.NO_SAFE_EDIT, "A USING expression cannot convert the values of a file."
+        )
     if spans := csv_spans(editor.names, text, _delimiter(seed)):
         # One edit, not one for each of a large file's rows.
         start, end = spans[0].start, spans[-1].end
         editor.edit([Edit(seed.path, start, end, apply_edits(text[:end], spans)[start:])])
-    _follow_types(editor, settings, header(text, _delimiter(seed)))
+    _update_types(editor, settings, header(text, _delimiter(seed)))
     unquoted = seed.config.get("quote_columns") is False
     if unquoted and any(map(editor.names.needs_quotes, editor.diff.renamed.values())):
-        editor.stuck(Reason.NO_SAFE_EDIT, "The new name needs quotes, but `quote_columns` is off.")
+        editor.cannot_edit(
+            Reason.NO_SAFE_EDIT, "The new name needs quotes, but `quote_columns` is off."
+        )
 
 
 def is_plain_cast(using: str, column: str, new_type: str, dialect: DialectType) -> bool:
@@ -49,7 +53,7 @@ def is_plain_cast(using: str, column: str, new_type: str, dialect: DialectType) 
         return False
     build = partial(exp.DataType.build, dialect=dialect, udt=True)
     written, wanted = build(next(filter(None, match.groups()))), build(new_type)
-    # PostgreSQL's bare `numeric` or `varchar` loses nothing on the way to a sized one.
+    # A bare `numeric` or `varchar` loses nothing on the way to a sized one.
     unsized = not written.expressions and written.this == wanted.this != exp.DType.USERDEFINED
     return written == wanted or unsized
 
@@ -58,7 +62,7 @@ def _delimiter(seed: Node) -> str:
     return str(seed.config.get("delimiter") or ",")
 
 
-def _follow_types(editor: YamlEditor, settings: Settings, cells: list[str]) -> None:
+def _update_types(editor: YamlEditor, settings: Settings, cells: list[str]) -> None:
     """dbt matches these keys to the header exactly, and adds up the mappings of all levels."""
     diff = editor.diff
     columns = {cell: editor.names.column(cell, exact=True) for cell in cells}
@@ -66,21 +70,21 @@ def _follow_types(editor: YamlEditor, settings: Settings, cells: list[str]) -> N
     declared = editor.owner.config.get("column_types") or {}
     seen, settled = set[str](), set[str]()
     for place in settings.places("column_types"):
-        doomed = []
+        removed = []
         for cell in sorted(changing & place.value.entries.keys()):
             item, column = place.value.get(cell), columns[cell]
             users = [other for other in place.others if cell in _header(editor, other)]
             if editor.agrees(users, [column]) and item.key and not item.merged:
                 settled |= {cell} - seen
                 if column in diff.dropped or editor.names.superseded(column, cells):
-                    doomed.append(item)
+                    removed.append(item)
                     continue
                 editor.replace(item.key, diff.renamed.get(column, cell))
                 if column in diff.retyped:
                     editor.replace(item, in_case_of(item.text, diff.retyped[column]))
             seen.add(cell)
         editor.remove(
-            doomed, with_key=len(place.value.parent.entries if place.value.parent else ()) > 1
+            removed, with_key=len(place.value.parent.entries if place.value.parent else ()) > 1
         )
     for cell in sorted(changing - settled):
         column = columns[cell]

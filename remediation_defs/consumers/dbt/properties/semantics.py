@@ -9,7 +9,7 @@ from resources.dbt.project import Node
 _SECTIONS = ("entities", "dimensions", "measures")
 
 
-def follow_semantics(pending: PendingEdits) -> None:
+def update_semantics(pending: PendingEdits) -> None:
     for node in pending.project.nodes.values():
         if node.resource_type not in ("semantic_model", "metric"):
             continue
@@ -19,9 +19,9 @@ def follow_semantics(pending: PendingEdits) -> None:
                 continue
             entry = find_entry(pending.project, pending.read, node)
             if entry and node.resource_type == "metric":
-                _follow_metric(editor, entry.main)
+                _update_metric(editor, entry.main)
             elif entry:
-                _follow_model(editor, entry.main)
+                _update_model(editor, entry.main)
             elif node.resource_type == "semantic_model":
                 _hold_unseen(editor)
 
@@ -39,18 +39,18 @@ def _hold_unseen(editor: YamlEditor) -> None:
     if not any(editor.names.mentions(str(e.get("expr") or e["name"])) for e in elements):
         return
     if editor.owner.package == editor.pending.project.name:
-        editor.stuck(Reason.NO_SAFE_EDIT, "Its entry was not found in its YAML file.")
+        editor.cannot_edit(Reason.NO_SAFE_EDIT, "Its entry was not found in its YAML file.")
     else:
         editor.in_package(editor.owner.package, "The semantic model")
 
 
-def _follow_model(editor: YamlEditor, model: Item) -> None:
+def _update_model(editor: YamlEditor, model: Item) -> None:
     for section in _SECTIONS:
         for element in model.get(section).items:
             name, expression = element.get("name"), element.get("expr")
             column = editor.names.column(name.text)
             if expression.data is not None:
-                editor.follow(expression, f"`{name.text}`")
+                editor.rename_in_sql(expression, f"`{name.text}`")
             elif column in editor.diff.renamed:
                 editor.put(element, ["expr"], editor.names.sql(editor.diff.renamed[column]))
             elif column in editor.diff.dropped:
@@ -58,8 +58,8 @@ def _follow_model(editor: YamlEditor, model: Item) -> None:
                 editor.hold(Hold(Reason.USED_IN_LOGIC, detail, name.document.path, name.line))
 
 
-def _follow_metric(editor: YamlEditor, metric: Item) -> None:
+def _update_metric(editor: YamlEditor, metric: Item) -> None:
     """`{{ Dimension(...) }}` and a derived metric's `expr` hold semantic names, which stay."""
     for path, item in metric.strings():
         if "filter" in path and "meta" not in path:
-            editor.follow(item, "Its filter", in_jinja=False)
+            editor.rename_in_sql(item, "Its filter", in_jinja=False)

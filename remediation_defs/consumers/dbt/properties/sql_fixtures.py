@@ -16,7 +16,7 @@ _LIST_ENDS = (TokenType.UNION, TokenType.SEMICOLON)
 
 
 def sql_spans(names: Names, sql: str) -> list[Edit] | None:
-    """Make a fixture's query return the shifted columns. None if it cannot be read."""
+    """Make a fixture's query return the changed columns. None if it cannot be read."""
     if not any(name.lower() in sql.lower() for name in names.diff.outputs):
         return []
     try:
@@ -89,7 +89,10 @@ def _select_lists(tokens: Sequence[Token]) -> Iterator[list[tuple[int, int]]]:
         elif places is not None:
             places.append((token.start if fresh else places.pop()[0], token.end + 1))
             fresh = False
-        depth += (kind in _OPENING) - (kind in _CLOSING)
+        if kind in _OPENING:
+            depth += 1
+        elif kind in _CLOSING:
+            depth -= 1
     if places:
         yield places
 

@@ -1,4 +1,4 @@
-"""The rows that unit tests give for shifted inputs and expect of shifted models."""
+"""The rows that unit tests give for changed inputs and expect of changed models."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ class _Use:
     spec: Mapping[str, Any]
 
 
-def follow_unit_tests(pending: PendingEdits) -> None:
+def update_unit_tests(pending: PendingEdits) -> None:
     # A test of a versioned model is one entry, but a node for each version.
     entries = defaultdict[tuple[object, ...], list[_Use]](list)
     files = defaultdict[tuple[str, str], list[_Use]](list)
@@ -46,10 +46,10 @@ def follow_unit_tests(pending: PendingEdits) -> None:
         for use in uses:
             if use.spec.get("fixture") and use.test.package == pending.project.name:
                 files[str(use.spec["fixture"]), str(use.spec.get("format"))].append(use)
-            elif editor := _pen(pending, use):
-                _follow_inline(editor, use)
+            elif editor := _editor_for(pending, use):
+                _update_inline(editor, use)
     for (name, form), uses in files.items():
-        _follow_file(pending, name, form, uses)
+        _update_file(pending, name, form, uses)
 
 
 def _tested(pending: PendingEdits, test: Node) -> Node | None:
@@ -70,7 +70,7 @@ def _uses(pending: PendingEdits, test: Node) -> Iterator[_Use]:
     yield _Use(test, None, model, test.details.get("expect") or {})
 
 
-def _pen(pending: PendingEdits, use: _Use) -> YamlEditor | None:
+def _editor_for(pending: PendingEdits, use: _Use) -> YamlEditor | None:
     diff = pending.diffs.get(use.subject.unique_id) if use.subject else None
     return pending.editor(use.test, use.subject.unique_id) if use.subject and diff else None
 
@@ -87,8 +87,10 @@ def _named(editor: YamlEditor, use: _Use) -> list[str]:
 def _versions_agree(pending: PendingEdits, uses: Sequence[_Use]) -> bool:
     subjects, agreed = [use.subject for use in uses if use.subject], True
     for use in uses:
-        if (editor := _pen(pending, use)) and not editor.agrees(subjects, _named(editor, use)):
-            editor.stuck(
+        if (editor := _editor_for(pending, use)) and not editor.agrees(
+            subjects, _named(editor, use)
+        ):
+            editor.cannot_edit(
                 Reason.SHARED_DEFINITION, "The test runs on versions that no longer agree."
             )
             agreed = False
@@ -106,7 +108,7 @@ def _written(editor: YamlEditor, use: _Use) -> Item | None:
     return test.get("expect") if use.position is None else test.get("given").items[use.position]
 
 
-def _follow_inline(editor: YamlEditor, use: _Use) -> None:
+def _update_inline(editor: YamlEditor, use: _Use) -> None:
     if not _named(editor, use):
         return
     if use.test.package != editor.pending.project.name:
@@ -114,55 +116,57 @@ def _follow_inline(editor: YamlEditor, use: _Use) -> None:
         return
     written = _written(editor, use)
     if not written:
-        editor.stuck(Reason.NO_SAFE_EDIT, "Its rows were not found in its YAML file.")
+        editor.cannot_edit(Reason.NO_SAFE_EDIT, "Its rows were not found in its YAML file.")
         return
     rows = written.get("rows")
     for row in rows.items:
-        _follow_row(editor, row)
+        _update_row(editor, row)
     if rows.text:
         editor.rewrite(rows, _spans(editor, written.get("format").text, rows.text))
 
 
-def _follow_row(editor: YamlEditor, row: Item) -> None:
-    doomed = []
+def _update_row(editor: YamlEditor, row: Item) -> None:
+    removed = []
     for name, value in row.entries.items():
         column = editor.names.column(name, exact=True)
         if column in editor.diff.dropped or editor.names.superseded(column, list(row.entries)):
-            doomed.append(value)
+            removed.append(value)
         elif value.key and column in editor.diff.renamed:
             editor.replace(value.key, editor.diff.renamed[column])
-    editor.remove(doomed)
+    editor.remove(removed)
 
 
 def _spans(editor: YamlEditor, form: str, text: str) -> list[Edit]:
     spans = sql_spans(editor.names, text) if form == "sql" else csv_spans(editor.names, text)
     if spans is None:
-        editor.stuck(Reason.UNREADABLE_SQL, "The SQL of its fixture cannot be read.")
+        editor.cannot_edit(Reason.UNREADABLE_SQL, "The SQL of its fixture cannot be read.")
     return spans or []
 
 
-def _follow_file(pending: PendingEdits, name: str, form: str, uses: Sequence[_Use]) -> None:
-    """Edit a fixture file. Users that want it otherwise than the others get a copy."""
-    pens = [(use, _pen(pending, use)) for use in uses]
-    if not any(editor for _, editor in pens):
+def _update_file(pending: PendingEdits, name: str, form: str, uses: Sequence[_Use]) -> None:
+    """Edit a fixture file. Tests that need different edits from the others get a copy."""
+    editors = [(use, _editor_for(pending, use)) for use in uses]
+    if not any(editor for _, editor in editors):
         return
     path = _fixture_path(pending, f"{name}.{form}")
     text = pending.read(path)
-    wishes = defaultdict[tuple[Edit, ...], list[tuple[_Use, YamlEditor]]](list)
+    by_edits = defaultdict[tuple[Edit, ...], list[tuple[_Use, YamlEditor]]](list)
     unchanged = False
-    for use, editor in pens:
+    for use, editor in editors:
         if editor and text is None and _named(editor, use):
-            editor.stuck(Reason.NO_SAFE_EDIT, f"Its fixture {name} is not committed as UTF-8 text.")
+            editor.cannot_edit(
+                Reason.NO_SAFE_EDIT, f"Its fixture {name} is not committed as UTF-8 text."
+            )
         if editor and text is not None and (spans := _spans(editor, form, text)):
-            wishes[tuple(spans)].append((use, editor))
+            by_edits[tuple(spans)].append((use, editor))
         else:
             unchanged = True
-    for index, (wish, users) in enumerate(wishes.items()):
-        if index or unchanged:
-            _copy_file(PurePosixPath(path), apply_edits(text or "", wish), users)
+    for index, (edits, users) in enumerate(by_edits.items()):
+        if index > 0 or unchanged:
+            _copy_file(PurePosixPath(path), apply_edits(text or "", edits), users)
             continue
         for _, user in users:
-            user.edit(replace(span, path=path) for span in wish)
+            user.edit(replace(span, path=path) for span in edits)
 
 
 def _copy_file(path: PurePosixPath, text: str, users: Sequence[tuple[_Use, YamlEditor]]) -> None:
