@@ -86,7 +86,7 @@ class CatalogSource(ConsumerSource):
         return earlier.model_copy(update={"findings": findings, "notes": notes})
 
     def _reviewed(self, finding: Finding, held: Collection[str]) -> Finding:
-        """Adds the catalog's facts to a verdict from code, which stands unless they undermine it."""
+        """Adds the catalog's facts to a verdict from code, and holds it if they undermine it."""
         assets, own = self._assets, self._assets.of(finding)
         consumer = assets.with_catalog_facts(finding.consumer, own)
         finding = finding.model_copy(update={"consumer": consumer})

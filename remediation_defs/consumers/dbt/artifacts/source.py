@@ -12,7 +12,7 @@ from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.errors import BadInput
-from remediation_defs.model.relation import Column, Relation
+from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import Progress
@@ -24,6 +24,7 @@ from remediation_defs.repair.source import ConsumerSource, Discovered
 from remediation_defs.sql.schemas import Schemas
 from resources.dbt.artifacts import CompiledProject
 from resources.engines.clone import Clone
+from resources.engines.registry import engine_for
 
 _NEXT_STEPS = NEXT_STEPS | {
     Reason.UPSTREAM_HELD: "Once what it reads is edited and tested, decide `not_affected`.",
@@ -39,7 +40,7 @@ class ArtifactsSource(ConsumerSource):
         self._project, self._strategy = projects[0], request.strategy
         self._adapter = self._project.target.adapter
         self._tables = {
-            relation.folded: tuple(map(self._as_written, columns))
+            relation.folded: tuple(map(engine_for(self._adapter).as_written, columns))
             for project in projects
             for relation, columns in project.tables.items()
         }
@@ -161,8 +162,3 @@ class ArtifactsSource(ConsumerSource):
                     f"{status.diff.relation} already has a column with the new name. "
                     "Check that it holds the old column's values."
                 )
-
-    def _as_written(self, column: Column) -> Column:
-        """Snowflake lists in capitals the names that code writes without quotes."""
-        plain = self._adapter == "snowflake" and column.name.isupper()
-        return Column(column.name.lower(), column.type) if plain else column

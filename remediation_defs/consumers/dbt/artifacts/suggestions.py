@@ -1,14 +1,13 @@
 """Edits that bind as the SQL does today. Nothing has run them, so they are only ever shown."""
 
-import re
 from dataclasses import dataclass, replace
 
 from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
-from remediation_defs.sql.names import quoted, word_pattern
 from remediation_defs.sql.rewrite import Style, edit_names
 from remediation_defs.sql.schemas import Schemas
+from resources.engines.registry import engine_for
 
 # A catalog gives these without their precision and scale, so a cast to them would round.
 _IMPRECISE = ("number", "decimal")
@@ -41,14 +40,5 @@ def suggest(text: str, schemas: Schemas, *, propagate: bool) -> Suggestion | Non
 
 
 def _spelled(rewrite: Edit, schemas: Schemas) -> Edit:
-    """Snowflake stores a plain name in capitals, and keeps a mixed one only in quotes."""
-    if schemas.dialect != "snowflake":
-        return rewrite
-    text = re.sub(r'"[a-z_][a-z0-9_]*"', lambda match: match[0].upper(), rewrite.text)
-    mixed = {c.name for s in schemas.diffs.values() for c in s.columns if not c.name.islower()}
-
-    def exact(match: re.Match[str]) -> str:
-        bare = match[0] in mixed and not text[: match.start()].endswith('"')
-        return quoted(match[0], "snowflake") if bare else match[0]
-
-    return replace(rewrite, text=word_pattern(mixed).sub(exact, text))
+    columns = {column.name for diff in schemas.diffs.values() for column in diff.columns}
+    return replace(rewrite, text=engine_for(schemas.dialect).respell(rewrite.text, columns))

@@ -26,7 +26,7 @@ class Usage:
 
 
 def trace(text: str, schemas: Schemas, carried: Carried) -> Usage:
-    """`schemas.shifts` only says which tables are renamed."""
+    """Only the renamed tables are taken from `schemas.diffs`. The columns come from `carried`."""
     moved = {key: diff.moved_to for key, diff in schemas.diffs.items() if diff.moved_to}
     probes = {key: _probe(key, schemas, changes) for key, changes in carried.items() if changes}
     schemas = replace(schemas, diffs=probes)
