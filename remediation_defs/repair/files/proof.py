@@ -122,7 +122,7 @@ class _Trial:
         if renamed or (pairs is None and len(names[0]) != len(names[1])):
             return self._held(case, Reason.COLUMNS_DIFFER, "Its output names would change.")
         rows = compare_rows(
-            self._today.sandbox,
+            self._today,
             old.rows,
             new.rows,
             paired(old.rows, ()) if pairs is None else pairs,

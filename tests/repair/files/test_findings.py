@@ -73,7 +73,7 @@ SQL, FIELD = "select «» from raw.orders", VIEW.replace("{}", "{ sql: ${TABLE}.
 def test_a_persons_edit_is_verified_in_place_of_ours(shop, tmp_path, path, text, edit, reason):
     before, start = text.replace("«»", "user_id"), text.index("«")
     loop = loop_over(shop.context(tmp_path, Case("given", {path: before})))
-    owners = (loop.prepare().findings[0].consumer.id,)
+    owners = (loop.candidates.findings[0].consumer.id,)
     splices = (Splice(start=start, end=start + 7, text=edit, consumers=owners),) if edit else ()
     patch = FilePatch(repository="code", path=path, before=before, splices=splices)
 

@@ -120,7 +120,7 @@ class ArtifactsSource(ConsumerSource):
     def unplanned(self, decided: Collection[Finding]) -> tuple[str, ...]:
         """Uses that an earlier plan does not hold. Its own holds are answered by people."""
         answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
-        found = RepairLoop([self], self.roots, lambda message: None).prepare()
+        found = RepairLoop([self], self.roots, lambda message: None).candidates
         return tuple(
             f"{finding.consumer.name}: {finding.detail}"
             for finding in found.findings

@@ -93,7 +93,7 @@ class Settings:
         if missed and editor.owner.package != editor.pending.project.name:
             editor.in_package(editor.owner.package, f"Its `{key}`")
         else:
-            editor.can_update_key(missed, f"`{key}`", editor.owner.path, None)
+            editor.can_rename(missed, f"`{key}`", editor.owner.path, None)
 
     def _in_effect(self, node: Node, key: str) -> set[str]:
         """The changing columns in the value that dbt arrived at."""
@@ -127,7 +127,7 @@ class Settings:
         if literal.computed:
             mentions = [Mention(m.column, m.start, m.end, certain=False) for m in mentions]
         line = line_of(self._code, literal.start)
-        if mentions and editor.can_update_key(mentions, f"`{key}`", editor.owner.path, line):
+        if mentions and editor.can_rename(mentions, f"`{key}`", editor.owner.path, line):
             self._splice(literal, editor.names.renames(sql, mentions))
         return {mention.column for mention in mentions}
 
@@ -145,7 +145,7 @@ class Settings:
         editor, changed = self.editor, {}
         for item in items:
             mentions = editor.names.mentions(item.text)
-            if not editor.can_update_key(mentions, f"`{key}`", item.document.path, item.line):
+            if not editor.can_rename(mentions, f"`{key}`", item.document.path, item.line):
                 return
             changed[item] = apply_edits(item.text, editor.names.renames(item.text, mentions))
         value = _copied(place.value, changed)
