@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from remediation_defs.model.change import Action, Change
+from remediation_defs.model.change import Change
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.registry import operation_for
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Field, Place
 from remediation_defs.sql.schemas import Schemas
@@ -36,26 +37,28 @@ def trace(text: str, schemas: Schemas, carried: Carried) -> Usage:
     offsets |= {read.name[0] for read in binding.reads if read.key in moved}
     outputs = {f.name: change for f in binding.outputs if (change := _reaching(f, carried))}
     # DISTINCT and the like see a column's values, but not its name.
-    by_value = any(use.place is Place.IMPLICIT and c.action is not Action.RENAME for use, c in uses)
+    by_value = any(
+        use.place is Place.IMPLICIT and not operation_for(c).keeps_values for use, c in uses
+    )
     unnamed = by_value or bind(text, schemas, after=True).form != binding.form
     return Usage(binding, tuple(sorted(offsets)), outputs, unnamed)
 
 
 def _probe(key: Relation, schemas: Schemas, changes: Mapping[str, Change]) -> TableDiff:
-    """Every changed column under another name. SQL that binds the same does not depend on it."""
+    """Renames every changed column. SQL that still binds the same does not depend on them."""
     renamed = {
-        name: change.to if change.action is Action.RENAME else f"{name} changed"
+        name: operation_for(change).new_column_name or f"{name} changed"
         for name, change in changes.items()
     }
     return TableDiff(key, schemas.tables[key], renamed)
 
 
 def _reaching(field: Field, carried: Carried) -> Change | None:
-    """A rename follows the name, and stops where that changes. Other changes follow the values."""
+    """A rename reaches a field only under the same name. Other changes reach it under any name."""
     named = field
     while (earlier := named.parent or named.copy_of) and earlier.name.lower() == field.name.lower():
         named = earlier
     if named.column and (change := carried.get(named.column[0], {}).get(named.column[1])):
         return change
     change = carried.get(field.origin[0], {}).get(field.origin[1]) if field.origin else None
-    return change if change and change.action is not Action.RENAME else None
+    return change if change and not operation_for(change).keeps_values else None
