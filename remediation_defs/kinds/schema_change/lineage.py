@@ -3,17 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from remediation_defs.consumers.catalog.source import CatalogSource
-from remediation_defs.consumers.catalog.verdicts import judge
 from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes
 from remediation_defs.impact.lineage import Asset
 from remediation_defs.impact.merged_lineage import MergedLineage, Subject, merge_lineage
 from remediation_defs.kinds.schema_change.lineage_changes import unpredicted_changes
-from remediation_defs.model.consumer import Finding
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Impact
-from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.model.values import digest_of
 from resources.catalog.choice import datahub_url
 from resources.dbt.project import Project
@@ -52,13 +49,6 @@ def read_lineage(
 
 def catalog_source(impact: Impact) -> CatalogSource:
     return CatalogSource(MergedLineage.model_validate(impact.data[_KEY]))
-
-
-def merge_findings(
-    impact: Impact, findings: Sequence[Finding], diffs: Mapping[Relation, TableDiff]
-) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
-    """The code's verdicts with the catalog's facts, one for every other consumer, and notes."""
-    return judge(MergedLineage.model_validate(impact.data[_KEY]), findings, diffs)
 
 
 def lineage_drift(services: Services, plan: Plan) -> tuple[str, ...]:
