@@ -42,7 +42,7 @@ _DESTINATION = re.compile(r"(?i)dest|target|sink|output")
 
 
 class Tables:
-    """Adds a reader's uses of tables by name. `used` are the characters accounted for."""
+    """Adds a consumer's uses of tables by name. `used` are the characters accounted for."""
 
     def __init__(self, consumer: FileConsumer, repo: RepoFiles, code: str) -> None:
         self._consumer, self._repo, self._code = consumer, repo, code

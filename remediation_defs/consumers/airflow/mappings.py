@@ -1,4 +1,4 @@
-"""Column lists and field mappings: which of their names are a table's, and their twins."""
+"""Column lists and field mappings: which of their names are a table's, and their copies."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence

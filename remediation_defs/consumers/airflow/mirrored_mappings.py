@@ -13,7 +13,7 @@ from remediation_defs.repair.files.values import Pairs
 def pair_mirrored_mappings(
     program: Program, data: Iterable[str], repo: RepoFiles, scan: Scan
 ) -> None:
-    """A twin becomes one of its Python file's own files, so that they change as one."""
+    """A copy becomes one of its Python file's own files, so that they change as one."""
     copies = [
         names
         for names, holder in labelled((stem(path), program.data(path)) for path in data)

@@ -30,7 +30,7 @@ Aliases = Mapping[str, Block]  # the views in a query, by what it calls them
 
 
 class Writer:
-    """Writes one reader's queries."""
+    """Writes one consumer's queries."""
 
     def __init__(self, consumer: FileConsumer, project: Project, repo: RepoFiles) -> None:
         self.consumer, self._project, self._repo = consumer, project, repo

@@ -1,4 +1,4 @@
-"""What the expressions of a template or a DAG are known to hold. `None` stands for anything at all."""
+"""What the expressions of a template or a DAG are known to hold. `None` stands for anything."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
