@@ -17,7 +17,8 @@ from typing import Any
 from cryptography.fernet import Fernet, InvalidToken
 
 from remediation_defs.model.errors import BadInput, Failure
-from resources.services import Services
+from remediation_defs.model.home import Home
+from resources.ledger.values import Values
 
 KEY_VARIABLE = "REMEDIATION_ERASURE_KEY"
 KEY_FILE = "erasure.key"  # in the state folder
@@ -28,8 +29,8 @@ _CHECKPOINT_SECONDS = 60
 
 
 class Vault:
-    def __init__(self, services: Services) -> None:
-        self._home, self._values = services.home, services.ledger.values
+    def __init__(self, home: Home, values: Values) -> None:
+        self._home, self._values = home, values
 
     def fingerprint(self, text: str) -> str:
         """Equal for equal texts. Without the key, nobody can test a guess against it."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from remediation_defs.impact.column_lineage import Definition, Relations, trace_definitions
-from remediation_defs.impact.column_sources import QueryLineage, Source, comparable
+from remediation_defs.impact.column_sources import QueryLineage, Source
 from remediation_defs.impact.inferred import COLUMN_MARK, LINEAGE, TABLE_MARK
 from remediation_defs.impact.table_aspects import AUDIT_STAMP, Described
 from remediation_defs.model.relation import Relation
@@ -17,6 +17,7 @@ from resources.catalog.port import Json
 from resources.catalog.urns import DBT, field_urn, relation_urn
 from resources.dbt.project import Project
 from resources.engines.interface import Tables
+from resources.engines.registry import engine_for
 
 
 def add_column_lineage(
@@ -53,7 +54,7 @@ class _Writer:
         self._nodes = {key: relation_urn(DBT, key, naming) for key in columns}
         self._tables = {key: relation_urn(adapter, key, naming) for key in columns}
         self._spellings = {
-            (key, comparable(name, adapter)): name for key in columns for name in columns[key]
+            (key, engine_for(adapter).fold(name)): name for key in columns for name in columns[key]
         }
 
     def add_query(self, definition: Definition, lineage: QueryLineage) -> None:

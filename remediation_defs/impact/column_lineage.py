@@ -8,7 +8,7 @@ from functools import partial
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.impact.bound_models import BUILT_FROM_CODE
-from remediation_defs.impact.column_sources import QueryLineage, Source, comparable, trace_query
+from remediation_defs.impact.column_sources import QueryLineage, Source, trace_query
 from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.relation import Relation
@@ -16,6 +16,7 @@ from resources.dbt.artifacts import CompiledProject
 from resources.dbt.offline import OfflineDbt
 from resources.dbt.project import Node, Project, Rendering
 from resources.engines.interface import Tables, Target, Warehouse
+from resources.engines.registry import engine_for
 from resources.engines.stored_code import query_of, stored_code
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
@@ -110,7 +111,7 @@ def trace_definitions(
             relations.columns[key] = _spelled((*lineage.outputs, *added), stored, definition.target)
         elif lineage.bound and len(stored) == len(lineage.outputs):
             # `create view v (a, b)` names its columns apart from its query.
-            names = [comparable(name, definition.target.adapter) for name in stored]
+            names = [engine_for(definition.target.adapter).fold(name) for name in stored]
             if set(names) != set(lineage.outputs):
                 outputs = dict(zip(names, lineage.outputs.values(), strict=True))
                 lineage = replace(lineage, outputs=outputs)
@@ -162,7 +163,7 @@ def _with_engine_names(
     lineage: QueryLineage, stored: Sequence[str], target: Target
 ) -> QueryLineage:
     """An output with no alias, such as `count(*)`, has the name that the warehouse gave it."""
-    names = [comparable(name, target.adapter) for name in stored]
+    names = [engine_for(target.adapter).fold(name) for name in stored]
     outputs = {}
     for place, (name, sources) in enumerate(lineage.outputs.items()):
         unnamed = name == f"_col_{place}" and place < len(names)
@@ -171,7 +172,7 @@ def _with_engine_names(
 
 
 def _spelled(names: Sequence[str], stored: Sequence[str], target: Target) -> tuple[str, ...]:
-    spellings = {comparable(name, target.adapter): name for name in stored}
+    spellings = {engine_for(target.adapter).fold(name): name for name in stored}
     return tuple(dict.fromkeys(spellings.get(name, name) for name in names))
 
 
@@ -179,6 +180,6 @@ def _search_path(reader: Definition) -> list[str]:
     output = reader.target.output
     given = output.get("search_path") or (output.get("settings") or {}).get("search_path") or ""
     schemas = [name.strip(' "') for name in str(given).split(",") if given]
-    # DuckDB looks beside a view first. PostgreSQL writes a view's names for our own session.
-    own = [reader.relation.schema] if not reader.node and reader.target.adapter == "duckdb" else []
+    rules = engine_for(reader.target.adapter).rules
+    own = [reader.relation.schema] if not reader.node and rules.views_search_own_schema else []
     return [*own, *(schemas or ("main", "public"))]

@@ -13,6 +13,7 @@ from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
 from sqlglot.schema import MappingSchema
 
 from remediation_defs.model.relation import Relation
+from resources.engines.registry import engine_for
 from resources.sql_parsing import parse_sql
 
 Source = tuple[Relation, str]
@@ -39,11 +40,6 @@ class QueryLineage:
     # What it filters, joins, groups or sorts by, or merely names.
     uses: frozenset[Source] = frozenset()
     bound: bool = False  # if not, `tables` is all that is known
-
-
-def comparable(name: str, dialect: str) -> str:
-    """A stored column name as this module gives it."""
-    return name if dialect == "postgres" else name.lower()
 
 
 def trace_query(sql: str, dialect: str, lookup: Lookup) -> QueryLineage:
@@ -78,7 +74,9 @@ def _prepare(query: exp.Expr, dialect: str) -> None:
     nodes = list(query.walk())
     for node in nodes:
         if isinstance(node, exp.Identifier):
-            node.set("this", comparable(node.name, dialect) if node.quoted else node.name.lower())
+            node.set(
+                "this", engine_for(dialect).fold(node.name) if node.quoted else node.name.lower()
+            )
             node.set("quoted", True)
     for node in nodes:
         if isinstance(node, exp.Column):
@@ -110,7 +108,7 @@ def _place_tables(
             table.set("catalog", exp.to_identifier(relation.database, quoted=True))
             table.set("db", exp.to_identifier(relation.schema, quoted=True))
             if columns:
-                listed = {comparable(name, dialect): "UNKNOWN" for name in columns}
+                listed = {engine_for(dialect).fold(name): "UNKNOWN" for name in columns}
                 mapping.setdefault(table.catalog, {}).setdefault(table.db, {})[table.name] = listed
     return MappingSchema(mapping, dialect=dialect, normalize=False)
 

@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 
-from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.relation import Relation
 from resources.engines.registry import engine_for
 from resources.engines.sql_text import word_pattern as word_pattern
 
@@ -23,7 +23,7 @@ def case_sensitive(dialect: str) -> bool:
 
 def fold(name: str, dialect: str) -> str:
     """A stored name, in the form to compare by."""
-    return name if case_sensitive(dialect) else name.lower()
+    return engine_for(dialect).fold(name)
 
 
 def fold_relation(relation: Relation, dialect: str) -> Relation:
@@ -48,6 +48,4 @@ def written(name: str, dialect: str) -> str:
 
 
 def quoted(name: str, dialect: str) -> str:
-    if dialect in ("duckdb", "postgres"):
-        return quote(name)
-    return exp.to_identifier(name, quoted=True).sql(dialect)
+    return engine_for(dialect).quote(name)

@@ -67,7 +67,7 @@ def _item(node: exp.Expr, scope: Scope, context: Context) -> Output:
 
 
 def _made_up_name(value: exp.Expr, context: Context) -> str:
-    if context.schemas.dialect == "postgres":
+    if context.schemas.rules.names_casts_after_column:
         while isinstance(value, exp.Cast):
             value = value.this.unnest()
     parts = plain_column(value)

@@ -61,8 +61,7 @@ def _select(node: exp.Select, outer: Scope | None, context: Context) -> Result:
     start = node.args.get("from_")
     sources = bind_source(start.this, scope, context) if start else None
     joins = bind_joins(node, scope, context)
-    lenient = scope.dialect != "postgres"  # PostgreSQL sees aliases in GROUP BY and ORDER BY only
-    scope.aliases = Aliases.LAST if lenient else Aliases.HIDDEN
+    scope.aliases = Aliases.LAST if context.schemas.rules.lateral_aliases else Aliases.HIDDEN
     unlisted = bind_projections(node, scope, context)
     clauses = _clauses(node, scope, context)
     fields = [field for field, _ in scope.projected]

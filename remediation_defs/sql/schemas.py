@@ -7,6 +7,8 @@ from functools import cached_property
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.names import fold, fold_relation
+from resources.engines.engine import Rules
+from resources.engines.registry import engine_for
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Schemas:
         if not (column and diff and column[1] in diff.retyped):
             return ""
         return next(known.type for known in diff.columns if known.name == column[1])
+
+    @property
+    def rules(self) -> Rules:
+        return engine_for(self.dialect).rules
 
     def fold(self, name: str) -> str:
         return fold(name, self.dialect)

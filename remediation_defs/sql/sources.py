@@ -61,7 +61,7 @@ def aliased(result: Result, node: exp.Expr, context: Context) -> Result:
             fields[position] = replace(fields[position], name=name, naming=Naming.OWN, parent=None)
         else:
             fields.append(Field(name, Naming.OWN, ("unlisted", position)))
-    if context.schemas.dialect == "duckdb":
+    if context.schemas.rules.numbers_duplicate_columns:
         _number_duplicates(fields)
     return Result(result.form, fields, result.open and not (names and _is_row_function(node)))
 
@@ -98,8 +98,7 @@ def _relation(
     if isinstance(node, exp.Subquery | exp.Lateral) and isinstance(
         node.this, exp.Query | exp.Pivot
     ):
-        # DuckDB makes any subquery lateral where a name needs it.
-        lateral = isinstance(node, exp.Lateral) or context.schemas.dialect == "duckdb"
+        lateral = isinstance(node, exp.Lateral) or context.schemas.rules.lateral_subqueries
         visible = scope if lateral else Scope(scope.dialect, scope.outer)
         return context.query(node.this, visible, context), ()
     skip = ("alias", "joins", "laterals", "pivots", "sample")
@@ -195,7 +194,7 @@ def _merge(
     right.remove(theirs[0])
     position = left.index(ours[0])
     del left[position]
-    if scope.dialect != "duckdb":  # the standard puts join keys first
+    if context.schemas.rules.join_keys_come_first:
         position = sum(entry.merged for entry in left[:position])
     left.insert(position, replace(ours[0], merged=True))
     return form

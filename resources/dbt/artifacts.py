@@ -15,10 +15,9 @@ from remediation_defs.model.text import read_text
 from remediation_defs.model.values import digest_of
 from resources.dbt.artifact_age import REGENERATE, Code, ensure_current, plain_text
 from resources.dbt.origin import Origin
-from resources.dbt.profiles import COMPILED_ADAPTERS
 from resources.dbt.project import Macro, Node, Project
 from resources.engines.interface import Tables, Target
-from resources.engines.registry import ADAPTERS
+from resources.engines.registry import COMPILED_ADAPTERS, engine_for
 from resources.git.tree import normalise
 
 _SECTIONS = (
@@ -60,7 +59,7 @@ def default_manifest(origin: Origin) -> str:
     """dbt's own manifest.json, if it is for a warehouse that has no sandbox. Otherwise empty."""
     path = normalise(str(origin.config.get("target-path") or "target"), "manifest.json")
     try:
-        if origin.target.adapter in ADAPTERS:
+        if engine_for(origin.target.adapter).has_sandbox:
             return ""
     except BadInput:  # no profile, no credentials or no adapter, and none is needed
         pass
@@ -131,7 +130,7 @@ def _ensure_usable(file: Path, project: Project, owner: str | None) -> None:
             "wrong_artifacts",
             f"{file} is for the {adapter} adapter, not {' or '.join(COMPILED_ADAPTERS)}.",
             "That adapter has a sandbox: leave the manifest out, and repairs are proved."
-            if adapter in ADAPTERS
+            if engine_for(str(adapter)).has_sandbox
             else "Choose a target that uses one of those, DuckDB or PostgreSQL.",
         )
     if owner not in (None, project.name):
@@ -147,8 +146,7 @@ def _ensure_usable(file: Path, project: Project, owner: str | None) -> None:
 
 def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> CompiledProject:
     entries = {key: e for name in _SECTIONS for key, e in (manifest.get(name) or {}).items()}
-    # A Databricks table may have no catalog in its name.
-    fallback = "hive_metastore" if manifest["metadata"]["adapter_type"] == "databricks" else ""
+    fallback = engine_for(manifest["metadata"]["adapter_type"]).rules.default_database
     nodes = {key: _node(dict(entries[key]), fallback) for key in sorted(entries)}
     built = (n.relation for n in nodes.values() if n.relation and n.resource_type != "source")
     homes = Counter((relation.database, relation.schema) for relation in built)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Relation, quote
 from resources.dbt.project import Node, Project
+from resources.engines.registry import engine_for
 
 _PART = re.compile(
     r"""\s*(?:"((?:[^"]|"")*)"|`([^`]*)`|'([^']*)'|\[([^\]]*)\]|([^.]*?))\s*(\.|$)"""
@@ -63,7 +64,7 @@ def _index(
         for node in project.nodes.values():
             if (relation := node.relation) is None:
                 continue
-            if project.target.adapter == "duckdb":  # which ignores case, even in quotes
+            if engine_for(project.target.adapter).rules.ignores_quoted_case:
                 relation = spellings.setdefault(relation.folded, relation)
             exact.add(relation)
             for name in (*_dbt_names(node), *_sql_names(relation)):

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from remediation_defs.model.values import digest_of
+from resources.dbt.context import DbtContext
 from resources.dbt.messages import Parsed, ParseError
 from resources.dbt.origin import Origin
 from resources.dbt.parses import cache_of, explain, key_of, setup_of
@@ -14,13 +15,12 @@ from resources.dbt.workspace import Workspace
 from resources.engines.interface import Tables
 from resources.git.tree import normalise
 from resources.scratch import Scratch
-from resources.services import Services
 
 
 class OfflineDbt:
     """Keeps the latest project's worker, since starting dbt costs more than rendering."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: DbtContext) -> None:
         self._services = services
         self._closing = ExitStack()
         self._worker: Worker | None = None
@@ -71,7 +71,7 @@ class OfflineDbt:
         return worker
 
 
-def origin_of(services: Services, project: Project) -> Origin:
+def origin_of(services: DbtContext, project: Project) -> Origin:
     repository = services.settings.repository(project.repository)
     settings = next(dbt for dbt in repository.dbt if normalise(dbt.path) == project.folder)
     return Origin(services.home, repository, settings, project.commit)

@@ -1,22 +1,16 @@
 """Finding and rendering a project's profile. The result stays in this process."""
 
 import os
-from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.settings.repositories import DbtSettings
 from remediation_defs.model.text import read_text
 from resources.dbt.templates import load_mapping, render
 from resources.engines.interface import Target
-
-# Those that have no sandbox, and are planned from the project's own artifacts.
-COMPILED_ADAPTERS = ("snowflake", "bigquery", "databricks")
-# What a project may read from `target` while parsing, to name its schemas for example.
-_PUBLIC_KEYS = ("user", "port", "role", "account", "warehouse", "method", "location", "http_path")
+from resources.engines.registry import COMPILED_ADAPTERS, engine_for
 
 
 def dbt_variable(name: str) -> str:
@@ -34,30 +28,18 @@ def read_target(folder: Path, profile_name: str, settings: DbtSettings) -> Targe
         raise _needs_artifacts(raw["type"])
     output = render(raw, settings.vars, str(file))
     adapter = str(output.get("type") or "")
-    if adapter == "duckdb":
-        database, schema = _duckdb_database(output), output.get("schema") or "main"
-    else:
-        database = _first(output, "dbname", "database", "project", "catalog")
-        schema = _first(output, "schema", "dataset")
+    database, schema = engine_for(adapter).database_and_schema(output)
     for key, value in (("type", adapter), ("schema", schema), ("database", database)):
         if not value:
             raise BadInput("bad_profile", f"The target {name} in {file} has no `{key}`.", "Add it.")
     _require_adapter(adapter)
-    return Target(name, adapter, database, str(schema), folder, output)
+    return Target(name, adapter, database, schema, folder, output)
 
 
 def parsing_output(target: Target) -> dict[str, Any]:
     """An output with the target's names, which holds no secret and can connect to nothing."""
     output = {"type": target.adapter, "database": target.database, "schema": target.schema}
-    if target.adapter == "duckdb":
-        return output | {
-            "path": f"{os.devnull}/{target.database}.duckdb",
-            "attach": [{"path": os.devnull, "alias": target.database}],
-        }
-    public = {key: target.output[key] for key in _PUBLIC_KEYS if key in target.output}
-    if target.adapter == "postgres":
-        public = {"user": "", **public, "port": 5432, "password": ""}
-    return {**output, **public, "host": os.devnull}
+    return output | engine_for(target.adapter).offline_options(target)
 
 
 def _find_file(folder: Path, settings: DbtSettings) -> Path:
@@ -91,16 +73,6 @@ def _entry(entries: Any, name: str, file: Path, noun: str = "profile") -> dict[s
     return known[name]
 
 
-def _first(output: Mapping[str, Any], *keys: str) -> str:
-    return next((str(output[key]) for key in keys if output.get(key)), "")
-
-
-def _duckdb_database(output: Mapping[str, Any]) -> str:
-    path = str(output.get("path") or ":memory:")
-    named = "memory" if path == ":memory:" else Path(urlparse(path).path).name
-    return _first(output, "database", "dbname") or named.lstrip(".").split(".")[0] or "my_db"
-
-
 def _needs_artifacts(adapter: str) -> BadInput:
     return BadInput(
         "missing_artifacts",
@@ -119,10 +91,11 @@ def _require_adapter(adapter: str) -> None:
     roots = (spec and spec.submodule_search_locations) or ()
     if adapter.isidentifier() and any(Path(root, "adapters", adapter).is_dir() for root in roots):
         return
+    extra = engine_for(adapter).extra
     raise BadInput(
         "adapter_missing",
         f"The profile uses the {adapter} adapter, which is not installed.",
-        "Install `remediation-graph[postgres]`."
-        if adapter == "postgres"
+        f"Install `remediation-graph[{extra}]`."
+        if extra
         else "Only DuckDB and PostgreSQL can be sandboxed: choose a `target` that uses one.",
     )

@@ -13,6 +13,7 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.dbt.artifacts import default_manifest, read_artifacts
+from resources.dbt.context import DbtContext
 from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.messages import Parsed
 from resources.dbt.offline import OfflineDbt
@@ -23,7 +24,6 @@ from resources.dbt.project import Project
 from resources.engines.interface import Target
 from resources.git.checkout import Pin, pin, root_of
 from resources.git.tree import is_under
-from resources.services import Services
 
 _ENV_VAR = re.compile(rb"""env_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+(\w+)""")
 # A project is loaded once for as long as anything holds on to it.
@@ -65,7 +65,7 @@ def describe_checkout(
 
 
 def open_projects(
-    services: Services,
+    services: DbtContext,
     commits: Mapping[str, str] | None = None,
     *,
     compiled: bool = True,
@@ -90,14 +90,14 @@ def open_projects(
 
 
 def open_targets(
-    services: Services, commits: Mapping[str, str] | None = None
+    services: DbtContext, commits: Mapping[str, str] | None = None
 ) -> tuple[Target, ...]:
     """The target of each project whose warehouse can be read, without parsing."""
     origins = _origins(services, commits or {}, warn=False)
     return tuple(origin.target for origin in origins if not origin.settings.manifest)
 
 
-def project_keys(services: Services, commits: Mapping[str, str]) -> list[tuple[str, Target]]:
+def project_keys(services: DbtContext, commits: Mapping[str, str]) -> list[tuple[str, Target]]:
     """Each target, with a key that changes whenever its project's parse could.
 
     Empty if any project is read from artifacts, which no commit pins.
@@ -119,7 +119,7 @@ def _artifact(folder: Path, given: Path | None, name: str) -> str:
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
-def _origins(services: Services, commits: Mapping[str, str], *, warn: bool) -> Iterator[Origin]:
+def _origins(services: DbtContext, commits: Mapping[str, str], *, warn: bool) -> Iterator[Origin]:
     for repository in services.settings.repositories:
         if not repository.dbt:
             continue
@@ -132,7 +132,7 @@ def _origins(services: Services, commits: Mapping[str, str], *, warn: bool) -> I
             yield origin
 
 
-def _warn_of_uncommitted(services: Services, origin: Origin, pinned: Pin) -> None:
+def _warn_of_uncommitted(services: DbtContext, origin: Origin, pinned: Pin) -> None:
     paths = [
         path
         for path in pinned.uncommitted
@@ -146,7 +146,7 @@ def _warn_of_uncommitted(services: Services, origin: Origin, pinned: Pin) -> Non
         )
 
 
-def _read(services: Services, origin: Origin, dbt: OfflineDbt | None) -> Project:
+def _read(services: DbtContext, origin: Origin, dbt: OfflineDbt | None) -> Project:
     parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin, dbt)
     for name in sorted(parsed.unset & os.environ.keys()):
         if not is_our_secret(name):
@@ -157,7 +157,7 @@ def _read(services: Services, origin: Origin, dbt: OfflineDbt | None) -> Project
     return project_of(origin, parsed)
 
 
-def _parse(services: Services, origin: Origin, dbt: OfflineDbt | None) -> Parsed:
+def _parse(services: DbtContext, origin: Origin, dbt: OfflineDbt | None) -> Parsed:
     services.progress(f"Parsing the dbt project {origin.config.get('name', origin.folder)}")
     with nullcontext(dbt) if dbt else closing(OfflineDbt(services)) as parser:
         return parser.parse(origin)

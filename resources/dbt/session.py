@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from remediation_defs.model.values import digest_of
+from resources.dbt.context import DbtContext
 from resources.dbt.data_files import find_data_files, provide_data_files
 from resources.dbt.messages import ParseError, Run
 from resources.dbt.offline import origin_of
@@ -12,10 +13,9 @@ from resources.dbt.parses import project_of, setup_of
 from resources.dbt.process import Worker
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
-from resources.engines.clone import Clone
+from resources.engines.clone import Clone, as_clone
 from resources.engines.interface import Sandbox
 from resources.scratch import Scratch
-from resources.services import Services
 
 __all__ = ["DbtSession", "ParseError"]
 
@@ -23,9 +23,9 @@ _NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class DbtSession:
-    """Renders, builds and tests in the sandbox's live world, and lets go of it after each call."""
+    """The `DbtBackend` that runs dbt in a worker process, which holds a clone only for a call."""
 
-    def __init__(self, services: Services, project: Project, sandbox: Sandbox) -> None:
+    def __init__(self, services: DbtContext, project: Project, sandbox: Sandbox) -> None:
         self._project, self._sandbox = project, sandbox
         self._origin = origin_of(services, project)
         settings = self._origin.settings
@@ -46,13 +46,11 @@ class DbtSession:
             raise
 
     def read(self, path: str) -> str | None:
-        """A committed file's text by its path in the project, with its BOM and line endings."""
         return self._workspace.read(path)
 
     def render(
         self, renderings: Sequence[Rendering], *, clone: Clone | None = None
     ) -> list[Rendered]:
-        """Render against the committed project, whatever is checked out."""
         if not renderings:
             return []
         rendered: list[Rendered] = self._call(
@@ -60,11 +58,7 @@ class DbtSession:
         )
         return rendered
 
-    def checkout(self, files: Mapping[str, str]) -> Project:
-        """Make the workspace the committed tree plus these files, and parse it.
-
-        After a ParseError, the previous checkout is still the current one.
-        """
+    def parse(self, files: Mapping[str, str]) -> Project:
         files = {path: text for path, text in files.items() if text != self.read(path)}
         self._ready()
         previous, key = self._workspace.changes, self._key(files)
@@ -78,6 +72,8 @@ class DbtSession:
             self._projects[key] = project_of(self._origin, parsed, self._project)
         return self._projects[key]
 
+    checkout = parse
+
     def build(
         self,
         ids: Collection[str],
@@ -88,12 +84,6 @@ class DbtSession:
         overrides: Mapping[str, Mapping[str, Any]] = _NONE,
         hooks: bool = True,
     ) -> dict[str, Outcome]:
-        """Build exactly these models, seeds and snapshots of the current checkout.
-
-        `after` gives nodes more parents, and `overrides` other config values. `full_refresh`
-        also rebuilds models that forbid it. `hooks` is about on-run-start and on-run-end: those
-        that fail are in the result too.
-        """
         edges = {key: tuple(parents) for key, parents in after.items()}
         configs = {key: dict(values) for key, values in overrides.items()}
         return self._run(
@@ -103,7 +93,6 @@ class DbtSession:
     def test(
         self, ids: Collection[str], *, clone: Clone | None = None, hooks: bool = True
     ) -> dict[str, Outcome]:
-        """Run exactly these data tests and unit tests of the current checkout."""
         return self._run("testing", Run("test", tuple(ids), hooks), clone)
 
     def close(self) -> None:
@@ -120,11 +109,8 @@ class DbtSession:
         return outcomes
 
     def _output(self, clone: Clone | None) -> dict[str, Any]:
-        """How to reach the live world, which the sandbox now leaves to dbt."""
-        if clone:
-            clone.connect()
-        self._sandbox.focus(self._project.target)
-        self._sandbox.release()
+        """The profile output by which dbt reaches the clone."""
+        (clone or as_clone(self._sandbox)).hand_to_dbt(self._project.target)
         return self._profile
 
     def _key(self, files: Mapping[str, str]) -> str:

@@ -12,8 +12,11 @@ from resources.engines.interface import (
     Sandbox,
     SqlError,
     Tables,
+    Target,
     TimeLimit,
 )
+from resources.engines.registry import sandbox_engine
+from resources.engines.sandbox_engine import SandboxEngine
 
 _FIRST = "main"
 _ASIDE = "remediation_aside"
@@ -29,6 +32,10 @@ class Clone:
     @property
     def dialect(self) -> str:
         return self.sandbox.dialect
+
+    @property
+    def engine(self) -> SandboxEngine:
+        return sandbox_engine(self.dialect)
 
     @property
     def sampled(self) -> frozenset[Relation]:
@@ -99,11 +106,18 @@ class Clone:
     def set_aside(self, relation: Relation, label: str) -> Relation:
         """Copies a table to where none of a project's code will find it."""
         copy = Relation(relation.database, _ASIDE, f"{label}_{digest_of(str(relation))[:16]}")
-        database = f"{quote(copy.database)}." if self.dialect == "duckdb" else ""
-        self.execute(f"create schema if not exists {database}{quote(_ASIDE)}")
+        self.execute(f"create schema if not exists {self.engine.schema_name(copy)}")
         self.drop(copy)
         self.execute(f"create table {self.locate(copy)} as select * from {self.locate(relation)}")
         return copy
+
+    def columns(self, relation: Relation) -> tuple[Column, ...]:
+        return self.describe(f"SELECT * FROM {self.locate(relation)}")
+
+    def hand_to_dbt(self, target: Target) -> None:
+        """Lets go of this clone, so that dbt reaches it through the sandbox's profile."""
+        self.connect().focus(target)
+        self.sandbox.release()
 
     def connect(self) -> Sandbox:
         """Points the sandbox's connections, and dbt's, at this clone."""

@@ -9,6 +9,7 @@ from remediation_defs.model.home import Home
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from resources.engines.engine import Engine
 from resources.engines.interface import Sandbox, Target, Warehouse, announce
+from resources.engines.sandbox_engine import SandboxEngine
 
 ADAPTERS = ("duckdb", "postgres")  # those that have a sandbox
 COMPILED_ADAPTERS = ("snowflake", "bigquery", "databricks")  # those planned from dbt's artifacts
@@ -20,6 +21,18 @@ def engine_for(name: str) -> Engine:
     if name not in (*ADAPTERS, *COMPILED_ADAPTERS):
         return Engine(name)
     engine: Engine = import_module(f"resources.engines.{name}.engine").ENGINE
+    return engine
+
+
+def sandbox_engine(name: str) -> SandboxEngine:
+    """The engine, for a caller that has to run SQL on it."""
+    engine = engine_for(name)
+    if not isinstance(engine, SandboxEngine):
+        raise BadInput(
+            "no_sandbox",
+            f"There is no sandbox for the {name} adapter.",
+            "Choose a DuckDB or PostgreSQL target for this project in remediation.yml.",
+        )
     return engine
 
 
@@ -40,7 +53,7 @@ def open_sandbox(
     return _shared_engine(targets).open_sandbox(targets, home, settings, progress)
 
 
-def _shared_engine(targets: tuple[Target, ...]) -> Engine:
+def _shared_engine(targets: tuple[Target, ...]) -> SandboxEngine:
     adapters = sorted({target.adapter for target in targets})
     if not adapters:
         raise BadInput(
@@ -48,13 +61,11 @@ def _shared_engine(targets: tuple[Target, ...]) -> Engine:
             "No dbt project is configured, so there is no warehouse to read.",
             "Run `remediate init --dbt DIR`.",
         )
-    for engine in map(engine_for, adapters):
-        if not engine.has_sandbox:
-            raise engine.no_sandbox()
+    engines = [sandbox_engine(adapter) for adapter in adapters]
     if len(adapters) > 1:
         raise BadInput(
             "mixed_adapters",
             "One sandbox cannot hold both DuckDB and PostgreSQL projects.",
             "Give each engine's projects a REMEDIATION_HOME of their own.",
         )
-    return engine_for(adapters[0])
+    return engines[0]

@@ -10,6 +10,7 @@ from remediation_defs.cli.doctor.results import Caution, Health, Result, attempt
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.repositories import DbtSettings, RepositorySettings
 from resources.dbt.reader import open_projects, open_targets
+from resources.engines.clone import Clone
 from resources.engines.registry import open_sandbox, open_warehouse
 from resources.git.checkout import pin
 from resources.git.command import git
@@ -76,6 +77,7 @@ def _warehouse(services: Services) -> str:
 def _sandbox(services: Services) -> str:
     opened = open_sandbox(open_targets(services), services.home, services.settings.sandbox)
     with closing(opened) as sandbox:
-        sandbox.load([])
-        ((version,),) = sandbox.execute("select version()")
+        clone = Clone(sandbox)
+        clone.load([])
+        ((version,),) = clone.execute("select version()")
         return f"It starts and answers: {sandbox.dialect}, {str(version).split(' on ')[0]}."

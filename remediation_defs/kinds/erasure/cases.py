@@ -21,7 +21,7 @@ _LEASE = "the erasure vault"
 
 class Cases:
     def __init__(self, services: Services) -> None:
-        self._services, self._vault = services, Vault(services)
+        self._services, self._vault = services, Vault(services.home, services.ledger.values)
         self.censor = Censor()
 
     def of(self, anchor: str, subjects: Sequence[str]) -> dict[str, list[Migration]]:

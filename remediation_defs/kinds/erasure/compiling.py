@@ -1,4 +1,4 @@
-"""From a subject and the world as it is to an erasure plan."""
+"""From a subject and today's warehouse to an erasure plan."""
 
 from collections.abc import Collection
 

@@ -8,7 +8,6 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.impact.ordering import distances
-from remediation_defs.kinds.erasure import structure as declared
 from remediation_defs.kinds.erasure.identifier_map import (
     ColumnRef,
     Form,
@@ -22,8 +21,9 @@ from remediation_defs.model.relation import Relation, quote
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Node, Project
 from resources.dbt.reader import open_projects
+from resources.engines import structure as declared
 from resources.engines.interface import SqlError
-from resources.engines.registry import open_warehouse
+from resources.engines.registry import engine_for, open_warehouse
 from resources.services import Services
 from resources.sql_parsing import parse_sql
 
@@ -141,7 +141,7 @@ class Inventory:
             yield from (relation.schema, relation.name, *(each.name for each in columns))
 
     def stored(self, relation: Relation) -> Relation:
-        if relation in self._listed or self.dialect != "duckdb":
+        if relation in self._listed or not engine_for(self.dialect).rules.ignores_quoted_case:
             return relation
         return self._folded.get(relation.folded, relation)
 

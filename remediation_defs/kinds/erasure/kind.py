@@ -27,6 +27,7 @@ from remediation_defs.model.kind import Performer
 from remediation_defs.model.migration import Migration, Request
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.model.stages import Impact, Preparation, Verification
+from resources.engines.registry import engine_for
 from resources.services import Services
 
 
@@ -214,8 +215,8 @@ class Erasure:
 
 
 def _ensure_one_database(script: Script, database: str) -> None:
-    """A PostgreSQL connection reaches only one."""
-    several = script.dialect == "postgres" and len(script.databases) > 1
+    rules = engine_for(script.dialect).rules
+    several = rules.connects_to_one_database and len(script.databases) > 1
     if (database or several) and database not in script.databases:
         hint = f"Give --database with one of: {', '.join(script.databases)}."
         raise BadInput("choose_database", "It is not clear which database is meant.", hint)

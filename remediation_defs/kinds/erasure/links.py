@@ -8,7 +8,6 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.kinds.erasure import naming
-from remediation_defs.kinds.erasure import structure as declared
 from remediation_defs.kinds.erasure.flows import (
     Condition,
     Flow,
@@ -23,6 +22,7 @@ from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.joins import JoinReader
 from remediation_defs.kinds.erasure.queries import column, parse_condition
 from resources.dbt.project import Node
+from resources.engines import structure as declared
 from resources.sql_parsing import parse_sql
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -60,25 +61,24 @@ class Rehearsal:
 
     def prove(self) -> RehearsalResult:
         """A table that fails the audit, or whose statement fails, is held. Then all runs again."""
-        planned, sandbox, tables = self.planned, self.copy.sandbox, self.planned.id_map.tables
+        planned, loaded, tables = self.planned, self.copy.clone, self.planned.id_map.tables
         progress, notes = self.copy.inventory.services.progress, self.constrain()
         progress(f"Rebuilding {len(planned.rebuilt)} models as they are, to compare with")
         stored = read_totals(self.copy, (tables[key] for key in planned.changed))
-        sandbox.fork("untouched")
+        self.copy.clone = loaded.fork("untouched")
         built = self.copy.rebuild(planned.rebuilt)
         baseline = self._others(key for key in planned.rebuilt if built[key].ok)
         totals = stored | self._totals(key for key in planned.rebuilt if built[key].ok)
-        sandbox.use("main")
-        sandbox.discard("untouched")
+        self.copy.clone.discard()
+        self.copy.clone = loaded
         progress("Running the script on the copy, rebuilding, and searching it")
         audit, current = Audit(self.copy, planned.id_map, self.values), self
-        sandbox.fork("trial")
+        self.copy.clone = loaded.fork("trial")
         while isinstance(result := current._trial(audit), ErasurePlan):
             script = compile_script(result.id_map, result.changed)
             current = replace(self, planned=result, script=script)
-            sandbox.use("main")
-            sandbox.fork("trial")
-        sandbox.discard("main")
+            self.copy.clone = loaded.fork("trial")
+        loaded.discard()
         result.notes += notes
         result.sizes = {key: each.rows for key, each in stored.items()}
         outcomes = self.copy.rebuild(planned.rebuilt)
@@ -98,7 +98,7 @@ class Rehearsal:
 
     def constrain(self) -> list[str]:
         lacking = ", ".join(self.copy.constrain(self.planned.changed))
-        return [f"The rehearsal ran without the constraints of {lacking}."] * bool(lacking)
+        return [f"The rehearsal ran without the constraints of {lacking}."] if lacking else []
 
     def run(self) -> list[int]:
         """How many rows each statement changed."""
@@ -111,9 +111,8 @@ class Rehearsal:
 
     def _execute(self, statement: Statement) -> int:
         values = bind(self.planned.id_map, statement.parameters, self.values)
-        if self.script.dialect == "duckdb":
-            return int(self._attempt(statement.sql, values, statement)[0][0])
-        return len(self._attempt(f"{statement.sql} RETURNING 1", values, statement))
+        run = partial(self._attempt, values=values, statement=statement)
+        return self.copy.clone.engine.count_changed(run, statement.sql)
 
     def _attempt(
         self, sql: str, values: Iterable[object], statement: Statement
@@ -198,7 +197,7 @@ class Rehearsal:
             after = self._capture(table, False, True)
             masked = table.masked
             pairs = [(n, n) for n, name in enumerate(table.columns) if name not in masked]
-            compare = self.copy.sandbox.compare
+            compare = self.copy.clone.compare
             same = compare(staying, after, pairs).same if pairs else staying.rows == after.rows
             if not same or compare(untouched, after).lost:
                 result.blockers.append(f"The script changes other people's rows in {table.name}.")
@@ -207,7 +206,7 @@ class Rehearsal:
 
     def _others(self, keys: Iterable[str]) -> dict[str, Capture]:
         """Only where rows are people's. An aggregate is expected to change."""
-        present = self.copy.sandbox.tables()
+        present = self.copy.clone.tables()
         tables = (self.planned.id_map.tables[key] for key in keys)
         return {
             table.key: self._capture(table, True, False)
@@ -238,7 +237,7 @@ class Rehearsal:
         if before is None or after is None:
             result.proofs[key] += proved
             return asset
-        compare = self.copy.sandbox.compare
+        compare = self.copy.clone.compare
         if not (difference := compare(before, after)).lost:
             result.proofs[key] += (Proof.SAME_ROWS,) if before.rows else ()
             return asset
@@ -253,7 +252,7 @@ class Rehearsal:
         return asset
 
     def _search(self, result: RehearsalResult) -> None:
-        id_map, present = self.planned.id_map, self.copy.sandbox.tables()
+        id_map, present = self.planned.id_map, self.copy.clone.tables()
         kept, tables = self.planned.kept, {}
         for key, table in id_map.tables.items():
             # A rebuild may give other columns, and PostgreSQL drops the views on what it replaces.

@@ -6,35 +6,39 @@ from contextlib import ExitStack, closing
 from sqlglot import exp
 
 from remediation_defs.impact.ordering import upstreams_first
-from remediation_defs.kinds.erasure import structure as declared
 from remediation_defs.kinds.erasure.flows import Flow
 from remediation_defs.kinds.erasure.identifier_map import Form, Table
 from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.tracing import trace
-from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.relation import Relation
+from resources.dbt.backend import DbtBackend
 from resources.dbt.project import Outcome, Project, Rendering
 from resources.dbt.session import DbtSession
+from resources.engines import structure as declared
+from resources.engines.clone import Clone
 from resources.engines.interface import Capture, Row, SqlError, TimeLimit
 from resources.engines.registry import open_sandbox
 
-_DEEPEST = 200  # chains of references within one table
-
 
 class SandboxCopy(ExitStack):
-    """The searched tables in a sandbox. Closing it removes them."""
+    """The searched tables in a sandbox. Closing it removes them.
+
+    Queries and builds act on `clone`. A rehearsal sets that to a fork of the first one.
+    """
 
     def __init__(self, inventory: Inventory, tables: Mapping[str, Table]) -> None:
         super().__init__()
         self.inventory, self._tables = inventory, tables
-        self._sessions: dict[tuple[str, str], DbtSession] = {}
+        self._sessions: dict[tuple[str, str], DbtBackend] = {}
         services = inventory.services
         settings = services.settings.sandbox.model_copy(update={"sample_rows": 0})
         services.progress(f"Copying {len(tables)} tables into a sandbox")
         self.sandbox = open_sandbox(inventory.targets, services.home, settings, services.progress)
         self.callback(self.sandbox.close)
+        self.clone = Clone(self.sandbox)
         try:
             files = {table.relation: table.source for table in tables.values() if table.source}
-            self.sandbox.load([table.relation for table in tables.values()], files)
+            self.clone.load([table.relation for table in tables.values()], files)
         except BaseException:
             self.close()
             raise
@@ -43,16 +47,16 @@ class SandboxCopy(ExitStack):
         self, sql: str, parameters: Sequence[object] = (), *, database: str = ""
     ) -> list[Row]:
         self._focus(database)
-        return self.sandbox.execute(sql, parameters)
+        return self.clone.execute(sql, parameters)
 
     def capture(self, sql: str, parameters: Sequence[object], table: Relation) -> Capture:
         """The sandbox captures only plain queries, so one with parameters goes through a table."""
-        kept = f"{quote(table.database)}.{quote(table.schema)}.{quote('remediation_capture')}"
+        kept = self.clone.locate(Relation(table.database, table.schema, "remediation_capture"))
         self.query(f"CREATE TABLE {kept} AS {sql}", parameters, database=table.database)
         try:
-            return self.sandbox.capture(f"SELECT * FROM {kept}")
+            return self.clone.capture(f"SELECT * FROM {kept}")
         finally:
-            self.sandbox.execute(f"DROP TABLE {kept}")
+            self.clone.execute(f"DROP TABLE {kept}")
 
     def flows(self) -> dict[str, Flow]:
         """By table. One whose SQL cannot be rendered or followed is left out."""
@@ -114,59 +118,23 @@ class SandboxCopy(ExitStack):
         return sorted(set(failed))
 
     def _constraints(self, table: Table) -> str:
-        structure, name = self.inventory.structure, table.relation.sql
+        structure = self.inventory.structure
         if table.relation not in structure.constraints:
             return ""
-        if self.inventory.dialect == "duckdb":  # which cannot add a constraint to a table
-            rows = f"{quote(table.relation.schema)}.__rows"
-            return (
-                f"USE {quote(table.relation.database)}; ALTER TABLE {name} RENAME TO __rows;"
-                f"{structure.definitions[table.relation]} {self._refill(table, rows)}"
-                f" DROP TABLE {rows}"
-            )
-        own = structure.constraints[table.relation]
-        changes = [f"ADD {c.sql}" for c in own if c.sql and c.kind != declared.FOREIGN_KEY]
-        changes += [f"ALTER {quote(column)} SET NOT NULL" for column in table.required]
-        return f"ALTER TABLE {name} {', '.join(changes)}" if changes else ""
-
-    def _refill(self, table: Table, rows: str) -> str:
-        """DuckDB accepts a reference within a table only after the row that it refers to."""
-        keys = self.inventory.structure.of(table.relation, declared.FOREIGN_KEY)
-        name, own = table.relation.sql, [key for key in keys if key.parent == table.relation]
-        if not own:
-            return f"INSERT INTO {name} SELECT * FROM {rows};"
-        tests = (
-            " AND ".join(
-                f"c.{quote(a)} = p.{quote(b)}"
-                for a, b in zip(key.columns, key.parent_columns, strict=True)
-            )
-            for key in own
-        )
-        refers = " OR ".join(f"({test})" for test in tests)
-        depths = (
-            "WITH RECURSIVE d AS (SELECT rowid AS r, 0 AS n FROM {0} UNION SELECT c.rowid, n + 1"
-            " FROM d JOIN {0} p ON p.rowid = r JOIN {0} c ON ({1}) AND c.rowid <> r WHERE n < {2})"
-            " SELECT r, max(n) AS n FROM d GROUP BY r"
-        )
-        measured = depths.format(name, refers, _DEEPEST)
-        ((deepest,),) = self.query(
-            f"SELECT max(n) FROM ({measured})", database=table.relation.database
-        )
-        return f"CREATE TEMP TABLE __depths AS {depths.format(rows, refers, _DEEPEST)};" + "".join(
-            f"INSERT INTO {name} SELECT * FROM {rows}"
-            f" WHERE rowid IN (SELECT r FROM __depths WHERE n = {depth});"
-            for depth in range((deepest or 0) + 1)
-        )
+        engine = self.clone.engine
+        return engine.constraints_script(self.clone, structure, table.relation, table.required)
 
     def _foreign_keys(self, table: Table) -> str:
         keys = self.inventory.structure.of(table.relation, declared.FOREIGN_KEY)
-        return ";".join(f"ALTER TABLE {table.relation.sql} ADD {k.sql}" for k in keys if k.sql)
+        name = self.clone.locate(table.relation)
+        return ";".join(f"ALTER TABLE {name} ADD {k.sql}" for k in keys if k.sql)
 
     def _restore_view(self, table: Table) -> Outcome:
         relation = table.relation
-        use = f"USE {quote(relation.database)};" if self.inventory.dialect == "duckdb" else ""
+        use = self.clone.engine.use_database(relation.database)
         definition = self.inventory.structure.definitions[relation].rstrip("; \n")
-        error = self._attempt(relation, f"{use}DROP TABLE IF EXISTS {relation.sql};{definition}")
+        drop = f"DROP TABLE IF EXISTS {self.clone.locate(relation)}"
+        error = self._attempt(relation, f"{use}{drop};{definition}")
         return Outcome("error", error) if error else Outcome("success")
 
     def _attempt(self, relation: Relation, script: str) -> str:
@@ -184,7 +152,7 @@ class SandboxCopy(ExitStack):
         if not batch:
             return {}
         ids = [unique_id for _, unique_id in batch]
-        built = self._session(batch[0][0]).build(ids, full_refresh=False)
+        built = self._session(batch[0][0]).build(ids, clone=self.clone, full_refresh=False)
         return {self.inventory.key(unique_id): built[unique_id] for unique_id in ids}
 
     def _code(self) -> Iterator[tuple[str, tuple[Relation, str]]]:
@@ -195,14 +163,15 @@ class SandboxCopy(ExitStack):
                 if node.resource_type in ("model", "snapshot") and node.language == "sql"
             ]
             asked = [Rendering(node.unique_id) for node in nodes]
-            for node, done in zip(nodes, self._session(project).render(asked), strict=True):
+            rendered = self._session(project).render(asked, clone=self.clone)
+            for node, done in zip(nodes, rendered, strict=True):
                 if node.relation and not done.error:
                     yield self.inventory.key(node.unique_id), (node.relation, done.sql)
         for key, table in self._tables.items():
             if table.form in (Form.VIEW, Form.MATERIALIZED):
                 yield key, (table.relation, self.inventory.structure.definitions[table.relation])
 
-    def _session(self, project: Project) -> DbtSession:
+    def _session(self, project: Project) -> DbtBackend:
         if (key := (project.repository, project.folder)) not in self._sessions:
             session = DbtSession(self.inventory.services, project, self.sandbox)
             self._sessions[key] = self.enter_context(closing(session))

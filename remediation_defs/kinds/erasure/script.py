@@ -5,13 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from remediation_defs.kinds.erasure.identifier_map import Table
 from remediation_defs.model.values import Value
 from remediation_defs.report.escape import one_line
+from resources.engines.registry import sandbox_engine
 
 Bound = Sequence[str | list[str]]
-
-_DECODERS = {
-    "duckdb": "decode(from_hex('{}'))",
-    "postgres": "convert_from(decode('{}', 'hex'), 'UTF8')",
-}
 
 
 class Statement(Value):
@@ -59,7 +55,7 @@ class Script(Value):
 
     def bound(self, bind: Callable[[Sequence[str]], Bound], database: str = "") -> str:
         """Values travel as hexadecimal, so no client, encoding or setting can read one as SQL."""
-        lines = ["\\set ON_ERROR_STOP on"] if self.dialect == "postgres" else []
+        lines = list(sandbox_engine(self.dialect).stop_on_error)
         for transaction in self.transactions:
             if database in ("", transaction.database):
                 lines.append("BEGIN;")
@@ -72,5 +68,5 @@ class Script(Value):
 
     def _value(self, value: str | list[str]) -> str:
         if isinstance(value, str):
-            return _DECODERS[self.dialect].format(value.encode().hex())
+            return sandbox_engine(self.dialect).text_from_hex(value.encode().hex())
         return f"CAST(ARRAY[{', '.join(map(self._value, value))}] AS TEXT[])"

@@ -23,6 +23,7 @@ from remediation_defs.kinds.erasure.queries import (
 )
 from remediation_defs.kinds.erasure.script import Script, Statement, Transaction
 from remediation_defs.kinds.erasure.subject import ERASED, REPLACEMENT
+from resources.engines.registry import engine_for
 
 _NODES = frozenset(
     {exp.Delete, exp.Update, exp.Where, exp.Table, exp.Column, exp.Identifier, exp.Parameter}
@@ -45,8 +46,9 @@ def compile_script(id_map: IdentifierMap, keys: Collection[str]) -> Script:
     statements = [each for table in ordered for each in _masks(id_map, table)]
     statements += [_delete(id_map, table) for table in ordered if table.deletes]
     statements.sort(key=lambda statement: statement.database)
-    # DuckDB checks a foreign key against committed rows, so a parent must wait for a commit.
-    parents = {tables[key].name for key in tables if children[key] and id_map.dialect == "duckdb"}
+    # Where a foreign key is checked against committed rows, a parent must wait for a commit.
+    must_commit = engine_for(id_map.dialect).rules.foreign_keys_wait_for_commit
+    parents = {tables[key].name for key in tables if children[key] and must_commit}
     transactions = []
     for database, group in groupby(statements, lambda statement: statement.database):
         batches: list[list[Statement]] = []
@@ -109,7 +111,7 @@ def _clear(build: Builder, holder: IdentifierColumn) -> Statement:
     table, name = build.table, holder.column
     where = build.any_of([holder])
     is_optional_key = name in table.references and name not in table.required
-    if not (is_optional_key and build.id_map.dialect == "postgres"):
+    if not is_optional_key or engine_for(build.id_map.dialect).rules.foreign_keys_wait_for_commit:
         where = _of_others(build, where)
     return _update(build, {name: _blank(table, name)}, where)
 

@@ -1,10 +1,10 @@
 """What sets Databricks apart."""
 
-from resources.engines.engine import Engine
+from resources.engines.engine import Engine, Rules
 
 
 class DatabricksEngine(Engine):
-    pass
+    rules = Rules(default_database="hive_metastore")
 
 
 ENGINE = DatabricksEngine("databricks")

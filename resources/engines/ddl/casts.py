@@ -1,6 +1,7 @@
 """Types, and conversions between them that give NULL where the engine would give up."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,12 +11,11 @@ from remediation_defs.model.relation import quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone, as_clone
 from resources.engines.interface import Sandbox, SqlError, TimeLimit
-from resources.engines.sql_text import dollar_quoted, is_blank, tokens
+from resources.engines.sql_text import is_blank, tokens
 
 _EXACT = re.compile(r"(u?(tiny|small|big|huge)int|u?integer|(decimal|numeric)(\(.*\))?)", re.I)
 _FLOAT = re.compile(r"float|real|double( precision)?", re.I)
 _LIMITED_TEXT = re.compile(r"(character|char|varchar|character varying) ?\(\d+\)", re.I)
-_NUMBER_TEXT = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 
 
 def is_exact(kind: str) -> bool:
@@ -28,11 +28,11 @@ def is_number(kind: str) -> bool:
 
 def canonical_type(clone: Clone | Sandbox, text: str) -> str:
     """The type as the engine spells it: `numeric(12, 2)` is DuckDB's `DECIMAL(12,2)`."""
-    sandbox = as_clone(clone).connect()
+    clone = as_clone(clone)
     reason = ""
     if _is_self_contained(text):
         try:
-            return sandbox.describe(f"SELECT CAST(NULL AS {text})")[0].type
+            return clone.describe(f"SELECT CAST(NULL AS {text})")[0].type
         except SqlError as error:
             reason = f" {first_line(error)}"
     raise BadInput(
@@ -74,45 +74,22 @@ class Attempt:
     fault: str  # 'overflow', 'failed' or NULL
 
 
-class Converter:
+class Converter(ABC):
     """Builds attempts for one table, which the query must read as `source`."""
 
-    def __init__(self, sandbox: Sandbox, table: str, name: str) -> None:
-        self._sandbox, self._table, self._alias = sandbox, table, quote(name)
+    def __init__(self, clone: Clone, table: str, name: str) -> None:
+        self._clone, self._table, self._alias = clone, table, quote(name)
         self.source = f"{table} AS {self._alias}"
-        self.functions: list[str] = []
+        self.functions: list[str] = []  # those made in the clone, to be dropped afterwards
 
+    @abstractmethod
     def attempt(self, expression: str, kind: str, original: str) -> Attempt:
-        if self._sandbox.dialect == "postgres":
-            value = self._function(expression, kind, kind, "converted", "NULL")
-            fault = "CASE WHEN SQLSTATE IN ('22001', '22003') THEN 'overflow' ELSE 'failed' END"
-            fault = self._function(expression, kind, "text", "NULL", fault)
-            return Attempt(f"CAST({value} AS {kind})", fault)
-        value = f"CAST({expression} AS {kind})"
-        # DuckDB reads any number's text as any numeric type, so only its size can be at fault.
-        too_large = f"regexp_full_match(CAST({original} AS text), '{_NUMBER_TEXT}')"
-        cause = f"if({too_large}, 'overflow', 'failed')" if is_number(kind) else "'failed'"
-        return Attempt(f"try({value})", f"if(try({value} IS NULL) IS NULL, {cause}, NULL)")
-
-    def _function(self, expression: str, kind: str, returns: str, good: str, bad: str) -> str:
-        name = f"pg_temp.remediation_attempt_{len(self.functions)}"
-        body = (
-            f"#variable_conflict use_column\nDECLARE converted {kind}; BEGIN"
-            f" converted := (SELECT {expression} FROM (SELECT ($1).*) AS {self._alias});"
-            f" RETURN {good}; EXCEPTION WHEN data_exception OR integrity_constraint_violation"
-            f" OR cannot_coerce THEN RETURN {bad}; END"
-        )
-        self._sandbox.execute(
-            f"CREATE FUNCTION {name}({self._table}) RETURNS {returns} LANGUAGE plpgsql"
-            f" AS {dollar_quoted(body)}"
-        )
-        self.functions.append(f"{name}({self._table})")
-        return f"{name}({self._alias}.*)"
+        """Converts the expression to the type `kind`. `original` is the column that it reads."""
 
 
 @contextmanager
-def converting(sandbox: Sandbox, table: str, name: str) -> Iterator[Converter]:
-    converter = Converter(sandbox, table, name)
+def converting(clone: Clone, table: str, name: str) -> Iterator[Converter]:
+    converter = clone.engine.converter(clone, table, name)
     try:
         yield converter
     except TimeLimit:
@@ -126,7 +103,7 @@ def converting(sandbox: Sandbox, table: str, name: str) -> Iterator[Converter]:
     finally:
         for function in converter.functions:
             with suppress(SqlError):
-                sandbox.execute(f"DROP FUNCTION {function}")
+                clone.execute(f"DROP FUNCTION {function}")
 
 
 def _is_self_contained(text: str) -> bool:

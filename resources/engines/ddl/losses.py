@@ -37,7 +37,7 @@ class Conversion:
 
     def __str__(self) -> str:
         subject = f"{self.column} from {self.old_type} to {self.new_type}"
-        rows = f"{self.rows:,} {'sampled ' * self.sampled}rows"
+        rows = f"{self.rows:,} sampled rows" if self.sampled else f"{self.rows:,} rows"
         if self.lossless:
             return f"{subject}: none of {rows} changes."
         gap = f" (by up to {self.largest:g})" if self.largest else ""
@@ -48,25 +48,25 @@ class Conversion:
 
 
 def conversion(clone: Clone | Sandbox, diff: TableDiff) -> tuple[Conversion, ...]:
-    """For each retyped column. The live world must hold the table as it is before the change."""
-    sandbox = as_clone(clone).connect()
-    columns = sandbox.describe(f"SELECT * FROM {diff.relation.sql}") if diff.retyped else ()
-    return tuple(_measure(sandbox, diff, c) for c in columns if c.name in diff.retyped)
+    """For each retyped column. The clone must hold the table as it is before the change."""
+    clone = as_clone(clone)
+    columns = clone.columns(diff.relation) if diff.retyped else ()
+    return tuple(_measure(clone, diff, c) for c in columns if c.name in diff.retyped)
 
 
-def _measure(sandbox: Sandbox, diff: TableDiff, column: Column) -> Conversion:
+def _measure(clone: Clone, diff: TableDiff, column: Column) -> Conversion:
     name, kind = quote(column.name), diff.retyped[column.name]
-    with converting(sandbox, diff.relation.sql, diff.relation.name) as converter:
+    with converting(clone, clone.locate(diff.relation), diff.relation.name) as converter:
         there = converter.attempt(new_value(diff, column.name), kind, name)
-        sandbox.execute(
+        clone.execute(
             f"CREATE TEMP TABLE {_PAIRS} AS SELECT {name} AS was, {there.value} AS becomes,"
             f" {there.fault} AS fault FROM {converter.source}"
         )
     try:
-        with converting(sandbox, _PAIRS, _PAIRS) as converter:
+        with converting(clone, _PAIRS, _PAIRS) as converter:
             back = converter.attempt(cast("becomes", column.type), column.type, "becomes")
             differs, gap = _difference(column.type, kind, column.name in diff.using)
-            ((rows, changed, overflowed, failed, largest),) = sandbox.execute(
+            ((rows, changed, overflowed, failed, largest),) = clone.execute(
                 "SELECT count(*), count(*) FILTER (WHERE changed),"
                 " count(*) FILTER (WHERE fault = 'overflow'),"
                 " count(*) FILTER (WHERE fault = 'failed'),"
@@ -75,9 +75,9 @@ def _measure(sandbox: Sandbox, diff: TableDiff, column: Column) -> Conversion:
                 f" FROM (SELECT *, {back.value} AS back FROM {converter.source} OFFSET 0) a) b"
             )
     finally:
-        sandbox.execute(f"DROP TABLE IF EXISTS {_PAIRS}")
+        clone.execute(f"DROP TABLE IF EXISTS {_PAIRS}")
     largest = float(f"{largest:.9g}") if largest else None
-    counts, sampled = (rows, changed, overflowed, failed), diff.relation in sandbox.sampled
+    counts, sampled = (rows, changed, overflowed, failed), diff.relation in clone.sampled
     return Conversion(column.name, column.type, kind, *counts, largest, sampled)
 
 

@@ -47,12 +47,12 @@ def rehearse(
     expanded: bool = False,
     rebuilt: Collection[Relation] = (),
 ) -> tuple[Step, ...]:
-    """The producer's steps. The live world holds the tables as they are today, and stays so.
+    """The producer's steps. The clone holds the tables as they are today, and stays so.
 
     `expanded` says that the new columns are already there. `rebuilt` names the views that dbt
     builds: one that cannot be made again as it stands is dropped and left to the next run.
     """
-    sandbox = as_clone(clone).connect()
+    clone = as_clone(clone)
     diffs = [diff for diff in diffs if diff]
     if not diffs or rollout is RolloutName.ALREADY_APPLIED:
         return ()
@@ -61,16 +61,15 @@ def rehearse(
         adds = any(diff.renamed or diff.retyped or diff.moved_to for diff in diffs)
         names = [EXPAND, CONTRACT] if adds and not expanded else [CONTRACT]
     if EXPAND not in names:
-        diffs = [_with_types_of_copies(sandbox, diff) for diff in diffs]
-    home = sandbox.world
-    sandbox.fork(_STAGED)
+        diffs = [_with_types_of_copies(clone, diff) for diff in diffs]
+    staged = clone.fork(_STAGED)
     try:
-        writer = _writer(sandbox, warehouse, diffs, EXPAND in names, rebuilt)
-        return _Rehearsal(sandbox, writer, diffs).steps(names)
+        writer = clone.engine.ddl_writer(staged, warehouse, diffs, EXPAND in names, rebuilt)
+        return _Rehearsal(staged, writer, diffs).steps(names)
     finally:
-        sandbox.use(home)
-        for world in (_STAGED, _TRIAL, _UNDONE):
-            sandbox.discard(world)
+        clone.connect()
+        for name in (_STAGED, _TRIAL, _UNDONE):
+            replace(clone, name=name).discard()
 
 
 def failures(steps: Iterable[Step]) -> tuple[str, ...]:
@@ -80,33 +79,17 @@ def failures(steps: Iterable[Step]) -> tuple[str, ...]:
     )
 
 
-def _with_types_of_copies(sandbox: Sandbox, diff: TableDiff) -> TableDiff:
+def _with_types_of_copies(clone: Clone, diff: TableDiff) -> TableDiff:
     """Where the producer added the new column with another type, that is the type to end with."""
-    types = {c.name: c.type for c in sandbox.describe(f"SELECT * FROM {diff.relation.sql}")}
-    copies = copies_of(diff, list(types), sandbox.dialect)
+    types = {c.name: c.type for c in clone.columns(diff.relation)}
+    copies = copies_of(diff, list(types), clone.dialect)
     implied = {old: types[new] for old, new in copies.items() if types[new] != types.get(old)}
     return replace(diff, retyped={**implied, **diff.retyped})
 
 
-def _writer(
-    sandbox: Sandbox,
-    warehouse: Warehouse,
-    diffs: Sequence[TableDiff],
-    expands: bool,
-    rebuilt: Collection[Relation],
-) -> Writer:
-    if sandbox.dialect == "postgres":
-        from resources.engines.postgres.ddl.writer import PostgresWriter
-
-        return PostgresWriter(sandbox, warehouse, diffs, expands, rebuilt)
-    from resources.engines.duckdb.ddl.writer import DuckDBWriter
-
-    return DuckDBWriter(sandbox, warehouse, diffs, expands)
-
-
 @dataclass(frozen=True)
 class _Rehearsal:
-    sandbox: Sandbox
+    staged: Clone
     writer: Writer
     diffs: Sequence[TableDiff]
 
@@ -114,7 +97,7 @@ class _Rehearsal:
         staging = self.writer.stage() + [
             f"Rehearsed on a sample of {diff.relation}: other rows may behave differently."
             for diff in self.diffs
-            if diff.relation in self.sandbox.sampled
+            if diff.relation in self.staged.sampled
         ]
         while True:
             scripts = {name: self.writer.write(name) for name in names}
@@ -128,14 +111,17 @@ class _Rehearsal:
                 description=_DESCRIPTIONS[name],
                 sql=tuple(f"{statement.sql};" for statement in script.forward),
                 rollback=tuple(f"{statement.sql};" for statement in script.rollback),
-                notes=(*results.get(name, skipped), *script.notes, *staging * (name == names[-1])),
+                notes=(
+                    *results.get(name, skipped),
+                    *script.notes,
+                    *(staging if name == names[-1] else ()),
+                ),
             )
             for name, script in scripts.items()
         )
 
     def _trial(self, scripts: dict[str, Script]) -> tuple[dict[str, list[str]], _Stopped | None]:
-        self.sandbox.use(_STAGED)
-        self.sandbox.fork(_TRIAL)
+        trial = self.staged.fork(_TRIAL)
         results: dict[str, list[str]] = {}
         for name, script in scripts.items():
             if not script.forward:
@@ -144,43 +130,48 @@ class _Rehearsal:
             if script.obstacles:
                 why = f"{', '.join(script.obstacles)} must be dropped or changed first."
                 return results | {name: [f"{_FAILED}: {why}"]}, None
-            schema, rows = self.writer.schema(), self._rows()
-            meter = self.writer.meter(script.forward)
+            schema, rows = self.writer.schema(trial), self._rows(trial)
+            meter = self.writer.meter(trial, script.forward)
             try:
-                self._run(script.forward, meter)
+                self._run(trial, script.forward, meter)
             except _Stopped as stopped:
                 return results | {name: [f"{_FAILED} {stopped}"]}, stopped
             costs = meter.notes()
-            self.sandbox.fork(_UNDONE)
-            results[name] = [*self._undo(name, script, schema, rows), *costs]
-            self.sandbox.use(_TRIAL)
+            results[name] = [*self._undo(trial.fork(_UNDONE), name, script, schema, rows), *costs]
         return results, None
 
-    def _run(self, statements: Sequence[Statement], meter: Meter | None = None) -> None:
+    def _run(
+        self, clone: Clone, statements: Sequence[Statement], meter: Meter | None = None
+    ) -> None:
         for statement in statements:
             if statement.about in self.writer.absent:
                 continue
             if meter and statement.sql == "COMMIT":
                 meter.before_commit()
             try:
-                self.sandbox.execute(statement.sql)
+                clone.execute(statement.sql)
             except SqlError as error:
                 raise _Stopped(statement, first_line(error)) from error
 
-    def _rows(self) -> list[Capture]:
-        return [self.sandbox.capture(f"SELECT * FROM {s.relation.sql}") for s in self.diffs]
+    def _rows(self, clone: Clone) -> list[Capture]:
+        return [clone.capture(f"SELECT * FROM {clone.locate(s.relation)}") for s in self.diffs]
 
     def _undo(
-        self, name: str, script: Script, schema: dict[str, object], rows: list[Capture]
+        self,
+        clone: Clone,
+        name: str,
+        script: Script,
+        schema: dict[str, object],
+        rows: list[Capture],
     ) -> list[str]:
         try:
-            self._run(script.rollback)
+            self._run(clone, script.rollback)
         except _Stopped as stopped:
             return [f"The script applies, but cannot be undone: its rollback failed {stopped}"]
         losses = []
-        for diff, before, after in zip(self.diffs, rows, self._rows(), strict=True):
+        for diff, before, after in zip(self.diffs, rows, self._rows(clone), strict=True):
             losses += self._losses(diff, before, after, name != EXPAND)
-        now = self.writer.schema()
+        now = self.writer.schema(clone)
         if changed := sorted(key for key in {*schema, *now} if schema.get(key) != now.get(key)):
             losses.append(f"the rollback leaves a difference in {', '.join(changed)}")
         if losses:
@@ -197,7 +188,7 @@ class _Rehearsal:
             for place, column in enumerate(before.columns)
             if column.name in places and column.name not in dropped
         ]
-        found = self.sandbox.compare(before, after, pairs)
+        found = self.staged.compare(before, after, pairs)
         if not found.same:
             where = f" in {', '.join(found.columns)}" if found.columns else ""
             losses.append(

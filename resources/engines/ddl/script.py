@@ -7,6 +7,8 @@ from typing import Protocol
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff, spare_name
+from resources.engines.clone import Clone
+from resources.engines.registry import engine_for
 
 EXPAND, CONTRACT, CHANGE = "expand", "contract", "change"
 
@@ -31,17 +33,17 @@ class Writer(Protocol):
     absent: set[str]  # dependent objects that the sandbox could not be given
 
     def stage(self) -> list[str]:
-        """Give the live world's tables their real constraints and dependents. Gives notes."""
+        """Gives the writer's clone the real constraints and dependents. Returns notes."""
 
     def write(self, step: str) -> Script: ...
 
     def adapt(self, failed: Statement, error: str) -> bool:
         """Whether there is another way to write the scripts. `write` then gives it."""
 
-    def schema(self) -> dict[str, object]:
-        """The live world's definitions by name, to compare before and after."""
+    def schema(self, clone: Clone) -> dict[str, object]:
+        """The clone's definitions by name, to compare before and after."""
 
-    def meter(self, script: Sequence[Statement]) -> "Meter": ...
+    def meter(self, clone: Clone, script: Sequence[Statement]) -> "Meter": ...
 
 
 class Meter(Protocol):
@@ -66,7 +68,9 @@ def renames(table: str, columns: Mapping[str, str], moved_to: str = "") -> list[
     aside = {old: f"remediation_swap_{n}" for n, old in enumerate(columns) if old.lower() in taken}
     moves = [*aside.items(), *((aside.get(old, old), new) for old, new in columns.items())]
     statements = [f"ALTER TABLE {table} RENAME COLUMN {quote(a)} TO {quote(b)}" for a, b in moves]
-    return statements + [f"ALTER TABLE {table} RENAME TO {quote(moved_to)}"] * bool(moved_to)
+    if moved_to:
+        statements.append(f"ALTER TABLE {table} RENAME TO {quote(moved_to)}")
+    return statements
 
 
 def renames_undone(diff: TableDiff, table_after: str) -> list[str]:
@@ -76,14 +80,14 @@ def renames_undone(diff: TableDiff, table_after: str) -> list[str]:
 
 def copies_of(diff: TableDiff, present: Sequence[str], dialect: str) -> dict[str, str]:
     """The renamed columns whose new name is already there beside the old one."""
-    fold = str.lower if dialect == "duckdb" else str
+    fold = engine_for(dialect).fold
     staying = {fold(name): name for name in present if name not in diff.outputs}
     return {old: staying[fold(new)] for old, new in diff.renamed.items() if fold(new) in staying}
 
 
 def staged_copies(diff: TableDiff, dialect: str) -> dict[str, str]:
     """The column that `expand` adds for each one that is renamed or retyped."""
-    fold = str.lower if dialect == "duckdb" else str
+    fold = engine_for(dialect).fold
     if clash := set(map(fold, diff.renamed.values())) & set(map(fold, diff.outputs)):
         raise BadInput(
             "cannot_stage",

@@ -1,26 +1,64 @@
 """What sets DuckDB apart. The library is imported only when a database is opened."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-from remediation_defs.model.home import Home
-from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.engines.engine import Engine, Rules
-from resources.engines.interface import Sandbox, Target, Warehouse
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlparse
+
+from remediation_defs.model.relation import Relation, quote
+from resources.engines.duckdb import listings
+from resources.engines.engine import Rules, first_set
+from resources.engines.sandbox_engine import SandboxEngine
+
+if TYPE_CHECKING:
+    from remediation_defs.model.home import Home
+    from remediation_defs.model.settings.sandbox import SandboxSettings
+    from remediation_defs.model.table_diff import TableDiff
+    from resources.engines.clone import Clone
+    from resources.engines.ddl.casts import Converter
+    from resources.engines.ddl.script import Writer
+    from resources.engines.interface import Row, Sandbox, Target, Warehouse
+    from resources.engines.structure import Structure
 
 
-class DuckDBEngine(Engine):
-    rules = Rules(copy_writes_header=True)
-    has_sandbox = True
+class DuckDBEngine(SandboxEngine):
+    rules = Rules(
+        ignores_quoted_case=True,
+        lateral_subqueries=True,
+        join_keys_come_first=False,
+        numbers_duplicate_columns=True,
+        copy_writes_header=True,
+        views_search_own_schema=True,
+        foreign_keys_wait_for_commit=True,
+    )
     has_stamp = True
+    stored_code_query = listings.STORED_CODE
+    definitions_query = listings.DEFINITIONS
+    constraints_query = listings.CONSTRAINTS
 
-    def open_warehouse(self, targets: tuple[Target, ...], settings: SandboxSettings) -> Warehouse:
+    def database_and_schema(self, output: Mapping[str, Any]) -> tuple[str, str]:
+        path = str(output.get("path") or ":memory:")
+        file = "memory" if path == ":memory:" else Path(urlparse(path).path).name
+        database = first_set(output, "database", "dbname") or file.lstrip(".").split(".")[0]
+        return database or "my_db", first_set(output, "schema") or self.rules.default_schema
+
+    def offline_options(self, target: Target) -> dict[str, Any]:
+        return {
+            "path": f"{os.devnull}/{target.database}.duckdb",
+            "attach": [{"path": os.devnull, "alias": target.database}],
+        }
+
+    def open_warehouse(self, targets: Sequence[Target], settings: SandboxSettings) -> Warehouse:
         from resources.engines.duckdb.warehouse import DuckDBWarehouse
 
         return DuckDBWarehouse(targets, settings)
 
     def open_sandbox(
         self,
-        targets: tuple[Target, ...],
+        targets: Sequence[Target],
         home: Home,
         settings: SandboxSettings,
         progress: Callable[[str], None],
@@ -28,6 +66,42 @@ class DuckDBEngine(Engine):
         from resources.engines.duckdb.sandbox import DuckDBSandbox
 
         return DuckDBSandbox(targets, home, settings)
+
+    def converter(self, clone: Clone, table: str, alias: str) -> Converter:
+        from resources.engines.duckdb.ddl.casts import DuckDBConverter
+
+        return DuckDBConverter(clone, table, alias)
+
+    def ddl_writer(
+        self,
+        clone: Clone,
+        warehouse: Warehouse,
+        diffs: Sequence[TableDiff],
+        expands: bool,
+        rebuilt: Collection[Relation],
+    ) -> Writer:
+        from resources.engines.duckdb.ddl.writer import DuckDBWriter
+
+        return DuckDBWriter(clone, warehouse, diffs, expands)
+
+    def constraints_script(
+        self, clone: Clone, structure: Structure, table: Relation, required: Sequence[str]
+    ) -> str:
+        from resources.engines.duckdb.constraints import constraints_script
+
+        return constraints_script(clone, structure, table)
+
+    def count_changed(self, run: Callable[[str], Sequence[Row]], statement: str) -> int:
+        return int(run(statement)[0][0])
+
+    def text_from_hex(self, digits: str) -> str:
+        return f"decode(from_hex('{digits}'))"
+
+    def schema_name(self, relation: Relation) -> str:
+        return f"{quote(relation.database)}.{quote(relation.schema)}"
+
+    def use_database(self, database: str) -> str:
+        return f"USE {quote(database)};"
 
 
 ENGINE = DuckDBEngine("duckdb")

@@ -1,34 +1,57 @@
 """What sets PostgreSQL apart. Its driver is an extra, imported only when a database is opened."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
 
 from remediation_defs.model.errors import BadInput
-from remediation_defs.model.home import Home
-from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.engines.engine import Engine, Rules
-from resources.engines.interface import Sandbox, Target, Warehouse
+from remediation_defs.model.relation import Relation, quote
+from resources.engines.engine import Rules
+from resources.engines.postgres import listings
+from resources.engines.sandbox_engine import SandboxEngine
+from resources.engines.structure import FOREIGN_KEY, Structure
+
+if TYPE_CHECKING:
+    from remediation_defs.model.home import Home
+    from remediation_defs.model.settings.sandbox import SandboxSettings
+    from remediation_defs.model.table_diff import TableDiff
+    from resources.engines.clone import Clone
+    from resources.engines.ddl.casts import Converter
+    from resources.engines.ddl.script import Writer
+    from resources.engines.interface import Row, Sandbox, Target, Warehouse
 
 
-class PostgresEngine(Engine):
+class PostgresEngine(SandboxEngine):
     rules = Rules(
         case_sensitive=True,
         default_schema="public",
+        lateral_aliases=False,
+        names_casts_after_column=True,
+        names_expressions_after_function=True,
         views_follow_renames=True,
         script_recreates_views=True,
-        names_expressions_after_function=True,
+        connects_to_one_database=True,
         microbatch_deletes_rows=False,
     )
-    has_sandbox = True
+    extra = "postgres"
+    stored_code_query = listings.STORED_CODE
+    definitions_query = listings.DEFINITIONS
+    constraints_query = listings.CONSTRAINTS
+    stop_on_error = ("\\set ON_ERROR_STOP on",)
 
-    def open_warehouse(self, targets: tuple[Target, ...], settings: SandboxSettings) -> Warehouse:
+    def offline_options(self, target: Target) -> dict[str, Any]:
+        return {"user": "", **super().offline_options(target), "port": 5432, "password": ""}
+
+    def open_warehouse(self, targets: Sequence[Target], settings: SandboxSettings) -> Warehouse:
         with _extra():
             from resources.engines.postgres.warehouse import PostgresWarehouse
         return PostgresWarehouse(targets, settings)
 
     def open_sandbox(
         self,
-        targets: tuple[Target, ...],
+        targets: Sequence[Target],
         home: Home,
         settings: SandboxSettings,
         progress: Callable[[str], None],
@@ -36,6 +59,45 @@ class PostgresEngine(Engine):
         with _extra():
             from resources.engines.postgres.sandbox import PostgresSandbox
         return PostgresSandbox(targets, home, settings, progress)
+
+    def converter(self, clone: Clone, table: str, alias: str) -> Converter:
+        from resources.engines.postgres.ddl.casts import PostgresConverter
+
+        return PostgresConverter(clone, table, alias)
+
+    def ddl_writer(
+        self,
+        clone: Clone,
+        warehouse: Warehouse,
+        diffs: Sequence[TableDiff],
+        expands: bool,
+        rebuilt: Collection[Relation],
+    ) -> Writer:
+        from resources.engines.postgres.ddl.writer import PostgresWriter
+
+        return PostgresWriter(clone, warehouse, diffs, expands, rebuilt)
+
+    def constraints_script(
+        self, clone: Clone, structure: Structure, table: Relation, required: Sequence[str]
+    ) -> str:
+        own = structure.constraints[table]
+        changes = [f"ADD {c.sql}" for c in own if c.sql and c.kind != FOREIGN_KEY]
+        changes += [f"ALTER {quote(column)} SET NOT NULL" for column in required]
+        return f"ALTER TABLE {clone.locate(table)} {', '.join(changes)}" if changes else ""
+
+    def count_changed(self, run: Callable[[str], Sequence[Row]], statement: str) -> int:
+        return len(run(f"{statement} RETURNING 1"))
+
+    def text_from_hex(self, digits: str) -> str:
+        return f"convert_from(decode('{digits}', 'hex'), 'UTF8')"
+
+    def schema_name(self, relation: Relation) -> str:
+        return quote(relation.schema)
+
+    def views_kept(self, clone: Clone, diff: TableDiff) -> AbstractContextManager[None]:
+        from resources.engines.postgres.ddl.views import views_kept
+
+        return views_kept(clone, diff)
 
 
 @contextmanager

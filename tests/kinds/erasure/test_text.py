@@ -157,10 +157,10 @@ def test_the_allow_list_refuses_anything_else(sql):
 
 def test_the_vault_encrypts_and_destroys_while_the_ledger_stays_open(tmp_path):
     services = Services(Home(tmp_path), Settings())
-    vault = Vault(services)
+    vault = Vault(services.home, services.ledger.values)
     vault.put("handle", [ANN])
     token = services.ledger.values.get("vault", ["handle"])["handle"]
-    assert Vault(services).get("handle") == [ANN]
+    assert Vault(services.home, services.ledger.values).get("handle") == [ANN]
     assert stat.S_IMODE((tmp_path / KEY_FILE).stat().st_mode) == 0o600
     assert files_with(tmp_path, token) and not files_with(tmp_path, ANN)
     vault.destroy(["handle"])
@@ -169,7 +169,7 @@ def test_the_vault_encrypts_and_destroys_while_the_ledger_stays_open(tmp_path):
 
 def test_the_vault_tries_again_while_the_ledgers_log_is_busy(tmp_path, monkeypatch):
     services = Services(Home(tmp_path), Settings())
-    vault = Vault(services)
+    vault = Vault(services.home, services.ledger.values)
     vault.put("handle", [ANN])
     token = services.ledger.values.get("vault", ["handle"])["handle"]
     reader = sqlite3.connect(services.home.ledger_file)
@@ -195,10 +195,12 @@ def test_a_key_from_the_environment_is_checked_and_never_written(tmp_path, monke
     ):
         monkeypatch.setenv(KEY_VARIABLE, key)
         if not code:
-            assert Vault(services).fingerprint(ANN) != Vault(services).fingerprint("b")
+            assert Vault(services.home, services.ledger.values).fingerprint(ANN) != Vault(
+                services.home, services.ledger.values
+            ).fingerprint("b")
             continue
         with pytest.raises(BadInput) as caught:
-            Vault(services).fingerprint(ANN)
+            Vault(services.home, services.ledger.values).fingerprint(ANN)
         assert caught.value.code == code
     assert not (tmp_path / KEY_FILE).exists() and not files_with(tmp_path, "k" * 32)
 

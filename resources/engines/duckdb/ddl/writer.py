@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone
 from resources.engines.ddl.casts import first_line
-from resources.engines.ddl.reshape import apply_diff, drop_relation
+from resources.engines.ddl.reshape import apply_diff
 from resources.engines.ddl.script import (
     EXPAND,
     Script,
@@ -20,18 +21,18 @@ from resources.engines.ddl.script import (
 )
 from resources.engines.duckdb.ddl.statements import TableChange, rebuild
 from resources.engines.duckdb.ddl.table import Table, read_table
-from resources.engines.interface import Sandbox, SqlError, Warehouse
+from resources.engines.interface import SqlError, Warehouse
 
 
 class DuckDBWriter:
     def __init__(
-        self, sandbox: Sandbox, warehouse: Warehouse, diffs: Sequence[TableDiff], expands: bool
+        self, clone: Clone, warehouse: Warehouse, diffs: Sequence[TableDiff], expands: bool
     ) -> None:
-        self._sandbox, self._rebuild = sandbox, False
+        self._clone, self._rebuild = clone, False
         self.absent: set[str] = set()
         self._changes, self._views = [], []
         for diff in diffs:
-            columns = sandbox.describe(f"SELECT * FROM {diff.relation.sql}")
+            columns = clone.columns(diff.relation)
             names = [column.name for column in columns]
             table = _in_warehouse(warehouse, diff.relation)
             if table and table.is_view:
@@ -39,8 +40,12 @@ class DuckDBWriter:
                 continue
             if not table or set(table.columns) != set(names):
                 table = Table.bare(columns)
-            copies = staged_copies(diff, "duckdb") if expands else copies_of(diff, names, "duckdb")
-            there = read_table(sandbox.execute, diff.relation_after) if diff.moved_to else None
+            copies = (
+                staged_copies(diff, clone.dialect)
+                if expands
+                else copies_of(diff, names, clone.dialect)
+            )
+            there = read_table(clone.execute, diff.relation_after) if diff.moved_to else None
             alias = bool(diff.moved_to) and (expands or bool(there and there.is_view))
             self._changes.append(TableChange(diff, table, copies, alias))
 
@@ -48,17 +53,17 @@ class DuckDBWriter:
         notes = []
         for change in self._changes:
             relation, table = change.diff.relation, change.table
-            apply_diff(self._sandbox, TableDiff(relation, change.diff.columns))  # now it is a table
+            apply_diff(self._clone, TableDiff(relation, change.diff.columns))  # now it is a table
             parents, children = self._relatives(relation, table)
             indexes = [index.create(relation, {}) for index in table.indexes]
             statements = [*parents, *rebuild(relation, table, {}), *indexes, *children]
             try:
-                self._sandbox.execute(";".join(["BEGIN", *statements, "COMMIT"]))
+                self._clone.execute(";".join(["BEGIN", *statements, "COMMIT"]))
             except SqlError as error:
                 notes.append(
                     f"Rehearsed without the constraints of {relation}: {first_line(error)}"
                 )
-                self._sandbox.execute(";".join(["SELECT 1", *indexes]))
+                self._clone.execute(";".join(["SELECT 1", *indexes]))
         return notes
 
     def write(self, step: str) -> Script:
@@ -80,17 +85,17 @@ class DuckDBWriter:
         self._rebuild = True
         return True
 
-    def schema(self) -> dict[str, object]:
+    def schema(self, clone: Clone) -> dict[str, object]:
         found: dict[str, object] = {}
         for change in self._changes:
             relation = change.diff.relation
-            table = read_table(self._sandbox.execute, relation) or Table.bare(())
+            table = read_table(clone.execute, relation) or Table.bare(())
             found |= {f"column {relation.name}.{n}": text for n, text in table.columns.items()}
             found |= {f"index {index.name}": index for index in table.indexes}
             found[f"the constraints of {relation.name}"] = sorted(table.constraints)
         return found
 
-    def meter(self, script: Sequence[Statement]) -> "_Rebuilds":
+    def meter(self, clone: Clone, script: Sequence[Statement]) -> "_Rebuilds":
         return _Rebuilds(any(statement.sql.startswith("DROP TABLE") for statement in script))
 
     def _notes(self, change: TableChange, step: str) -> list[str]:
@@ -118,16 +123,17 @@ class DuckDBWriter:
                 for name, source in zip(key.referenced, mine, strict=True)
             )
             other = replace(relation, name=key.parent if outward else f"{key.child}_{number}")
-            drop_relation(self._sandbox, other)
+            self._clone.drop(other)
+            name, rows = self._clone.locate(other), self._clone.locate(relation)
             if outward:
                 parents += [
-                    f"CREATE TABLE IF NOT EXISTS {other.sql} ({columns}, UNIQUE ({far}))",
-                    f"INSERT OR IGNORE INTO {other.sql} SELECT DISTINCT {own} FROM {relation.sql}",
+                    f"CREATE TABLE IF NOT EXISTS {name} ({columns}, UNIQUE ({far}))",
+                    f"INSERT OR IGNORE INTO {name} SELECT DISTINCT {own} FROM {rows}",
                 ]
             else:
                 parent = f"{quote(relation.schema)}.{quote(relation.name)}"
                 reference = f"FOREIGN KEY ({far}) REFERENCES {parent} ({far})"
-                children.append(f"CREATE TABLE {other.sql} ({columns}, {reference})")
+                children.append(f"CREATE TABLE {name} ({columns}, {reference})")
         return parents, children
 
 
@@ -139,7 +145,8 @@ class _Rebuilds:
         """DuckDB has one writer at a time, so there are no locks to watch."""
 
     def notes(self) -> list[str]:
-        return ["A constraint blocks ALTER TABLE, so this copies the whole table."] * self.happens
+        note = "A constraint blocks ALTER TABLE, so this copies the whole table."
+        return [note] if self.happens else []
 
 
 def _referrers(change: TableChange) -> list[str]:

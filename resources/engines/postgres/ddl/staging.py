@@ -1,13 +1,14 @@
-"""Gives the sandbox's tables the constraints and dependents that they have in the warehouse."""
+"""Gives a clone's tables the constraints and dependents that they have in the warehouse."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone
 from resources.engines.ddl.casts import first_line
-from resources.engines.ddl.reshape import apply_diff, drop_relation
-from resources.engines.interface import Sandbox, SqlError
+from resources.engines.ddl.reshape import apply_diff
+from resources.engines.interface import SqlError
 from resources.engines.postgres.ddl.structure import (
     Attribute,
     Dependent,
@@ -17,29 +18,29 @@ from resources.engines.postgres.ddl.structure import (
 )
 
 
-def stage(sandbox: Sandbox, tables: Sequence[Relation], structure: Structure) -> dict[str, str]:
+def stage(clone: Clone, tables: Sequence[Relation], structure: Structure) -> dict[str, str]:
     """Gives the dependents that could not be made, each with the reason."""
     for table in tables:
-        apply_diff(sandbox, TableDiff(table, ()))  # now it is a table, with nothing on it
-    own = read_structure(sandbox.execute, tables).dependents
+        apply_diff(clone, TableDiff(table, ()))  # now it is a table, with nothing on it
+    own = read_structure(clone.execute, tables).dependents
     views = {d.host for d in (*own, *structure.dependents) if d.is_view}
     for view in views:
-        drop_relation(sandbox, view)
+        clone.drop(view)
     needed = {relation for dependent in structure.dependents for relation in dependent.reads}
-    sandbox.load(needed - views - sandbox.tables().keys())
+    clone.load(needed - views - clone.tables().keys())
     for schema in {view.schema for view in views}:
         # A view's owner has to be allowed to create it.
         name = quote(schema)
-        sandbox.execute(f"CREATE SCHEMA IF NOT EXISTS {name}; GRANT ALL ON SCHEMA {name} TO PUBLIC")
+        clone.execute(f"CREATE SCHEMA IF NOT EXISTS {name}; GRANT ALL ON SCHEMA {name} TO PUBLIC")
     for table in tables:
         for column in structure.columns.get(table, {}).values():
             for statement in _column_statements(table, column):
                 with suppress(SqlError):
-                    sandbox.execute(statement)
+                    clone.execute(statement)
     for relation in (needed | {*tables}) - views:
         with suppress(SqlError):  # a view reads with its owner's rights
-            sandbox.execute(f"GRANT SELECT ON {local(relation)} TO PUBLIC")
-    errors = {d.label: _create(sandbox, structure, d) for d in structure.dependents if d.create}
+            clone.execute(f"GRANT SELECT ON {clone.locate(relation)} TO PUBLIC")
+    errors = {d.label: _create(clone, structure, d) for d in structure.dependents if d.create}
     return {label: error for label, error in errors.items() if error}
 
 
@@ -57,20 +58,20 @@ def _column_statements(table: Relation, column: Attribute) -> list[str]:
     return statements + column.trimmings(table)
 
 
-def _create(sandbox: Sandbox, structure: Structure, dependent: Dependent) -> str:
+def _create(clone: Clone, structure: Structure, dependent: Dependent) -> str:
     if dependent.requires:
         with suppress(SqlError):
-            sandbox.execute(dependent.requires)
+            clone.execute(dependent.requires)
     statements = [statement.sql for statement in structure.creating(dependent)]
     if dependent.kind == "foreign key":
         # A sample need not hold every row that is referred to.
         statements[0] = f"{statements[0].removesuffix(' NOT VALID')} NOT VALID"
     try:
-        sandbox.execute(";".join(statements))
+        clone.execute(";".join(statements))
     except SqlError as error:
         return first_line(error)
     if dependent.kind == "foreign key" and not dependent.create[0].endswith(" NOT VALID"):
         with suppress(SqlError):
             validate = f"VALIDATE CONSTRAINT {quote(dependent.name)}"
-            sandbox.execute(f"ALTER TABLE {local(dependent.host)} {validate}")
+            clone.execute(f"ALTER TABLE {clone.locate(dependent.host)} {validate}")
     return ""

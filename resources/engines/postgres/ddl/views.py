@@ -9,7 +9,8 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from remediation_defs.model.table_diff import TableDiff
-from resources.engines.interface import Sandbox, SqlError
+from resources.engines.clone import Clone
+from resources.engines.interface import SqlError
 from resources.engines.postgres.ddl.structure import (
     Dependent,
     Use,
@@ -20,14 +21,14 @@ from resources.sql_parsing import parse_sql
 
 
 @contextmanager
-def views_kept(sandbox: Sandbox, diff: TableDiff) -> Iterator[None]:
+def views_kept(clone: Clone, diff: TableDiff) -> Iterator[None]:
     """Round the rebuilding of a table in the sandbox. A view that no longer fits stays gone."""
-    structure = read_structure(sandbox.execute, [diff.relation])
+    structure = read_structure(clone.execute, [diff.relation])
     yield
     views = [d for d in structure.dependents if d.is_view and d.host != diff.relation]
     for view in without_columns(views, {(diff.relation, name) for name in diff.dropped})[0]:
         with suppress(SqlError):
-            sandbox.execute(view.create[0])
+            clone.execute(view.create[0])
 
 
 def without_columns(

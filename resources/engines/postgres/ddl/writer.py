@@ -7,6 +7,7 @@ from functools import partial
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.clone import Clone
 from resources.engines.ddl.script import (
     EXPAND,
     Script,
@@ -15,7 +16,7 @@ from resources.engines.ddl.script import (
     staged_copies,
     view_note,
 )
-from resources.engines.interface import Sandbox, Warehouse
+from resources.engines.interface import Warehouse
 from resources.engines.postgres.ddl import catalog_queries as queries
 from resources.engines.postgres.ddl.copies import Copies, trigger_name
 from resources.engines.postgres.ddl.mentions import mentions
@@ -44,7 +45,7 @@ _FILES = """
 class PostgresWriter:
     def __init__(
         self,
-        sandbox: Sandbox,
+        clone: Clone,
         warehouse: Warehouse,
         diffs: Sequence[TableDiff],
         expands: bool,
@@ -56,7 +57,7 @@ class PostgresWriter:
                 f"One PostgreSQL script cannot change both {' and '.join(databases)}.",
                 "Plan each database's changes apart.",
             )
-        self._sandbox, self._rebuilt = sandbox, rebuilt
+        self._clone, self._rebuilt = clone, rebuilt
         self._query = partial(warehouse.query, database=databases[0])
         self.absent: set[str] = set()
         structure = read_structure(self._query, [diff.relation for diff in diffs])
@@ -74,7 +75,7 @@ class PostgresWriter:
     def stage(self) -> list[str]:
         if not self._tables:
             return []
-        errors = stage(self._sandbox, self._tables, self._staged)
+        errors = stage(self._clone, self._tables, self._staged)
         self.absent = set(errors)
         names = [[local(table) for table in self._tables]]
         notes = [f"Rehearsed without the {label}: {error}" for label, error in errors.items()]
@@ -96,15 +97,15 @@ class PostgresWriter:
                 return new
         return False
 
-    def schema(self) -> dict[str, object]:
-        structure = read_structure(self._sandbox.execute, self._tables)
+    def schema(self, clone: Clone) -> dict[str, object]:
+        structure = read_structure(clone.execute, self._tables)
         found: dict[str, object] = {d.label: d.create for d in structure.dependents}
         for relation, columns in structure.columns.items():
             found |= {f"column {relation.name}.{name}": column for name, column in columns.items()}
         return found
 
-    def meter(self, script: Sequence[Statement]) -> "_Costs":
-        return _Costs(self._sandbox, any(s.sql.startswith("UPDATE ") for s in script))
+    def meter(self, clone: Clone, script: Sequence[Statement]) -> "_Costs":
+        return _Costs(clone, any(s.sql.startswith("UPDATE ") for s in script))
 
     def _read_again(self) -> Structure:
         return read_structure(self._query, self._tables) if self._tables else Structure({}, ())
@@ -112,7 +113,7 @@ class PostgresWriter:
     def _table_change(self, diff: TableDiff, expands: bool) -> TableChange:
         relation, structure = diff.relation, self._staged
         # dbt may have built a table that the warehouse does not have yet.
-        described = self._sandbox.describe(f"SELECT * FROM {relation.sql}")
+        described = self._clone.columns(relation)
         known = structure.columns.get(relation, {})
         columns = {c.name: known.get(c.name) or Attribute(c.name, c.type) for c in described}
         names = (
@@ -134,23 +135,25 @@ class PostgresWriter:
 class _Costs:
     """Read from the server while the script runs, rather than foretold."""
 
-    def __init__(self, sandbox: Sandbox, backfills: bool) -> None:
-        self._sandbox, self._backfills = sandbox, backfills
-        self._files = {oid: file for oid, file, _ in sandbox.execute(_FILES)}
+    def __init__(self, clone: Clone, backfills: bool) -> None:
+        self._clone, self._backfills = clone, backfills
+        self._files = {oid: file for oid, file, _ in clone.execute(_FILES)}
         self._locked: set[str] = set()
 
     def before_commit(self) -> None:
-        self._locked |= {name for (name,) in self._sandbox.execute(_LOCKED)}
+        self._locked |= {name for (name,) in self._clone.execute(_LOCKED)}
 
     def notes(self) -> list[str]:
-        now = self._sandbox.execute(_FILES)
+        now = self._clone.execute(_FILES)
         rewritten = sorted(name for oid, file, name in now if self._files.get(oid, file) != file)
         locked = ", ".join(sorted(self._locked))
-        return [
+        notes = [
             f"Takes an exclusive lock on {locked}." if locked else "Takes no exclusive lock.",
             f"Rewrites {', '.join(rewritten)}." if rewritten else "Rewrites no table.",
-            *["The backfill updates every row, after that lock is let go."] * self._backfills,
         ]
+        if self._backfills:
+            notes.append("The backfill updates every row, after that lock is let go.")
+        return notes
 
 
 def _is_view(structure: Structure, relation: Relation) -> bool:

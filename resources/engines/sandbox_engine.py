@@ -1,0 +1,91 @@
+"""What an engine must add so that SQL can be run on clones of its tables."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from resources.engines.engine import Engine
+
+if TYPE_CHECKING:
+    from remediation_defs.model.home import Home
+    from remediation_defs.model.relation import Relation
+    from remediation_defs.model.settings.sandbox import SandboxSettings
+    from remediation_defs.model.table_diff import TableDiff
+    from resources.engines.clone import Clone
+    from resources.engines.ddl.casts import Converter
+    from resources.engines.ddl.script import Writer
+    from resources.engines.interface import Row, Sandbox, Target, Warehouse
+    from resources.engines.structure import Structure
+
+
+class SandboxEngine(Engine, ABC):
+    has_sandbox = True
+
+    # Gives database, schema, name and SQL for each view and function. See `stored_code`.
+    stored_code_query: str
+    # For the database `$1`, gives schema, name, kind and CREATE statement. See `read_structure`.
+    definitions_query: str
+    # For the database `$1`, gives schema, table, kind, columns, the parent's schema, name and
+    # columns, whether deleting the parent keeps the child, and the constraint's SQL.
+    constraints_query: str
+    # The lines that make the warehouse's own client stop a script at its first error.
+    stop_on_error: tuple[str, ...] = ()
+
+    @abstractmethod
+    def open_warehouse(self, targets: Sequence[Target], settings: SandboxSettings) -> Warehouse: ...
+
+    @abstractmethod
+    def open_sandbox(
+        self,
+        targets: Sequence[Target],
+        home: Home,
+        settings: SandboxSettings,
+        progress: Callable[[str], None],
+    ) -> Sandbox: ...
+
+    @abstractmethod
+    def converter(self, clone: Clone, table: str, alias: str) -> Converter:
+        """Writes casts over one table that give NULL for a value which does not convert."""
+
+    @abstractmethod
+    def ddl_writer(
+        self,
+        clone: Clone,
+        warehouse: Warehouse,
+        diffs: Sequence[TableDiff],
+        expands: bool,
+        rebuilt: Collection[Relation],
+    ) -> Writer:
+        """Writes the producer's scripts. `rebuilt` names the views that dbt builds."""
+
+    @abstractmethod
+    def constraints_script(
+        self, clone: Clone, structure: Structure, table: Relation, required: Sequence[str]
+    ) -> str:
+        """SQL that gives a loaded table the constraints which it has in the warehouse.
+
+        It leaves out the foreign keys that have SQL of their own, for the caller to add last.
+        """
+
+    @abstractmethod
+    def count_changed(self, run: Callable[[str], Sequence[Row]], statement: str) -> int:
+        """Runs an UPDATE or a DELETE, and gives the number of rows that it changed."""
+
+    @abstractmethod
+    def text_from_hex(self, digits: str) -> str:
+        """An expression for the text whose UTF-8 bytes these hexadecimal digits spell."""
+
+    @abstractmethod
+    def schema_name(self, relation: Relation) -> str:
+        """The relation's schema, as CREATE SCHEMA takes it."""
+
+    def use_database(self, database: str) -> str:
+        """SQL after which `schema.table` is looked for in this database, if any is needed."""
+        return ""
+
+    def views_kept(self, clone: Clone, diff: TableDiff) -> AbstractContextManager[None]:
+        """Keeps the views over a table while the table is dropped and made again."""
+        return nullcontext()
