@@ -38,9 +38,11 @@ class _UnknownStatement(SqlglotError):
 
 
 def bind(text: str, schemas: Schemas, *, after: bool = False) -> Binding:
-    """Bind one or more statements against today's tables, or against the changed ones.
+    """Binds one or more statements against today's tables, or against the changed ones.
 
-    Two texts compute the same thing if one's form today equals the other's form afterwards.
+    `select a as b from t` has one output, `b`, whose origin is the column `a` of `t`. Two texts
+    compute the same thing if the form of one today equals the form of the other afterwards. When
+    `a` is renamed to `c`, that holds for `select a from t` and `select c as a from t`.
     """
     binding = Binding(text)
     context = Context(schemas, after, binding, bind_query, {}, [])

@@ -60,6 +60,8 @@ class Place(Enum):
 
 @dataclass(frozen=True)
 class Use:
+    """One place that uses a column: `select a from t where a > 0` has two uses of `t.a`."""
+
     field: Field
     place: Place
     token: Span | None = None
@@ -89,6 +91,8 @@ class Item:
 
 @dataclass
 class Binding:
+    """What `bind` finds: `select a from t` reads `t`, uses `t.a` and has the output `a`."""
+
     text: str
     form: CanonicalQuery = None  # None if the SQL could not be parsed; then only `reads` is filled
     outputs: list[Field] = field(default_factory=list)

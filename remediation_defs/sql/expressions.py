@@ -57,7 +57,7 @@ class Context:
 
 
 def plain_column(node: exp.Expr) -> list[exp.Identifier] | None:
-    """The parts of a dotted name, if that is all the expression is."""
+    """The parts of a dotted name: `t.a` gives `t` and `a`, and `t.a + 1` gives nothing."""
     if isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier):
         return [part for part in node.parts if isinstance(part, exp.Identifier)]
     return None

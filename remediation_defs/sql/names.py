@@ -31,7 +31,7 @@ def fold_relation(relation: Relation, dialect: str) -> Relation:
 
 
 def meant(identifier: exp.Identifier, dialect: str) -> str:
-    """The stored name that an identifier stands for."""
+    """The stored name that an identifier stands for: on PostgreSQL, unquoted `Id` means `id`."""
     return (
         identifier.name.lower()
         if case_sensitive(dialect) and not identifier.quoted
@@ -40,7 +40,7 @@ def meant(identifier: exp.Identifier, dialect: str) -> str:
 
 
 def written(name: str, dialect: str) -> str:
-    """An identifier for a stored name, quoted only where it must be."""
+    """An identifier for a stored name: `user_id` stays bare, and `order` becomes `"order"`."""
     keeps_case = not case_sensitive(dialect) or name == name.lower()
     if _PLAIN.fullmatch(name) and keeps_case and name.lower() not in _RESERVED:
         return name

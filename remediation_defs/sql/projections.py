@@ -26,7 +26,10 @@ Output = tuple[Field, CanonicalQuery]
 
 
 def bind_projections(select: exp.Select, scope: Scope, context: Context) -> list[CanonicalQuery]:
-    """Fill `scope.projected`. Returns the forms of items whose columns we cannot list."""
+    """Fills `scope.projected`: `select a, b + 1 as c` gives the fields `a` and `c`.
+
+    Returns the forms of the items whose columns we cannot list.
+    """
     items, unlisted = [], list[CanonicalQuery]()
     for node in select.expressions:
         if star_of(node) or _is_listable(node):

@@ -23,6 +23,7 @@ from remediation_defs.sql.sources import (
 
 
 def bind_query(node: exp.Expr, outer: Scope | None, context: Context) -> Result:
+    """Binds any query: `select a from t union select b from u` has one field, named `a`."""
     context = bind_ctes(node, outer, context)
     if isinstance(node, exp.Select):
         return _select(node, outer, context)
@@ -128,7 +129,7 @@ def _sort_key(node: exp.Expr, scope: Scope, context: Context) -> CanonicalQuery:
 
 
 def _key(node: exp.Expr, scope: Scope, context: Context) -> CanonicalQuery:
-    """A grouping or sorting key, which may be a position in the select list."""
+    """A grouping or sorting key. In `select a, b from t order by 2`, the key is `b`."""
     if not (node.is_int and 0 < int(node.name) <= len(scope.projected)):
         return bind_expression(node, scope, context)
     earlier = scope.projected[: int(node.name)]

@@ -14,7 +14,7 @@ _CLOSES = re.compile(r"[\s,]*\)")
 
 
 def blocking_use(binding: Binding) -> Use | None:
-    """A use of a dropped column that does more than pass it on."""
+    """A use of a dropped column that does more than pass it on, such as `where a > 0`."""
     passing = (Place.PROJECTED, Place.EXCLUDED)
     blocking = [use for use in binding.uses if use.field.gone and use.place not in passing]
     return min(blocking, key=lambda use: use.token is None, default=None)
@@ -23,7 +23,7 @@ def blocking_use(binding: Binding) -> Use | None:
 def remove_columns(
     binding: Binding, dialect: str, unwanted: Callable[[Field], bool] = lambda field: field.gone
 ) -> list[Edit]:
-    """Remove the items that only pass a dropped column on, each with one comma."""
+    """Removes the items that pass a dropped column on: `select a, b` becomes `select b`."""
     rewrites = {Edit.in_text(*span, str(number)) for span, number in binding.renumbered.items()}
     for items in binding.lists:
         going = [bool(item.span and item.field and unwanted(item.field)) for item in items]

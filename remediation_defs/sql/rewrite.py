@@ -45,7 +45,7 @@ def edit_names(binding: Binding, schemas: Schemas, style: Style) -> list[Edit]:
 
 
 def move_tables(binding: Binding, schemas: Schemas) -> list[Edit]:
-    """Name each renamed table by its new name, keeping the old one as its alias where used."""
+    """Gives renamed tables their new name: `select t.a from t` becomes `select t.a from u as t`."""
     rewrites = []
     for read in binding.reads:
         diff = schemas.diffs.get(read.key)
@@ -89,7 +89,7 @@ def alias_reads(
 
 
 def restoring_items(diff: TableDiff, dialect: str, *, cast: bool) -> list[str]:
-    """A select list that gives today's columns from the changed table."""
+    """A select list that gives today's columns from the changed table, such as `id, b as a`."""
     return [
         select_item(
             diff.renamed.get(column.name, column.name),
@@ -103,6 +103,7 @@ def restoring_items(diff: TableDiff, dialect: str, *, cast: bool) -> list[str]:
 
 
 def select_item(name: str, alias: str, type_: str, dialect: str) -> str:
+    """One item of a select list: `a`, `b as a` or `cast(b as integer) as a`."""
     value = written(name, dialect)
     if type_:
         value = f"cast({value} as {_type_name(type_)})"
@@ -110,7 +111,7 @@ def select_item(name: str, alias: str, type_: str, dialect: str) -> str:
 
 
 def naming_token(output: Field) -> Span | None:
-    """The identifier that last named an output, looking back through stars."""
+    """The identifier that last named an output: `b` in `select * from (select a as b from t)`."""
     while output.naming is Naming.INHERITED and output.parent:
         output = output.parent
     return output.token

@@ -75,7 +75,7 @@ class Scope:
         return None
 
     def resolve(self, parts: Sequence[str], depth: int = 0) -> Found:
-        """Bind a dotted name. Parts after the column are struct fields."""
+        """Binds a dotted name. In `select t.a.x from t`, `a` is the column and `x` its field."""
         found = next(self._matches(parts, depth), None)
         if found:
             return found

@@ -50,7 +50,7 @@ def bind_joins(node: exp.Expr, scope: Scope, context: Context) -> tuple[Canonica
 
 
 def aliased(result: Result, node: exp.Expr, context: Context) -> Result:
-    """A result as an outer query sees it: under its column aliases, with no name twice."""
+    """A result as an outer query sees it: `(select a, b from t) s(x)` has `x` and `b`."""
     alias = node.args.get("alias")
     labels = alias.columns if isinstance(alias, exp.TableAlias) else []
     names = [context.name(n if isinstance(n, exp.Identifier) else n.this) for n in labels]
@@ -182,7 +182,7 @@ def _merge(
     scope: Scope,
     context: Context,
 ) -> CanonicalQuery:
-    """Make one column of the two that a join key names."""
+    """Makes one column of two: `select * from t join u using (k)` has a single `k`."""
     ours, theirs = ([e for e in side if scope.same(e.field.name, name)] for side in (left, right))
     token = span_of(identifier) if identifier else None
     context.use_implicitly(entry.field for entry in ours + theirs)

@@ -13,7 +13,7 @@ from resources.dbt.parses import project_of, setup_of
 from resources.dbt.process import Worker
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
-from resources.engines.clone import Clone, as_clone
+from resources.engines.clone import Clone
 from resources.engines.interface import Sandbox
 from resources.scratch import Scratch
 
@@ -26,7 +26,7 @@ class DbtSession:
     """The `DbtBackend` that runs dbt in a worker process, which holds a clone only for a call."""
 
     def __init__(self, services: DbtContext, project: Project, sandbox: Sandbox) -> None:
-        self._project, self._sandbox = project, sandbox
+        self._project = project
         self._origin = origin_of(services, project)
         settings = self._origin.settings
         self._timeout = services.settings.sandbox.timeout_seconds
@@ -48,9 +48,7 @@ class DbtSession:
     def read(self, path: str) -> str | None:
         return self._workspace.read(path)
 
-    def render(
-        self, renderings: Sequence[Rendering], *, clone: Clone | None = None
-    ) -> list[Rendered]:
+    def render(self, renderings: Sequence[Rendering], *, clone: Clone) -> list[Rendered]:
         if not renderings:
             return []
         rendered: list[Rendered] = self._call(
@@ -78,7 +76,7 @@ class DbtSession:
         self,
         ids: Collection[str],
         *,
-        clone: Clone | None = None,
+        clone: Clone,
         full_refresh: bool,
         after: Mapping[str, Collection[str]] = _NONE,
         overrides: Mapping[str, Mapping[str, Any]] = _NONE,
@@ -90,16 +88,14 @@ class DbtSession:
             "building", Run("build", tuple(ids), hooks, full_refresh, edges, configs), clone
         )
 
-    def test(
-        self, ids: Collection[str], *, clone: Clone | None = None, hooks: bool = True
-    ) -> dict[str, Outcome]:
+    def test(self, ids: Collection[str], *, clone: Clone, hooks: bool = True) -> dict[str, Outcome]:
         return self._run("testing", Run("test", tuple(ids), hooks), clone)
 
     def close(self) -> None:
         self._worker.close()
         self._scratch.close()
 
-    def _run(self, doing: str, run: Run, clone: Clone | None) -> dict[str, Outcome]:
+    def _run(self, doing: str, run: Run, clone: Clone) -> dict[str, Outcome]:
         if not run.ids:
             return {}
         what = run.ids[0] if len(run.ids) == 1 else f"{len(run.ids)} nodes of {self._project.name}"
@@ -108,9 +104,9 @@ class DbtSession:
         )
         return outcomes
 
-    def _output(self, clone: Clone | None) -> dict[str, Any]:
+    def _output(self, clone: Clone) -> dict[str, Any]:
         """The profile output by which dbt reaches the clone."""
-        (clone or as_clone(self._sandbox)).hand_to_dbt(self._project.target)
+        clone.hand_to_dbt(self._project.target)
         return self._profile
 
     def _key(self, files: Mapping[str, str]) -> str:

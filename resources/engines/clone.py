@@ -56,7 +56,7 @@ class Clone:
         return Clone(self.sandbox, name)
 
     def discard(self) -> None:
-        if self.sandbox.world == self.name:
+        if self.sandbox.current == self.name:
             self.sandbox.use(_FIRST)
         self.sandbox.discard(self.name)
 
@@ -127,4 +127,4 @@ class Clone:
 
 def as_clone(given: Clone | Sandbox) -> Clone:
     """For callers that still pass a sandbox, meaning the clone that it used last."""
-    return given if isinstance(given, Clone) else Clone(given, given.world)
+    return given if isinstance(given, Clone) else Clone(given, given.current)

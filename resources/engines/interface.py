@@ -44,7 +44,7 @@ class TimeLimit(SqlError):
 
 @dataclass(frozen=True)
 class Capture:
-    """The result of a query, kept aside so that it can be compared across worlds."""
+    """The result of a query, kept aside so that it can be compared across clones."""
 
     id: str
     columns: tuple[Column, ...]
@@ -91,10 +91,10 @@ class Warehouse(Protocol):
 
 
 class Sandbox(Protocol):
-    """Named copies of the data, called worlds. One is live: queries and dbt reach only that one.
+    """Stores named clones of the data. Callers work through a `Clone`, which makes itself current.
 
-    Databases, schemas and tables have the warehouse's names in every world. The first world is
-    `main`. Call `release` before dbt takes its turn.
+    Queries and dbt reach only the current clone, in which databases, schemas and tables have the
+    warehouse's names. The first clone is `main`.
     """
 
     @property
@@ -116,13 +116,13 @@ class Sandbox(Protocol):
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
     ) -> None:
-        """Copy these from the warehouse into the live world as tables, in one visit.
+        """Copy these from the warehouse into the current clone as tables, in one visit.
 
         `files` gives, for sources that are files, the FROM expression that reads them.
         """
 
     def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
-        """A dbt output that reaches the live world, files in `workspace` and `readable` paths.
+        """A dbt output that reaches the current clone, files in `workspace` and `readable` paths.
 
         Our own queries then find the same files, by the same relative paths.
         """
@@ -131,19 +131,19 @@ class Sandbox(Protocol):
         """Resolve partial names and relative paths as this project does. `profile` does it too."""
 
     def release(self) -> None:
-        """Let go of the live world, so that dbt can open it. The next call takes it back."""
+        """Let go of the current clone, so that dbt can open it. The next call takes it back."""
 
-    def fork(self, world: str) -> None:
-        """Copy the live world under this name, replacing any so named, and make the copy live."""
+    def fork(self, clone: str) -> None:
+        """Copy the current clone under this name, replacing any so named, and make the copy current."""
 
-    def use(self, world: str) -> None: ...
+    def use(self, clone: str) -> None: ...
 
     @property
-    def world(self) -> str:
-        """The name of the live world."""
+    def current(self) -> str:
+        """The name of the current clone."""
 
-    def discard(self, world: str) -> None:
-        """Free the space of a world that is not live."""
+    def discard(self, clone: str) -> None:
+        """Free the space of a clone that is not current."""
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         """Run one statement, or several without parameters. Raises SqlError."""
@@ -172,8 +172,8 @@ class Sandbox(Protocol):
     def close(self) -> None: ...
 
 
-def unknown_world(world: str) -> Failure:
-    return Failure("unknown_world", f"The sandbox has no copy named {world}.")
+def unknown_clone(clone: str) -> Failure:
+    return Failure("unknown_world", f"The sandbox has no copy named {clone}.")
 
 
 def announce(message: str) -> None:

@@ -33,7 +33,7 @@ def sources_as_tables(adapter: Any) -> Iterator[None]:
 
 
 def keep_in_workspace(node: Any, target: Path) -> None:
-    """Send an external model's file to a new folder, so that worlds never share one."""
+    """Send an external model's file to a new folder, so that clones never share one."""
     if node.config.materialized != "external":
         return
     target.mkdir(exist_ok=True)

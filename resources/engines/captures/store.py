@@ -1,4 +1,4 @@
-"""Keeps captures in a DuckDB file of their own, outside every world."""
+"""Keeps captures in a DuckDB file of their own, outside every clone."""
 
 from collections.abc import Sequence
 from dataclasses import replace

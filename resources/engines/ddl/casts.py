@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import quote
 from remediation_defs.model.table_diff import TableDiff
-from resources.engines.clone import Clone, as_clone
-from resources.engines.interface import Sandbox, SqlError, TimeLimit
+from resources.engines.clone import Clone
+from resources.engines.interface import SqlError, TimeLimit
 from resources.engines.sql_text import is_blank, tokens
 
 _EXACT = re.compile(r"(u?(tiny|small|big|huge)int|u?integer|(decimal|numeric)(\(.*\))?)", re.I)
@@ -26,9 +26,8 @@ def is_number(kind: str) -> bool:
     return is_exact(kind) or bool(_FLOAT.fullmatch(kind))
 
 
-def canonical_type(clone: Clone | Sandbox, text: str) -> str:
+def canonical_type(clone: Clone, text: str) -> str:
     """The type as the engine spells it: `numeric(12, 2)` is DuckDB's `DECIMAL(12,2)`."""
-    clone = as_clone(clone)
     reason = ""
     if _is_self_contained(text):
         try:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from remediation_defs.model.relation import Column, quote
 from remediation_defs.model.table_diff import TableDiff
-from resources.engines.clone import Clone, as_clone
+from resources.engines.clone import Clone
 from resources.engines.ddl.casts import (
     cast,
     converting,
@@ -12,7 +12,6 @@ from resources.engines.ddl.casts import (
     is_number,
     new_value,
 )
-from resources.engines.interface import Sandbox
 
 _PAIRS = "remediation_pairs"
 
@@ -47,9 +46,8 @@ class Conversion:
         )
 
 
-def conversion(clone: Clone | Sandbox, diff: TableDiff) -> tuple[Conversion, ...]:
+def conversion(clone: Clone, diff: TableDiff) -> tuple[Conversion, ...]:
     """For each retyped column. The clone must hold the table as it is before the change."""
-    clone = as_clone(clone)
     columns = clone.columns(diff.relation) if diff.retyped else ()
     return tuple(_measure(clone, diff, c) for c in columns if c.name in diff.retyped)
 

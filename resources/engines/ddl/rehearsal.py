@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step
 from remediation_defs.model.table_diff import TableDiff
-from resources.engines.clone import Clone, as_clone
+from resources.engines.clone import Clone
 from resources.engines.ddl.casts import first_line
 from resources.engines.ddl.script import (
     CHANGE,
@@ -18,7 +18,7 @@ from resources.engines.ddl.script import (
     Writer,
     copies_of,
 )
-from resources.engines.interface import Capture, Sandbox, SqlError, Warehouse
+from resources.engines.interface import Capture, SqlError, Warehouse
 
 _FAILED = "The script failed"
 _STAGED, _TRIAL, _UNDONE = "ddl-staged", "ddl-trial", "ddl-undone"
@@ -39,7 +39,7 @@ class _Stopped(Exception):
 
 
 def rehearse(
-    clone: Clone | Sandbox,
+    clone: Clone,
     warehouse: Warehouse,
     diffs: Iterable[TableDiff],
     rollout: RolloutName,
@@ -52,7 +52,6 @@ def rehearse(
     `expanded` says that the new columns are already there. `rebuilt` names the views that dbt
     builds: one that cannot be made again as it stands is dropped and left to the next run.
     """
-    clone = as_clone(clone)
     diffs = [diff for diff in diffs if diff]
     if not diffs or rollout is RolloutName.ALREADY_APPLIED:
         return ()

@@ -5,15 +5,13 @@ from dataclasses import replace
 
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
-from resources.engines.clone import Clone, as_clone
+from resources.engines.clone import Clone
 from resources.engines.ddl.casts import converting, new_value
 from resources.engines.ddl.script import copies_of, renames
-from resources.engines.interface import Sandbox
 
 
-def apply_diff(clone: Clone | Sandbox, diff: TableDiff) -> None:
+def apply_diff(clone: Clone, diff: TableDiff) -> None:
     """Put the clone's table into its final form. Values that do not convert become NULL."""
-    clone = as_clone(clone)
     present = [column.name for column in clone.columns(diff.relation)]
     # On an expanded table the old column takes the new one's name, and keeps its own place.
     gone = diff.dropped | set(copies_of(diff, present, clone.dialect).values())
@@ -22,9 +20,8 @@ def apply_diff(clone: Clone | Sandbox, diff: TableDiff) -> None:
         clone.execute(";".join(statements))
 
 
-def expand(clone: Clone | Sandbox, diff: TableDiff) -> None:
+def expand(clone: Clone, diff: TableDiff) -> None:
     """Add each renamed column's new name beside the old, and a view under a table's new name."""
-    clone = as_clone(clone)
     present = [column.name for column in clone.columns(diff.relation)]
     there = copies_of(diff, present, clone.dialect)
     columns = [(name, name, False) for name in present]
@@ -39,9 +36,8 @@ def expand(clone: Clone | Sandbox, diff: TableDiff) -> None:
         clone.execute(f"CREATE VIEW {view} AS SELECT * FROM {table}")
 
 
-def same_values(clone: Clone | Sandbox, relation: Relation, a: str, b: str) -> bool:
+def same_values(clone: Clone, relation: Relation, a: str, b: str) -> bool:
     """Whether two columns agree in every row, as the row comparison judges values."""
-    clone = as_clone(clone)
     pairs = clone.capture(
         f"SELECT row_number() OVER (), {quote(a)}, {quote(b)} FROM {clone.locate(relation)}"
     )
@@ -66,7 +62,3 @@ def _rebuild(clone: Clone, diff: TableDiff, columns: Sequence[tuple[str, str, bo
     with clone.engine.views_kept(clone, diff):
         clone.drop(relation)
         clone.execute(f"ALTER TABLE {rebuilt} RENAME TO {quote(relation.name)}")
-
-
-def drop_relation(clone: Sandbox, relation: Relation) -> None:
-    as_clone(clone).drop(relation)

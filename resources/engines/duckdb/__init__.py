@@ -1,1 +1,1 @@
-"""DuckDB: the warehouse is a set of files, and each world a folder of copies."""
+"""DuckDB: the warehouse is a set of files, and each clone a folder of copies."""

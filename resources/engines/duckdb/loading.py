@@ -1,4 +1,4 @@
-"""Copies relations from the warehouse into the files of one world."""
+"""Copies relations from the warehouse into the files of one clone."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

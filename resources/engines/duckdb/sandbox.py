@@ -1,4 +1,4 @@
-"""The DuckDB sandbox. The live world's folder is always `live`, so dbt's profile never changes."""
+"""The DuckDB sandbox. The current clone's folder is always `live`, so dbt's profile never changes."""
 
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from resources.engines.duckdb.databases import Database, attachments_of, databas
 from resources.engines.duckdb.loading import Loader
 from resources.engines.duckdb.threads import repeatable
 from resources.engines.duckdb.warehouse import DuckDBWarehouse
-from resources.engines.interface import Capture, Row, Tables, Target, unknown_world
+from resources.engines.interface import Capture, Row, Tables, Target, unknown_clone
 from resources.engines.sql_text import literal
 from resources.scratch import Scratch
 
@@ -45,7 +45,7 @@ class DuckDBSandbox:
         self._folders: set[str] = set()
         self._files: set[str] = set()
         self._notes = ["Ran on DuckDB, in a private copy with every row.", *self._alias_notes()]
-        self.world = "main"
+        self.current = "main"
         # Other kinds of attachment keep rows in files of their own.
         kinds = {str(d.options.get("type", "duckdb")).lower() for d in self._warehouse.databases}
         plugged = any(target.output.get("plugins") for target in targets)
@@ -115,34 +115,34 @@ class DuckDBSandbox:
             for database in self._warehouse.databases:
                 self._evidence.connection.run(f"DETACH DATABASE IF EXISTS {quote(database.name)}")
 
-    def fork(self, world: str) -> None:
-        if world == self.world:
+    def fork(self, clone: str) -> None:
+        if clone == self.current:
             return
         self.release()
-        self.discard(world)
+        self.discard(clone)
         try:
-            shutil.copytree(self._live, self._parked(self.world))
+            shutil.copytree(self._live, self._parked(self.current))
         except OSError as error:
-            self.discard(self.world)
+            self.discard(self.current)
             raise Failure(
                 "scratch_unavailable",
                 f"Cannot copy the sandbox in {self._scratch.path}.",
                 "Free some space there.",
             ) from error
-        self.world = world
+        self.current = clone
 
-    def use(self, world: str) -> None:
-        if world == self.world:
+    def use(self, clone: str) -> None:
+        if clone == self.current:
             return
-        if not self._parked(world).exists():
-            raise unknown_world(world)
+        if not self._parked(clone).exists():
+            raise unknown_clone(clone)
         self.release()
-        self._live.rename(self._parked(self.world))
-        self._parked(world).rename(self._live)
-        self.world = world
+        self._live.rename(self._parked(self.current))
+        self._parked(clone).rename(self._live)
+        self.current = clone
 
-    def discard(self, world: str) -> None:
-        shutil.rmtree(self._parked(world), ignore_errors=True)
+    def discard(self, clone: str) -> None:
+        shutil.rmtree(self._parked(clone), ignore_errors=True)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._session() as connection:
@@ -227,5 +227,5 @@ class DuckDBSandbox:
         known = next((d for d in self._warehouse.databases if d.name.lower() == name), database)
         return self._live / known.file_name
 
-    def _parked(self, world: str) -> Path:
-        return self._scratch.path / f"world-{digest_of(world)[:16]}"
+    def _parked(self, clone: str) -> Path:
+        return self._scratch.path / f"clone-{digest_of(clone)[:16]}"

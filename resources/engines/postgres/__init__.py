@@ -1,1 +1,1 @@
-"""PostgreSQL: each world is a set of databases on a disposable server."""
+"""PostgreSQL: each clone is a set of databases on a disposable server."""

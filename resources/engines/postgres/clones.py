@@ -1,4 +1,4 @@
-"""A disposable server, and the databases on it. The live world's have the warehouse's names."""
+"""A disposable server, and the databases on it. The current clone's have the warehouse's names."""
 
 import time
 import weakref
@@ -12,7 +12,7 @@ from remediation_defs.model.errors import Failure
 from remediation_defs.model.relation import quote
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.values import digest_of
-from resources.engines.interface import unknown_world
+from resources.engines.interface import unknown_clone
 from resources.engines.postgres.choice import start_server
 from resources.engines.postgres.server import ADMIN, connect, private_folder
 from resources.engines.postgres.session import Session
@@ -82,8 +82,8 @@ class Clones:
             ) from error
         return Session(raw, self._seconds, "the sandbox")
 
-    def fork(self, world: str) -> None:
-        self.discard(world)
+    def fork(self, clone: str) -> None:
+        self.discard(clone)
         self._disconnect()
         for database in self._databases:
             self._admin.run(
@@ -91,27 +91,27 @@ class Clones:
                 f" OWNER {quote(self._role)}"
             )
         self._parked.add(self.live)
-        self.live = world
+        self.live = clone
 
-    def use(self, world: str) -> None:
-        if world not in self._parked:
-            raise unknown_world(world)
+    def use(self, clone: str) -> None:
+        if clone not in self._parked:
+            raise unknown_clone(clone)
         self._disconnect()
         self._admin.run(
             ";".join(
                 f"ALTER DATABASE {quote(name)} RENAME TO {_parked(self.live, name)};"
-                f"ALTER DATABASE {_parked(world, name)} RENAME TO {quote(name)}"
+                f"ALTER DATABASE {_parked(clone, name)} RENAME TO {quote(name)}"
                 for name in self._databases
             )
         )
-        self._parked = self._parked - {world} | {self.live}
-        self.live = world
+        self._parked = self._parked - {clone} | {self.live}
+        self.live = clone
 
-    def discard(self, world: str) -> None:
-        if world in self._parked:
+    def discard(self, clone: str) -> None:
+        if clone in self._parked:
             for database in self._databases:
-                self._admin.run(f"DROP DATABASE {_parked(world, database)}")
-            self._parked.remove(world)
+                self._admin.run(f"DROP DATABASE {_parked(clone, database)}")
+            self._parked.remove(clone)
 
     def _disconnect(self) -> None:
         """A database in use cannot be copied or renamed. The server's own wait is much coarser."""
@@ -147,5 +147,5 @@ class Clones:
             session.run(f"ALTER SCHEMA public OWNER TO {quote(self._role)}")
 
 
-def _parked(world: str, database: str) -> str:
-    return f"world_{digest_of([world, database])[:24]}"
+def _parked(clone: str, database: str) -> str:
+    return f"clone_{digest_of([clone, database])[:24]}"

@@ -39,17 +39,17 @@ class PostgresSandbox:
         # The profile's own name, since projects build schema names from `target.user`.
         self._role = str(self._target.output.get("user") or "dbt")
         self._session: Session | None = None
-        # By world and database: definitions that wait for a table that has not been loaded.
+        # By clone and database: definitions that wait for a table that has not been loaded.
         self._waiting: dict[str, dict[str, list[str]]] = {"main": {}}
         self.sampled: frozenset[Relation] = frozenset()
         self.stamped = False
         with ExitStack() as stack:
             self._folder = stack.enter_context(Scratch(home, "sandbox"))
             self._evidence = stack.enter_context(closing(Evidence(self._folder, settings)))
-            self._worlds = Clones(self._origins, self._role, settings, progress)
-            stack.callback(self._worlds.close)
+            self._clones = Clones(self._origins, self._role, settings, progress)
+            stack.callback(self._clones.close)
             self._resources = stack.pop_all()
-        self._notes = list(self._worlds.notes)
+        self._notes = list(self._clones.notes)
         self.compare = self._evidence.compare
 
     @property
@@ -58,8 +58,8 @@ class PostgresSandbox:
         return (*dict.fromkeys(self._notes), *whole)
 
     @property
-    def world(self) -> str:
-        return self._worlds.live
+    def current(self) -> str:
+        return self._clones.live
 
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
@@ -67,7 +67,7 @@ class PostgresSandbox:
         for database in self._warehouse.databases:
             with (
                 self._warehouse.visit(database) as source,
-                closing(self._worlds.session(database)) as copy,
+                closing(self._clones.session(database)) as copy,
             ):
                 self._load(database, source, copy, [r for r in relations if r.database == database])
 
@@ -75,7 +75,7 @@ class PostgresSandbox:
         self.focus(target)
         return {
             "type": "postgres",
-            "host": str(self._worlds.socket),
+            "host": str(self._clones.socket),
             "port": PORT,
             "user": self._role,
             "password": "",
@@ -93,19 +93,19 @@ class PostgresSandbox:
     def release(self) -> None:
         """The server takes many connections, so ours is in nobody's way."""
 
-    def fork(self, world: str) -> None:
-        if world != self.world:
+    def fork(self, clone: str) -> None:
+        if clone != self.current:
             self._disconnect()
-            self._waiting[world] = dict(self._waiting[self.world])
-            self._worlds.fork(world)
+            self._waiting[clone] = dict(self._waiting[self.current])
+            self._clones.fork(clone)
 
-    def use(self, world: str) -> None:
-        if world != self.world:
+    def use(self, clone: str) -> None:
+        if clone != self.current:
             self._disconnect()
-            self._worlds.use(world)
+            self._clones.use(clone)
 
-    def discard(self, world: str) -> None:
-        self._worlds.discard(world)
+    def discard(self, clone: str) -> None:
+        self._clones.discard(clone)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         return self._connected().run(sql, parameters)
@@ -116,7 +116,7 @@ class PostgresSandbox:
     def tables(self) -> Tables:
         found = self._connected().tables()
         for database in self._origins.keys() - {self._target.database}:
-            with closing(self._worlds.session(database)) as session:
+            with closing(self._clones.session(database)) as session:
                 found |= session.tables()
         return found
 
@@ -132,9 +132,9 @@ class PostgresSandbox:
     ) -> None:
         source.run(f"{PORTABLE.format('LOCAL')}; SET LOCAL search_path = pg_catalog")
         copy.run(f"{PORTABLE.format('')}; SET check_function_bodies = off")
-        waiting = self._waiting[self.world]
+        waiting = self._waiting[self.current]
         if database not in waiting:
-            with closing(self._worlds.session(database, ADMIN)) as admin:
+            with closing(self._clones.session(database, ADMIN)) as admin:
                 self._notes += copy_foundations(source, copy, admin)
             waiting[database] = copy.attempt_all(read_definitions(source))
         loader = Loader(source, copy, self._settings.sample_rows)
@@ -149,7 +149,7 @@ class PostgresSandbox:
 
     def _connected(self) -> Session:
         if self._session is None:
-            self._session = self._worlds.session(self._target.database)
+            self._session = self._clones.session(self._target.database)
             self._session.run("SELECT set_config('search_path', $1, false)", [self._search_path()])
         return self._session
 

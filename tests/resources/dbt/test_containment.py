@@ -92,7 +92,7 @@ def test_files_and_attached_databases_are_written_inside(world, name):
     assert untouched()
 
 
-def test_worlds_do_not_share_an_external_models_file(world):
+def test_clones_do_not_share_an_external_models_file(world):
     sandbox, session, _ = world
     build(session, "absolute")
     sandbox.fork("other")
@@ -120,7 +120,7 @@ def test_jinja_sees_its_own_variables_and_no_secret(world):
 
 def test_a_hung_build_is_stopped_and_the_session_goes_on(world):
     sandbox, session, _ = world
-    session.checkout({"models/region.sql": "select 'changed'"})
+    session.parse({"models/region.sql": "select 'changed'"})
     session._worker._timeout = 2  # the setting would also limit dbt's start-up
     with pytest.raises(Failure, match=r"stopped after 2 seconds of building model\.shop\.hangs"):
         build(session, "hangs")

@@ -5,6 +5,7 @@ import pytest
 
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Rendering
+from resources.engines.clone import Clone
 from tests.resources.dbt.projects import BASE, services_for, session_for, statuses
 from tests.support.postgres import settings_for, source_cluster
 from tests.support.repos import make_repo
@@ -24,7 +25,7 @@ MODELS = ["model.shop.a", "model.shop.b"]
 COLUMNS = Rendering(MODELS[1], "{{ adapter.get_columns_in_relation(ref('a')) | length }}")
 
 
-def test_a_postgres_project_renders_builds_and_tests_in_each_world(tmp_path):
+def test_a_postgres_project_renders_builds_and_tests_in_each_clone(tmp_path):
     with source_cluster() as source:
         database = source.create("create schema raw; create table raw.orders as select 1 as id")
         profile = {"shop": {"target": "dev", "outputs": {"dev": source.output(database)}}}
@@ -36,7 +37,7 @@ def test_a_postgres_project_renders_builds_and_tests_in_each_world(tmp_path):
             assert orders == Relation(database, "raw", "orders")
             sandbox.load([orders])
             sandbox.fork("built")
-            changed = session.checkout({"models/a.sql": FILES["models/a.sql"] + " where true"})
+            changed = session.parse({"models/a.sql": FILES["models/a.sql"] + " where true"})
             assert changed.nodes[MODELS[0]].relation == Relation(database, "analytics_reader", "a")
             tests = [key for key in project.nodes if key.startswith("test.")]
             for expected in ("pass", "fail"):
@@ -46,6 +47,5 @@ def test_a_postgres_project_renders_builds_and_tests_in_each_world(tmp_path):
             assert session.render([COLUMNS])[0].sql == "1"
             others = "select count(*) from pg_stat_activity where application_name = 'dbt'"
             assert sandbox.execute(others) == [(0,)]
-            sandbox.use("main")
-            assert session.render([COLUMNS])[0].sql == "0"
+            assert session.render([COLUMNS], clone=Clone(sandbox))[0].sql == "0"
         assert source.run(database, "select to_regclass('analytics.b')") == [(None,)]

@@ -90,7 +90,7 @@ def session(opened):
     _, sandbox, session = opened
     sandbox.fork("test")
     yield session
-    session.checkout({})
+    session.parse({})
     sandbox.use("main")
 
 
@@ -152,7 +152,7 @@ def test_an_error_stays_with_its_rendering(session):
     assert (good.sql, good.queried) == ("5", True)
 
 
-def test_each_render_sees_the_live_world(sandbox, session):
+def test_each_render_sees_the_current_clone(sandbox, session):
     exists = Rendering(A, "{{ load_relation(this) is not none }}")
     assert [(r.sql, r.queried) for r in session.render([exists] * 2)] == [("True", True)] * 2
     sandbox.execute("drop table a")
@@ -161,7 +161,7 @@ def test_each_render_sees_the_live_world(sandbox, session):
 
 def test_a_checkout_changes_builds_but_not_renders_or_reads(project, sandbox, session):
     files = {"models/a.sql": "select 9 as id", "models/new.sql": "select 1", "models/crlf.sql": "x"}
-    changed = session.checkout(files)
+    changed = session.parse(files)
     assert changed.nodes[A].parents == () and "model.shop.new" in changed.nodes
     assert changed.hashes["models/a.sql"] != project.hashes["models/a.sql"]
     assert statuses(session.build([A], full_refresh=True)) == {"a": "success"}
@@ -169,8 +169,8 @@ def test_a_checkout_changes_builds_but_not_renders_or_reads(project, sandbox, se
     assert "orders" in sql(session, Rendering(A))[0]
     assert session.read("models/crlf.sql") == FILES["models/crlf.sql"]
     assert session.read("models/new.sql") is None
-    assert session.checkout({}) is project
-    assert session.checkout(files) is changed
+    assert session.parse({}) is project
+    assert session.parse(files) is changed
 
 
 def test_a_checkout_can_change_seeds_and_vars(sandbox, session):
@@ -179,7 +179,7 @@ def test_a_checkout_can_change_seeds_and_vars(sandbox, session):
         "dbt_project.yml": FILES["dbt_project.yml"].replace("[id]", "[key]"),
         "models/a.sql": "select {{ var('columns').pop() }} from {{ ref('orders') }}",
     }
-    assert session.checkout(files).vars == {"columns": ["key"]}
+    assert session.parse(files).vars == {"columns": ["key"]}
     for _ in range(2):
         assert all(o.ok for o in session.build([A, SEED], full_refresh=True).values())
     assert sandbox.execute("select * from a") == [(5,)]
@@ -191,7 +191,7 @@ def test_a_checkout_can_change_seeds_and_vars(sandbox, session):
 )
 def test_a_checkout_that_does_not_parse_leaves_the_session_usable(session, code, words):
     with pytest.raises(ParseError, match=words):
-        session.checkout({"models/a.sql": code})
+        session.parse({"models/a.sql": code})
     assert statuses(session.build([A], full_refresh=False)) == {"a": "success"}
 
 

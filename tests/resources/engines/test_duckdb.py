@@ -120,7 +120,7 @@ def test_macros_types_sequences_and_defaults_come_along(tmp_path, sandboxes):
     assert set(sandbox.tables()) == {log}
 
 
-def test_worlds_are_independent_and_captures_outlive_them(shop, sandboxes, tmp_path):
+def test_clones_are_independent_and_captures_outlive_them(shop, sandboxes, tmp_path):
     sandbox = sandboxes(shop)
     sandbox.load([ORDERS])
     before = sandbox.capture("from raw.orders")

@@ -140,7 +140,7 @@ def test_sampling_can_be_turned_off(source, sandboxes):
     assert sandbox.notes[-1] == "No table was sampled."
 
 
-def test_every_world_has_the_warehouses_database_names(sandbox, source):
+def test_every_clone_has_the_warehouses_database_names(sandbox, source):
     before = sandbox.capture('table "Shop".raw."Orders"')
     sandbox.execute('update raw."Orders" set price = $1 where id = 1', [8])
     found = sandbox.compare(before, sandbox.capture('table "Shop".raw."Orders"'))

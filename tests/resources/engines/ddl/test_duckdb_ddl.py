@@ -10,6 +10,7 @@ from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.stages import RolloutName
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines import ddl
+from resources.engines.clone import Clone
 from resources.engines.registry import open_sandbox, open_warehouse
 from tests.support.duckdb_files import duckdb_target
 
@@ -32,13 +33,14 @@ class Shop:
         self.target = duckdb_target(folder, f"create schema raw; {script}")
         self.warehouse = open_warehouse([self.target], SandboxSettings())
         self.sandbox = open_sandbox([self.target], Home(folder / "home"), SandboxSettings())
-        self.sandbox.load([TABLE])
+        self.clone = Clone(self.sandbox)
+        self.clone.load([TABLE])
 
     def diff(self, **changes):
         return TableDiff(TABLE, self.sandbox.tables()[TABLE], **changes)
 
     def rehearse(self, rollout, diff, **options):
-        return ddl.rehearse(self.sandbox, self.warehouse, [diff], RolloutName(rollout), **options)
+        return ddl.rehearse(self.clone, self.warehouse, [diff], RolloutName(rollout), **options)
 
     def run_for_real(self, statements):
         with duckdb.connect(self.target.folder / "shop.duckdb") as connection:
@@ -68,7 +70,7 @@ def test_several_changes_apply_at_once_and_keep_the_column_order(shops):
         dropped=frozenset({"amount"}),
         moved_to="sales",
     )
-    ddl.apply_diff(shop.sandbox, diff)
+    ddl.apply_diff(shop.clone, diff)
     assert shop.sandbox.tables() == {diff.relation_after: diff.columns_after}
     assert shop.sandbox.execute("from raw.sales") == [
         (Decimal("2.3"), 10, 7),
@@ -80,26 +82,26 @@ def test_an_expanded_table_or_a_view_reaches_the_same_final_form(shops):
     shop = shops(PLAIN)
     diff = shop.diff(renamed={"user_id": "customer_id"})
     shop.sandbox.execute("alter table raw.orders rename to t; create view raw.orders as from raw.t")
-    ddl.expand(shop.sandbox, diff)
-    ddl.expand(shop.sandbox, diff)
+    ddl.expand(shop.clone, diff)
+    ddl.expand(shop.clone, diff)
     assert [c.name for c in shop.sandbox.tables()[TABLE]][-2:] == ["code", "customer_id"]
-    assert ddl.same_values(shop.sandbox, TABLE, "user_id", "customer_id")
-    ddl.apply_diff(shop.sandbox, diff)
+    assert ddl.same_values(shop.clone, TABLE, "user_id", "customer_id")
+    ddl.apply_diff(shop.clone, diff)
     assert shop.sandbox.tables()[TABLE] == diff.columns_after
 
 
 def test_two_columns_must_agree_row_by_row(shops):
     shop = shops("create table raw.orders as from (values (1, 2, '1'), (2, 1, '2')) t(a, b, c)")
-    assert not ddl.same_values(shop.sandbox, TABLE, "a", "b")
-    assert not ddl.same_values(shop.sandbox, TABLE, "a", "c")
+    assert not ddl.same_values(shop.clone, TABLE, "a", "b")
+    assert not ddl.same_values(shop.clone, TABLE, "a", "c")
 
 
 def test_only_a_type_is_taken_as_a_type(shops):
-    sandbox = shops(PLAIN).sandbox
-    assert ddl.canonical_type(sandbox, "numeric(12, 2)") == "DECIMAL(12,2)"
+    clone = shops(PLAIN).clone
+    assert ddl.canonical_type(clone, "numeric(12, 2)") == "DECIMAL(12,2)"
     for text in ("", "bigintt", "int), (1", "int) --", "int; drop table t", "int not null"):
         with pytest.raises(BadInput, match="not a type"):
-            ddl.canonical_type(sandbox, text)
+            ddl.canonical_type(clone, text)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_a_retype_counts_what_changes_overflows_and_fails(shops, old, values, ne
     rows = ", ".join(f"(({value})::{old})" for value in values.split(", "))
     shop = shops(f"create table raw.orders(v {old}); insert into raw.orders values {rows}")
     diff = shop.diff(retyped={"v": new}, using={"v": using} if using else {})
-    (found,) = ddl.conversion(shop.sandbox, diff)
+    (found,) = ddl.conversion(shop.clone, diff)
     assert (found.changed, found.overflowed, found.failed, found.largest) == expected
 
 
@@ -134,7 +136,7 @@ def test_a_wrong_using_clause_is_bad_input(shops):
     shop = shops(PLAIN)
     for using in ("no_such_column", "1); drop table raw.orders; select (1"):
         with pytest.raises(BadInput, match="USING"):
-            ddl.conversion(shop.sandbox, shop.diff(retyped={"id": "INT"}, using={"id": using}))
+            ddl.conversion(shop.clone, shop.diff(retyped={"id": "INT"}, using={"id": using}))
 
 
 @pytest.mark.parametrize("script", [PLAIN, GUARDED], ids=["plain", "guarded"])
@@ -154,7 +156,7 @@ def test_scripts_work_on_the_real_table_and_roll_back(shops, script, rollout, ch
     steps = shop.rehearse(rollout, diff)
     assert [(step.name, step.notes[0]) for step in steps] == [(name, UNDONE) for name in names]
     assert not any("Rehearsed without" in note for step in steps for note in step.notes)
-    assert (shop.sandbox.world, shop.sandbox.tables()) == ("main", {TABLE: diff.columns})
+    assert (shop.sandbox.current, shop.sandbox.tables()) == ("main", {TABLE: diff.columns})
     shop.run_for_real(sql for step in steps for sql in step.sql)
     assert shop.warehouse.tables()[diff.relation_after] == diff.columns_after
     shop.run_for_real(sql for step in reversed(steps) for sql in step.rollback)

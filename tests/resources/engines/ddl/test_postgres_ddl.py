@@ -8,6 +8,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines import ddl
+from resources.engines.clone import Clone
 from resources.engines.registry import open_sandbox, open_warehouse
 from tests.support.postgres import settings_for, source_cluster
 
@@ -60,7 +61,7 @@ UNDONE = "The script applies. After its rollback, schema and data are where they
 
 
 class Shop:
-    """One server for all tests. Each test gets the source's tables and a world afresh."""
+    """One server for all tests. Each test gets the source's tables and a clone afresh."""
 
     def __init__(self, cluster, home):
         cluster.administer("template1", "create role analyst")
@@ -73,9 +74,8 @@ class Shop:
         self.run(
             "drop schema if exists raw, bi cascade; create schema raw; create schema bi", script
         )
-        self.sandbox.use("main")
-        self.sandbox.fork("test")
-        self.sandbox.load([TABLE])
+        self.clone = Clone(self.sandbox).fork("test")
+        self.clone.load([TABLE])
         return self
 
     def run(self, *statements):
@@ -85,7 +85,7 @@ class Shop:
         return TableDiff(TABLE, self.sandbox.tables()[TABLE], **changes)
 
     def rehearse(self, rollout, *diffs, **options):
-        steps = ddl.rehearse(self.sandbox, self.warehouse, diffs, RolloutName(rollout), **options)
+        steps = ddl.rehearse(self.clone, self.warehouse, diffs, RolloutName(rollout), **options)
         assert not any("CASCADE" in sql for step in steps for sql in (*step.sql, *step.rollback))
         assert not [note for step in steps for note in step.notes if "Rehearsed without" in note]
         return steps
@@ -255,9 +255,9 @@ def test_the_final_form_keeps_order_and_the_views_that_still_fit(shops):
         using={"amount": "orders.amount * user_id * 2"},
         dropped=frozenset({"touched"}),
     )
-    ddl.expand(shop.sandbox, shop.diff(renamed={"id": "ID"}))
-    assert ddl.same_values(shop.sandbox, TABLE, "id", "ID")
-    ddl.apply_diff(shop.sandbox, diff)
+    ddl.expand(shop.clone, shop.diff(renamed={"id": "ID"}))
+    assert ddl.same_values(shop.clone, TABLE, "id", "ID")
+    ddl.apply_diff(shop.clone, diff)
     assert shop.sandbox.tables()[TABLE] == diff.columns_after
     assert shop.sandbox.execute("table raw.orders") == [
         (1, 10, Decimal("25.0"), "007", None),
@@ -280,11 +280,11 @@ def test_the_final_form_keeps_order_and_the_views_that_still_fit(shops):
 def test_a_retype_counts_what_changes_overflows_and_fails(shops, old, values, new, expected):
     rows = ", ".join(f"(({value})::{old})" for value in values.split(", "))
     shop = shops(f"create table raw.orders (v {old}); insert into raw.orders values {rows}")
-    (found,) = ddl.conversion(shop.sandbox, shop.diff(retyped={"v": new}))
+    (found,) = ddl.conversion(shop.clone, shop.diff(retyped={"v": new}))
     assert (found.changed, found.overflowed, found.failed, found.largest) == expected
 
 
 def test_types_get_postgresqls_spelling(shops):
-    assert ddl.canonical_type(shops.sandbox, "DECIMAL(12, 2)") == "numeric(12,2)"
+    assert ddl.canonical_type(Clone(shops.sandbox), "DECIMAL(12, 2)") == "numeric(12,2)"
     with pytest.raises(BadInput, match="not a type"):
-        ddl.canonical_type(shops.sandbox, "hugeint")
+        ddl.canonical_type(Clone(shops.sandbox), "hugeint")
