@@ -20,7 +20,6 @@ ALLOWED = {
     "resources/dbt/worker/": "It patches dbt's adapters, in a process that imports no engine.",
     "resources/dbt/origin.py": "Database files in a repository are known by their suffix.",
     "remediation_defs/kinds/schema_change/plan_cache.py": "It lists the libraries that we use.",
-    "remediation_defs/kinds/erasure/cases.py": "It borrows the private folder of the server.",
     "remediation_defs/sql/names.py": "DuckDB's reserved words are quoted on every engine.",
     "remediation_defs/consumers/dbt/mentions.py": "It spots any engine's catalog tables in code.",
     "remediation_defs/repair/files/proposals.py": "It spots any engine's catalog tables in code.",

@@ -134,7 +134,7 @@ class Sandbox(Protocol):
         """Let go of the current clone, so that dbt can open it. The next call takes it back."""
 
     def fork(self, clone: str) -> None:
-        """Copy the current clone under this name, replacing any so named, and make the copy current."""
+        """Copy the current clone under this name, replacing any so named, and use the copy."""
 
     def use(self, clone: str) -> None: ...
 

@@ -82,6 +82,9 @@ class SandboxEngine(Engine, ABC):
     def schema_name(self, relation: Relation) -> str:
         """The relation's schema, as CREATE SCHEMA takes it."""
 
+    def remove_leftovers(self) -> None:
+        """Removes what the sandboxes of killed runs have left outside the state folder."""
+
     def use_database(self, database: str) -> str:
         """SQL after which `schema.table` is looked for in this database, if any is needed."""
         return ""

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 
 from remediation_defs.delivery.migrations import open_migration
 from remediation_defs.kinds.erasure.erasure_plan import Case
@@ -11,6 +10,7 @@ from remediation_defs.kinds.erasure.secrecy import Censor
 from remediation_defs.kinds.erasure.subject import mask
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.migration import KindName, Migration, Request
+from resources.engines.registry import ADAPTERS, sandbox_engine
 from resources.scratch import Scratch
 from resources.services import Services
 from resources.vault import Vault
@@ -86,10 +86,8 @@ class Cases:
     def tidy(self) -> None:
         """Destroy the identifiers of ended cases, and whatever a killed run left behind."""
         Scratch(self._services.home, "reaper").close()
-        with suppress(ImportError):  # without the extra, there never was a server
-            from resources.engines.postgres.server import private_folder
-
-            private_folder().close()
+        for adapter in ADAPTERS:
+            sandbox_engine(adapter).remove_leftovers()
         if not self._vault.handles():
             return
         with self._services.ledger.leases.hold(_LEASE):

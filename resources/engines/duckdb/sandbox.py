@@ -1,4 +1,4 @@
-"""The DuckDB sandbox. The current clone's folder is always `live`, so dbt's profile never changes."""
+"""The DuckDB sandbox. The current clone is in `live`, so dbt's profile never changes."""
 
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence

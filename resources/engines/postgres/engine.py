@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from remediation_defs.model.errors import BadInput
@@ -59,6 +59,12 @@ class PostgresEngine(SandboxEngine):
         with _extra():
             from resources.engines.postgres.sandbox import PostgresSandbox
         return PostgresSandbox(targets, home, settings, progress)
+
+    def remove_leftovers(self) -> None:
+        with suppress(ImportError):  # without the extra, there never was a server
+            from resources.engines.postgres.server import private_folder
+
+            private_folder().close()
 
     def converter(self, clone: Clone, table: str, alias: str) -> Converter:
         from resources.engines.postgres.ddl.casts import PostgresConverter
