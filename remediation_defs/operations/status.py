@@ -9,9 +9,8 @@ from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.tables import ListedTable, Memory, SandboxTable, Undo
 from remediation_defs.operations.tables import Progress as Progress
-from resources.engines.clone import Clone, as_clone
+from resources.engines.clone import Clone
 from resources.engines.ddl import apply_diff
-from resources.engines.interface import Sandbox
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class ChangeStatus:
 
 
 def read_status(
-    given: Clone | Sandbox,
+    clone: Clone,
     found: Relation,
     relation: Relation,
     changes: Sequence[Change],
@@ -31,7 +30,6 @@ def read_status(
     detected: bool,
 ) -> ChangeStatus:
     """Read the table, which is now called `found`, and put it as it was before the change."""
-    clone = as_clone(given)
     now = TableDiff(found, clone.describe(f"select * from {clone.locate(found)}"))
     table = SandboxTable(now, detected, clone, memory)
     progress, undo = _compare(table, changes, relation.name if found != relation else "")

@@ -17,8 +17,6 @@ from remediation_defs.repair.draft import Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.repair.source import ConsumerSource, Discovered
 
-_ATTEMPTS = 5  # rounds in which a failed repair may be replaced by another
-
 Given = Mapping[str, tuple[Edit, ...]]  # edits that are not the loop's own, by consumer ID
 
 
@@ -82,7 +80,7 @@ class RepairLoop:
                 return replace(draft, repairs=named)
             rounds += 1
             for key, failure in checked.failures.items():
-                if key in given or rounds > _ATTEMPTS:
+                if key in given or rounds > source.attempts:
                     draft.rejected.hold(key, failure)
                 else:
                     source.reject(draft, key, failure)

@@ -28,6 +28,8 @@ class Discovered:
 class ConsumerSource(ABC):
     """The consumers of one tool. `RepairLoop` calls these methods in the order they stand."""
 
+    attempts = 50  # rounds of verification in which a failed repair may be replaced by another
+
     @abstractmethod
     def discover(self, upstream: Upstream) -> Iterable[Sequence[Discovered]]:
         """The consumers that the change may reach, in groups, each after those that it reads.

@@ -70,8 +70,6 @@ class DbtSession:
             self._projects[key] = project_of(self._origin, parsed, self._project)
         return self._projects[key]
 
-    checkout = parse
-
     def build(
         self,
         ids: Collection[str],

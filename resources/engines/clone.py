@@ -123,8 +123,3 @@ class Clone:
         """Points the sandbox's connections, and dbt's, at this clone."""
         self.sandbox.use(self.name)
         return self.sandbox
-
-
-def as_clone(given: Clone | Sandbox) -> Clone:
-    """For callers that still pass a sandbox, meaning the clone that it used last."""
-    return given if isinstance(given, Clone) else Clone(given, given.current)

@@ -41,7 +41,7 @@ class Runner:
         return self.session(project.parsed).read
 
     def checkout(self, project: DbtProject, files: Mapping[str, str]) -> Project:
-        parsed = self.session(project.parsed).checkout(files)
+        parsed = self.session(project.parsed).parse(files)
         self._checkouts[project] = files
         return parsed
 

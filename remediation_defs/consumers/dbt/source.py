@@ -56,6 +56,8 @@ class DbtSource(ConsumerSource):
     It is also the `ChangingWarehouse` in which the other tools' code is run.
     """
 
+    attempts = 5  # because each one builds the projects again
+
     def __init__(
         self, services: Services, projects: Sequence[Project], request: SchemaChange
     ) -> None:
