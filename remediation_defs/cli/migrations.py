@@ -51,9 +51,9 @@ def deliver(
         if error.code != "effect_failed":
             raise
         failure = error
-    standing = load_status(services, migration_id)
-    _print(standing, as_json, failure, plan=False)
-    return standing
+    status = load_status(services, migration_id)
+    _print(status, as_json, failure, plan=False)
+    return status
 
 
 def _plan(
@@ -63,32 +63,32 @@ def _plan(
 
     services = runtime.services
     run_plan(runtime, migration_id)
-    standing, failure = load_status(services, migration_id), None
+    status, failure = load_status(services, migration_id), None
     event = services.ledger.events.last(migration_id, "plan", "replay")
     if event and event.name == "replay":
-        same = event.detail["digest"] == standing.migration.plan_digest
+        same = event.detail["digest"] == status.migration.plan_digest
         services.progress(
             f"It has ended, so its plan stays. Today's {'is the same' if same else 'differs'}."
         )
-    elif standing.delivery and standing.delivery.plan.verification.blockers:
+    elif status.delivery and status.delivery.plan.verification.blockers:
         message = "The plan failed verification, so it cannot be approved."
         failure = Failure("verification_failed", message)
     for line in event.detail["differences"] if event else ():
         services.progress(f"Since the last plan, {line}")
-    _print(standing, as_json, failure, plan=True, more=more)
+    _print(status, as_json, failure, plan=True, more=more)
 
 
 def _print(
-    standing: MigrationStatus,
+    status: MigrationStatus,
     as_json: bool,
     error: RemediationError | None,
     plan: bool,
     more: Mapping[str, Any] | None = None,
 ) -> None:
     if as_json:
-        print_json(status_json(standing) | dict(more or {}) | (error_json(error) if error else {}))
+        print_json(status_json(status) | dict(more or {}) | (error_json(error) if error else {}))
     else:
-        print_status(out, standing, plan=plan)
+        print_status(out, status, plan=plan)
     if error:
         print_error(error)
         raise typer.Exit(error.exit_code)

@@ -11,9 +11,9 @@ def apply_approval(
     services: Services, kind: Kind, migration_id: str, approval: Approval
 ) -> Delivery:
     """Perform what the approval covers and is not yet done. Deferred effects wait for `settle`."""
-    with authorise(services, kind, migration_id, approval) as mandate:
-        courier = OutboxRunner(services, kind, mandate.delivery, mandate.lease)
-        if not mandate.delivery.migration.state.ended:
-            courier.perform(effect for effect in mandate.effects if not effect.deferred)
-    raise_if_failed(courier.failed.values(), "Approve again to retry only what failed.")
-    return courier.delivery
+    with authorise(services, kind, migration_id, approval) as authorisation:
+        runner = OutboxRunner(services, kind, authorisation.delivery, authorisation.lease)
+        if not authorisation.delivery.migration.state.ended:
+            runner.perform(effect for effect in authorisation.effects if not effect.deferred)
+    raise_if_failed(runner.failed.values(), "Approve again to retry only what failed.")
+    return runner.delivery

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from remediation_defs.delivery.merge_status import MergeStatus, landing
+from remediation_defs.delivery.merge_status import MergeStatus, merge_status
 from remediation_defs.delivery.reviews import BRANCH, Review, configured, review_of
 from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.errors import Failure
@@ -111,7 +111,9 @@ class _Branches:
         home, repository = self.services.home, configured(self.services.settings, review.repository)
         read = partial(read_files, home, repository, pin(home, repository).commit)
         return [
-            f[1].path for f in review.files(delivery, read) if landing(*f) is MergeStatus.MERGED
+            f[1].path
+            for f in review.files(delivery, read)
+            if merge_status(*f) is MergeStatus.MERGED
         ]
 
     def _write_review(self, delivery: Delivery) -> Path:

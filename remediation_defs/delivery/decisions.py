@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from remediation_defs.delivery.digest import consumer_digest
-from remediation_defs.delivery.owners import TIED, tied_sets, with_ties
+from remediation_defs.delivery.owners import WAITS_FOR_OWNER, effective_decisions, held_groups
 from remediation_defs.model.consumer import Consumer, Decision, Verdict
 from remediation_defs.model.effect import Effect, Status
 from remediation_defs.model.errors import BadInput, Refused, did_you_mean
@@ -32,7 +32,7 @@ def read_decisions(delivery: Delivery, typed: Mapping[str, str]) -> dict[str, De
 def decisions_in_force(
     plans: Plans, plan: Plan, approvals: Iterable[Approval]
 ) -> dict[str, Decision]:
-    return with_ties(plan.verification, decisions_given(plans, plan, approvals))
+    return effective_decisions(plan.verification, decisions_given(plans, plan, approvals))
 
 
 def decisions_given(plans: Plans, plan: Plan, approvals: Iterable[Approval]) -> dict[str, Decision]:
@@ -100,9 +100,9 @@ def _ensure_possible(
     if consumer.id not in answerable:
         raise BadInput("bad_decision", f"{consumer.name} is not held.", "It needs no decision.")
     if decision is Decision.APPLY:
-        # For a tied consumer, `apply` can only take back another answer.
+        # For a consumer that waits for another's owner, `apply` can only take back another answer.
         if consumer.id not in delivery.decisions:
-            _ensure_not_tied(delivery.plan, consumer)
+            _ensure_not_waiting(delivery.plan, consumer)
         if not any(effect.condition == consumer.id for effect in delivery.plan.effects):
             raise BadInput(
                 "bad_decision",
@@ -117,11 +117,11 @@ def _ensure_possible(
         )
 
 
-def _ensure_not_tied(plan: Plan, consumer: Consumer) -> None:
+def _ensure_not_waiting(plan: Plan, consumer: Consumer) -> None:
     findings = {finding.consumer.id: finding for finding in plan.verification.findings}
-    if findings[consumer.id].reason == TIED:
-        (tied,) = (each for each in tied_sets(plan.verification) if consumer.id in each.members)
-        names = ", ".join(findings[each].consumer.name for each in tied.awaited)
+    if findings[consumer.id].reason == WAITS_FOR_OWNER:
+        (group,) = (each for each in held_groups(plan.verification) if consumer.id in each.members)
+        names = ", ".join(findings[each].consumer.name for each in group.awaited)
         raise BadInput(
             "bad_decision",
             f"The patch for {consumer.name} is right only together with that of {names}.",
@@ -131,9 +131,9 @@ def _ensure_not_tied(plan: Plan, consumer: Consumer) -> None:
 
 def _ensure_no_split(plan: Plan, decisions: Mapping[str, Decision]) -> None:
     names = {finding.consumer.id: finding.consumer.name for finding in plan.verification.findings}
-    for tied in tied_sets(plan.verification) if decisions else ():
-        applied = [name for name in tied.members if decisions.get(name) is Decision.APPLY]
-        if applied and (declined := tied.declined(decisions)):
+    for group in held_groups(plan.verification) if decisions else ():
+        applied = [name for name in group.members if decisions.get(name) is Decision.APPLY]
+        if applied and (declined := group.declined(decisions)):
             raise BadInput(
                 "bad_decision",
                 f"The patch for {names[applied[0]]} is right only together with that of "

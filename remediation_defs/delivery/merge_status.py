@@ -36,7 +36,7 @@ def made_edits(content: bytes | None, patch: FilePatch) -> frozenset[_Edit] | No
     return next((made for at, made in reached.items() if text[at:] == before[position:]), None)
 
 
-def landing(content: bytes | None, whole: FilePatch, part: FilePatch) -> MergeStatus:
+def merge_status(content: bytes | None, whole: FilePatch, part: FilePatch) -> MergeStatus:
     """Of a part of the file's whole patch, such as one consumer's."""
     made = made_edits(content, whole)
     if made is not None:
@@ -51,7 +51,7 @@ def landing(content: bytes | None, whole: FilePatch, part: FilePatch) -> MergeSt
 
 def remainder(content: bytes | None, whole: FilePatch, part: FilePatch) -> FilePatch | None:
     """A patch from this content to the same with `part` made too. None if it is there already."""
-    if landing(content, whole, part) is MergeStatus.MERGED:
+    if merge_status(content, whole, part) is MergeStatus.MERGED:
         return None
     made = made_edits(content, whole)
     if made is None:

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from remediation_defs.delivery.patch_groups import tied_groups
+from remediation_defs.delivery.patch_groups import patch_groups
 from remediation_defs.model.consumer import Decision, Finding, Verdict
 from remediation_defs.model.errors import Refused
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.stages import Verification
 
 RESERVED = "reserved_for_owner"
-TIED = "waits_for_owner"  # its patch is right only together with that of a held consumer
+WAITS_FOR_OWNER = "waits_for_owner"  # its patch is right only together with that of a held consumer
 
 
 @dataclass(frozen=True)
-class TiedSet:
+class HeldGroup:
     """Patches that were verified together. All of them are released, or none."""
 
     members: tuple[str, ...]
@@ -28,25 +28,27 @@ class TiedSet:
         return all(name in given for name in self.awaited) and not self.declined(given)
 
 
-def tied_sets(verification: Verification) -> list[TiedSet]:
+def held_groups(verification: Verification) -> list[HeldGroup]:
     """Each held consumer that has a patch is in one, if only by itself."""
     edited = {name for p in verification.patches for s in p.splices for name in s.consumers}
     held = (f for f in verification.findings if f.verdict is Verdict.HELD)
     reasons = {f.consumer.id: f.reason for f in held if f.consumer.id in edited}
     return [
-        TiedSet(group, tuple(name for name in group if reasons[name] != TIED))
-        for group in tied_groups(verification.findings, verification.patches, reasons)
+        HeldGroup(group, tuple(name for name in group if reasons[name] != WAITS_FOR_OWNER))
+        for group in patch_groups(verification.findings, verification.patches, reasons)
     ]
 
 
-def with_ties(verification: Verification, given: Mapping[str, Decision]) -> dict[str, Decision]:
-    """The decisions that count: `apply` holds for the whole of a tied set, or for none of it."""
+def effective_decisions(
+    verification: Verification, given: Mapping[str, Decision]
+) -> dict[str, Decision]:
+    """The decisions that count: `apply` holds for the whole of a group, or for none of it."""
     decisions = dict(given)
-    for tied in tied_sets(verification) if given else ():
-        if tied.is_released(given):
-            decisions |= dict.fromkeys(tied.members, Decision.APPLY)
+    for group in held_groups(verification) if given else ():
+        if group.is_released(given):
+            decisions |= dict.fromkeys(group.members, Decision.APPLY)
         else:
-            for name in tied.members:
+            for name in group.members:
                 if given.get(name) is Decision.APPLY:
                     del decisions[name]
     return decisions

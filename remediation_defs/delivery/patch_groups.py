@@ -6,7 +6,7 @@ from remediation_defs.model.consumer import Finding
 from remediation_defs.model.patch import FilePatch
 
 
-def tied_groups(
+def patch_groups(
     findings: Sequence[Finding],
     patches: Iterable[FilePatch],
     members: Collection[str],
@@ -14,19 +14,21 @@ def tied_groups(
 ) -> list[tuple[str, ...]]:
     """The members, grouped where they share an edit or one reads a name that another changes.
 
-    Groups and their members are in the order of the findings. `also` gives further ties.
+    Groups and their members are in the order of the findings. `also` names further consumers
+    that belong together.
     """
-    groups = {name: {name} for name in members}
-    for tie in (*_same_edits(patches), *_passed_names(findings, groups), *also):
-        parts = sorted((groups[name] for name in tie if name in groups), key=len, reverse=True)
-        for part in parts[1:]:
-            if part is not parts[0]:
-                parts[0] |= part
-                groups.update(dict.fromkeys(part, parts[0]))
+    import networkx  # type: ignore[import-untyped]  # slow to import, and most commands need none
+
+    graph = networkx.Graph()
+    graph.add_nodes_from(members)
+    for together in (*_same_edits(patches), *_passed_names(findings, graph.nodes), *also):
+        networkx.add_path(graph, (name for name in together if name in graph))
+    components = enumerate(networkx.connected_components(graph))
+    group_of = {name: number for number, names in components for name in names}
     ordered: dict[int, list[str]] = {}
-    for finding in findings:
-        if group := groups.get(finding.consumer.id):
-            ordered.setdefault(id(group), []).append(finding.consumer.id)
+    for name in (finding.consumer.id for finding in findings):
+        if name in group_of:
+            ordered.setdefault(group_of[name], []).append(name)
     return [tuple(group) for group in ordered.values()]
 
 
@@ -49,17 +51,17 @@ def _passed_names(findings: Sequence[Finding], members: Collection[str]) -> Iter
         return [*finding.consumer.upstreams, *(producers if finding.consumer.hops == 1 else ())]
 
     for name in members:
-        tie, seen, stack = [name], set(), above(by_id[name])
+        together, seen, stack = [name], set(), above(by_id[name])
         while stack:
             upstream = by_id.get(key := stack.pop())
             if upstream is None or key in seen or _describes(upstream):
                 continue
             seen.add(key)
             if key in members and (upstream.outputs or key in producers):
-                tie.append(key)
+                together.append(key)
             elif upstream.outputs:
                 stack += above(upstream)
-        yield tie
+        yield together
 
 
 def _describes(finding: Finding) -> bool:

@@ -57,6 +57,6 @@ def _effect(kind: str, review: Review) -> Effect:
     return Effect(
         kind=kind,
         target=review.name,
-        summary=what + ", unless a patch for it is decided `apply`" * bool(review.consumers),
+        summary=f"{what}, unless a patch for it is decided `apply`" if review.consumers else what,
         intent={"review": review.model_dump(mode="json"), "patch": None},
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, cast
 
-from remediation_defs.delivery.patch_groups import tied_groups
+from remediation_defs.delivery.patch_groups import patch_groups
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.errors import Failure
@@ -111,8 +111,8 @@ def _split(
         groups = {"": consumers}
         if name in hosted and settings.github.pull_requests == "per_consumer":
             patches = [patch for patch in verification.patches if patch.repository == name]
-            tied = tied_groups(verification.findings, patches, consumers, _neighbours(patches))
-            groups = {_slug(names[group[0]], group[0]): group for group in tied}
+            together = patch_groups(verification.findings, patches, consumers, _neighbours(patches))
+            groups = {_slug(names[group[0]], group[0]): group for group in together}
         elif early := tuple(each for each in consumers if each not in late):
             groups = {"": early, "with-contract": tuple(c for c in consumers if c in late)}
         for slug, group in groups.items():
@@ -134,7 +134,7 @@ def _with_change(verification: Verification) -> set[str]:
     late = {name for step in verification.steps if step.name == _RELEASE for name in step.consumers}
     edited = {name for patch in patches for splice in patch.splices for name in splice.consumers}
     readers = edited & {f.consumer.id for f in findings if f.consumer.kind != "source"}
-    groups = tied_groups(findings, patches, readers, _neighbours(patches)) if late else ()
+    groups = patch_groups(findings, patches, readers, _neighbours(patches)) if late else ()
     return late.union(*(group for group in groups if not late.isdisjoint(group)))
 
 
@@ -218,7 +218,7 @@ def _effects(
         )
 
     if patches := review.part_of(released_patches(verification)):
-        yield effect(review.name, f"{len(patches)} file{'s' * (len(patches) > 1)}", patches)
+        yield effect(review.name, f"{len(patches)} file{'s' if len(patches) > 1 else ''}", patches)
     for consumer in (f.consumer for f in verification.findings if f.verdict is Verdict.HELD):
         if consumer.id in review.consumers:
             patches = review.part_of(patches_for(verification.patches, {consumer.id}))

@@ -19,42 +19,42 @@ _RETRY = "Settle again to retry."
 
 
 def settle(services: Services, kind: Kind, migration_id: str) -> Gate:
-    with authorise(services, kind, migration_id, None) as mandate:
-        delivery = mandate.delivery
+    with authorise(services, kind, migration_id, None) as authorisation:
+        delivery = authorisation.delivery
         if delivery.migration.state is not State.COMMITTED:
-            gate = _try_gate(services, kind, mandate)
+            gate = _try_gate(services, kind, authorisation)
             if not gate.open:
                 return gate
             committed = services.ledger.migrations.transition(delivery.migration, State.COMMITTED)
             delivery = replace(delivery, migration=committed)
         # What shows the state is now out of date, also after a crash just past this point.
-        courier = OutboxRunner(services, kind, delivery, mandate.lease)
-        courier.perform(e for e in mandate.effects if courier.status(e) is not Status.SKIPPED)
-        raise_if_failed(courier.failed.values(), _RETRY)
+        runner = OutboxRunner(services, kind, delivery, authorisation.lease)
+        runner.perform(e for e in authorisation.effects if runner.status(e) is not Status.SKIPPED)
+        raise_if_failed(runner.failed.values(), _RETRY)
         return last_gate(services, delivery.migration) or Gate(open=True, summary="Committed.")
 
 
-def _try_gate(services: Services, kind: Kind, mandate: Authorisation) -> Gate:
+def _try_gate(services: Services, kind: Kind, authorisation: Authorisation) -> Gate:
     """The gate comes back open only if the effects behind it are done, too."""
-    courier = OutboxRunner(services, kind, mandate.delivery, mandate.lease)
-    immediate = [effect for effect in mandate.effects if not effect.deferred]
-    courier.perform([effect for effect in immediate if courier.status(effect) in _UNRESOLVED])
-    gate = kind.settle(courier.delivery)
+    runner = OutboxRunner(services, kind, authorisation.delivery, authorisation.lease)
+    immediate = [effect for effect in authorisation.effects if not effect.deferred]
+    runner.perform([effect for effect in immediate if runner.status(effect) in _UNRESOLVED])
+    gate = kind.settle(runner.delivery)
     if gate.open:
-        gate = _shut_by(gate, _undecided(courier) + _unfinished(courier, deferred=False))
-    _record(services, courier, gate)
+        gate = _shut_by(gate, _undecided(runner) + _unfinished(runner, deferred=False))
+    _record(services, runner, gate)
     if gate.open:
-        courier.perform(effect for effect in mandate.effects if effect.deferred)
-        gate = _shut_by(gate, _unfinished(courier, deferred=True))
-        _record(services, courier, gate)
+        runner.perform(effect for effect in authorisation.effects if effect.deferred)
+        gate = _shut_by(gate, _unfinished(runner, deferred=True))
+        _record(services, runner, gate)
     if not gate.open:
-        courier.perform([e for e in immediate if courier.status(e) is Status.SUCCEEDED])
-    raise_if_failed(courier.failed.values(), _RETRY)
+        runner.perform([e for e in immediate if runner.status(e) is Status.SUCCEEDED])
+    raise_if_failed(runner.failed.values(), _RETRY)
     return gate
 
 
-def _undecided(courier: OutboxRunner) -> list[str]:
-    delivery = courier.delivery
+def _undecided(runner: OutboxRunner) -> list[str]:
+    delivery = runner.delivery
     waiting = [
         f"{finding.consumer.name} is held and undecided."
         for finding in delivery.plan.verification.findings
@@ -65,15 +65,15 @@ def _undecided(courier: OutboxRunner) -> list[str]:
     return waiting
 
 
-def _unfinished(courier: OutboxRunner, *, deferred: bool) -> list[str]:
-    delivery = courier.delivery
+def _unfinished(runner: OutboxRunner, *, deferred: bool) -> list[str]:
+    delivery = runner.delivery
     return [
-        f"{effect.kind} on {effect.target} is {courier.status(effect) or 'not done'}."
-        + ("" if deferred or courier.status(effect) in _UNRESOLVED else " Approve again to retry.")
+        f"{effect.kind} on {effect.target} is {runner.status(effect) or 'not done'}."
+        + ("" if deferred or runner.status(effect) in _UNRESOLVED else " Approve again to retry.")
         for effect in delivery.plan.effects
         if effect.deferred is deferred
         and is_wanted(effect, delivery.decisions)
-        and courier.status(effect) not in _DONE
+        and runner.status(effect) not in _DONE
     ]
 
 
@@ -83,9 +83,9 @@ def _shut_by(gate: Gate, waiting: list[str]) -> Gate:
     return Gate(open=False, summary="Delivery is not finished.", waiting=tuple(waiting))
 
 
-def _record(services: Services, courier: OutboxRunner, gate: Gate) -> None:
+def _record(services: Services, runner: OutboxRunner, gate: Gate) -> None:
     """Only a change is an event, since a sensor may settle every minute for weeks."""
-    migration, events = courier.delivery.migration, services.ledger.events
+    migration, events = runner.delivery.migration, services.ledger.events
     latest = events.last(migration.id, "gate", "failure")
     if gate != last_gate(services, migration) or (latest and latest.name == "failure"):
         events.add(migration.id, "gate", digest=migration.plan_digest, gate=gate.model_dump())

@@ -47,13 +47,13 @@ class Kind(Protocol):
         """By effect kind."""
 
     def stale(self, plan: Plan) -> tuple[str, ...]:
-        """How the world has changed in ways the plan did not predict, a sentence each."""
+        """What has changed in ways that the plan did not predict, a sentence for each."""
 
     def standing(self, approver: str, effect: Effect) -> bool:
         """Whether a grant lets this `policy:*` approver authorise the effect right now."""
 
     def settle(self, delivery: Delivery) -> Gate:
-        """Read the world and say whether the migration is finished. Writes nothing outside."""
+        """Read outside systems and say whether the migration is finished. Writes to none."""
 
     def close(self) -> None:
         """Stop workers and remove sandboxes. Called at the end of every run."""

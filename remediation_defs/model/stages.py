@@ -10,7 +10,7 @@ from remediation_defs.model.values import Value
 
 
 class Impact(Value):
-    """The world as `impact_graph` read it. Later assets work from these pins."""
+    """The code and lineage as `impact_graph` read them. Later assets work from these pins."""
 
     roots: tuple[str, ...] = ()  # URNs of what changed
     consumers: tuple[Consumer, ...] = ()

@@ -41,19 +41,19 @@ class Audit:
         return [f"{name} is {how}" for how, names in kinds.items() for name in names]
 
 
-def bundle_files(ledger: Ledger, standing: MigrationStatus, history: History) -> dict[str, bytes]:
+def bundle_files(ledger: Ledger, status: MigrationStatus, history: History) -> dict[str, bytes]:
     """By path, the manifest included."""
     files = {
-        "report.html": html_page(standing, history).encode(),
-        "migration.json": _json(status_json(standing)),
+        "report.html": html_page(status, history).encode(),
+        "migration.json": _json(status_json(status)),
         "events.json": _json([asdict(event) for event in history.events]),
     }
     for stage in _STAGES:
-        if artifact := ledger.artifacts.get(standing.migration.id, stage):
+        if artifact := ledger.artifacts.get(status.migration.id, stage):
             files[f"artifacts/{stage}.json"] = _json(asdict(artifact))
-    for delivery in filter(None, (*history.earlier, standing.delivery)):
+    for delivery in filter(None, (*history.earlier, status.delivery)):
         files[f"plans/{delivery.plan.digest}.json"] = _json(delivery.plan)
-    if current := standing.delivery:
+    if current := status.delivery:
         patches = released_patches(current.plan.verification, current.decisions)
         for name in {patch.repository for patch in patches}:
             own = (patch for patch in patches if patch.repository == name)
@@ -83,7 +83,7 @@ def audit_bundle(path: Path) -> Audit:
     names = {name for name, _ in found}
     altered = {name for name, digest in found if listed.get(name, digest) != digest}
     # A line that is malformed or repeated; or a second manifest, which a zip file can hold.
-    if len(listed) < len(lines) or sum(name == MANIFEST for name, _ in found) > 1:
+    if len(listed) < len(lines) or [name for name, _ in found].count(MANIFEST) > 1:
         altered.add(MANIFEST)
     return Audit(
         digest_of(manifest),

@@ -36,7 +36,8 @@ def _file_diff(patch: FilePatch) -> str:
         old = "/dev/null"
     if patch.before or patch.after:
         # A tab marks the end of a name that has spaces.
-        parts += [f"{m} {n}{chr(9) * (' ' in n)}\n" for m, n in (("---", old), ("+++", new))]
+        for mark, name in (("---", old), ("+++", new)):
+            parts.append(f"{mark} {name}\t\n" if " " in name else f"{mark} {name}\n")
     lines = diff_lines(_LINE.findall(patch.before or ""), _LINE.findall(patch.after))
     for line in islice(lines, 2, None):
         parts.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")

@@ -67,7 +67,7 @@ def _moments(events: Sequence[Event]) -> Iterator[Moment]:
             continue
         for text, same in groupby(run, _sentence):
             repeats = list(same)
-            times = f" ({len(repeats)} times)" * (len(repeats) > 1)
+            times = f" ({len(repeats)} times)" if len(repeats) > 1 else ""
             yield Moment(repeats[-1].at, text + times)
 
 

@@ -46,7 +46,8 @@ def _depths(findings: Sequence[Finding]) -> dict[str, int]:
     depths: dict[str, int] = {}
     for consumer in (finding.consumer for finding in findings):
         known = [depths[name] for name in consumer.upstreams if name in depths]
-        depths[consumer.id] = max(known) + 1 if known else consumer.hops * bool(consumer.upstreams)
+        fallback = consumer.hops if consumer.upstreams else 0
+        depths[consumer.id] = max(known) + 1 if known else fallback
     return depths
 
 

@@ -46,7 +46,8 @@ def review_text(delivery: Delivery) -> str:
     }
     blocks = [
         f"# {markdown(plan.request.title)}",
-        f"{tally(delivery)}." + (f" Approved for review, not for merge, by {names}." * bool(names)),
+        f"{tally(delivery)}."
+        + (f" Approved for review, not for merge, by {names}." if names else ""),
         f"Migration `{plan.migration_id}`, plan `{plan.digest}`.",
         *(f"## {title}\n\n{body}" for title, body in sections.items() if body),
     ]

@@ -20,7 +20,7 @@ _FOLD_AFTER = 12  # longer lists start closed
 _LINE_STYLES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
-def html_page(standing: MigrationStatus, history: History) -> str:
+def html_page(status: MigrationStatus, history: History) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -40,7 +40,7 @@ def html_page(standing: MigrationStatus, history: History) -> str:
         diff_lines=_diff_lines,
         consumer_names=_consumer_names,
     )
-    return environment.get_template("page.html").render(standing=standing, history=history)
+    return environment.get_template("page.html").render(status=status, history=history)
 
 
 def _shown(value: object) -> object:

@@ -77,7 +77,7 @@ def _lines(root: _Point, boxes: list[tuple[Box, _Point]]) -> Iterator[str]:
         x1, y1, y2 = left + _WIDTH, top + _HEIGHT // 2, bottom + _HEIGHT // 2
         bend = (_ACROSS - _WIDTH) // 2
         # A line that skips a column passes behind other boxes, which it does not belong to.
-        dashes = ' stroke-dasharray="4 3"' * (x2 - left > _ACROSS)
+        dashes = ' stroke-dasharray="4 3"' if x2 - left > _ACROSS else ""
         yield (
             f'<path d="M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}" '
             f'fill="none" stroke="#9aa3ad"{dashes}/>'

@@ -125,10 +125,10 @@ def migration_json(migration: Migration) -> dict[str, Any]:
     }
 
 
-def status_json(standing: MigrationStatus) -> dict[str, Any]:
+def status_json(status: MigrationStatus) -> dict[str, Any]:
     """The object that `--json` prints."""
-    result = migration_json(standing.migration) | {"consumers": [], "receipts": []}
-    if delivery := standing.delivery:
+    result = migration_json(status.migration) | {"consumers": [], "receipts": []}
+    if delivery := status.delivery:
         plan, verification = delivery.plan, delivery.plan.verification
         result |= {
             "consumers": [_consumer_json(finding, delivery) for finding in verification.findings],
@@ -147,8 +147,8 @@ def status_json(standing: MigrationStatus) -> dict[str, Any]:
             "blind_spots": blind_spots(plan),
             "notes": notes(plan),
         }
-    gate = standing.gate.model_dump() if standing.gate else None
-    return result | {"gate": gate, "failure": standing.failure or None}
+    gate = status.gate.model_dump() if status.gate else None
+    return result | {"gate": gate, "failure": status.failure or None}
 
 
 def _consumer_json(finding: Finding, delivery: Delivery) -> dict[str, Any]:

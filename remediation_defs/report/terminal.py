@@ -59,14 +59,14 @@ def print_migrations(console: Console, migrations: Sequence[Migration]) -> None:
 
 
 def print_status(
-    console: Console, standing: MigrationStatus, *, plan: bool = True, everything: bool = False
+    console: Console, status: MigrationStatus, *, plan: bool = True, everything: bool = False
 ) -> None:
     """Without `plan`, only what has come of it. With `everything`, long lists are not folded."""
-    page, migration = _Page(console, everything), standing.migration
+    page, migration = _Page(console, everything), status.migration
     console.print(Text(one_line(migration.request.title), "bold"))
     state = (migration.state.value, _STYLES.get(migration.state, ""))
     console.print(Text.assemble(f"{migration.id}  ", state), soft_wrap=True)
-    if delivery := standing.delivery:
+    if delivery := status.delivery:
         if plan:
             _print_consumers(page, delivery)
             _print_held(page, delivery)
@@ -80,10 +80,10 @@ def print_status(
             _print_effects(page, delivery)
         _print_receipts(page, delivery)
         page.bullets("Verification failed", delivery.plan.verification.blockers)
-    if standing.gate and migration.state is not State.ABORTED:
-        _print_gate(page, standing.gate)
-    page.bullets("The last run failed", [standing.failure] if standing.failure else [])
-    _print_next(page, standing)
+    if status.gate and migration.state is not State.ABORTED:
+        _print_gate(page, status.gate)
+    page.bullets("The last run failed", [status.failure] if status.failure else [])
+    _print_next(page, status)
 
 
 class _Page:
@@ -164,13 +164,16 @@ def _print_held(page: _Page, delivery: Delivery) -> None:
         page.heading("Held")
     for finding in held:
         consumer, where = finding.consumer, place(finding)
-        page.text(one_line(f"{consumer.name}: {finding.reason}" + f" at {where}" * bool(where)))
+        page.text(
+            one_line(f"{consumer.name}: {finding.reason}" + (f" at {where}" if where else ""))
+        )
         lines = [finding.detail, f"Owner: {', '.join(consumer.owners) or 'none known'}"]
         if decision := delivery.decisions.get(consumer.id):
             lines.append(f"Decided: {decision}")
         else:
             lines.append(finding.next_step and f"Next: {finding.next_step}")
-            lines.append("A verified patch waits for `apply`." * (consumer.id in patched))
+            if consumer.id in patched:
+                lines.append("A verified patch waits for `apply`.")
         page.text("\n".join(filter(None, lines)), indent=4)
 
 
@@ -203,7 +206,9 @@ def _print_effects(page: _Page, delivery: Delivery) -> None:
     for (kind, conditional, deferred), group in groupby(
         effects, lambda effect: (effect.kind, bool(effect.condition), effect.deferred)
     ):
-        when = " (if decided `apply`)" * conditional + " (once the gate opens)" * deferred
+        when = " (if decided `apply`)" if conditional else ""
+        if deferred:
+            when += " (once the gate opens)"
         summaries = [effect.summary + when for effect in group]
         if page.folds(summaries):
             summaries[1:] = [f"And {len(summaries) - 1} more of {kind}. `show --all` lists them."]
@@ -235,8 +240,8 @@ def _print_gate(page: _Page, gate: Gate) -> None:
         page.text(one_line(sentence), bullet="- ")
 
 
-def _print_next(page: _Page, standing: MigrationStatus) -> None:
-    migration, delivery = standing.migration, standing.delivery
+def _print_next(page: _Page, status: MigrationStatus) -> None:
+    migration, delivery = status.migration, status.delivery
     if migration.state.ended:
         return
     page.heading("Next")
@@ -244,11 +249,13 @@ def _print_next(page: _Page, standing: MigrationStatus) -> None:
         page.code(f"remediate plan again {migration.id}")
         return
     approve = f"remediate approve {migration.id} --digest {migration.plan_digest} --as NAME"
-    approve += " --key FILE" * standing.must_sign
+    if status.must_sign:
+        approve += " --key FILE"
     if migration.state is not State.PREPARED:
         patched = sorted({p.repository for p in released_patches(delivery.plan.verification)})
         for name in patched:
-            page.code(f"remediate diff {migration.id}" + f" --repo {name}" * (len(patched) > 1))
+            option = f" --repo {name}" if len(patched) > 1 else ""
+            page.code(f"remediate diff {migration.id}{option}")
         page.code(approve)
     else:
         for line in fetch_lines(delivery):

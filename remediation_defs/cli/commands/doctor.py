@@ -28,7 +28,7 @@ def doctor(as_json: JsonFlag = False) -> None:
         if as_json:
             continue
         status = (f"{result.status:<9}", _STYLES[result.status])
-        detail = one_line(result.detail) + f" [{result.code}]" * bool(result.code)
+        detail = one_line(result.detail) + (f" [{result.code}]" if result.code else "")
         name = (f"{one_line(result.name)}: ", "bold")
         out.print(Text.assemble(status, name, detail), soft_wrap=True)
         if result.fix:

@@ -57,18 +57,18 @@ def _write(migration_id: str, target: Path, bundle: bool, as_json: bool) -> None
     from remediation_defs.report.page import html_page
 
     services = open_services()
-    standing = load_status(services, migration_id)
-    history = load_history(services.ledger, standing.migration)
+    status = load_status(services, migration_id)
+    history = load_history(services.ledger, status.migration)
     result = {"migration_id": migration_id, "path": str(target)}
     if bundle:
-        files = bundle_files(services.ledger, standing, history)
+        files = bundle_files(services.ledger, status, history)
         result["manifest_sha256"] = digest_of(files[MANIFEST])
         if target.suffix.lower() == ".zip":
             _save(target, zipped(files))
         else:
             _save_folder(target, files)
     else:
-        _save(target, html_page(standing, history).encode())
+        _save(target, html_page(status, history).encode())
     if as_json:
         print_json(result)
         return

@@ -24,8 +24,8 @@ def show(
     from remediation_defs.report.status import status_json
     from remediation_defs.report.terminal import print_status
 
-    standing = load_status(open_services(), migration_id)
+    status = load_status(open_services(), migration_id)
     if as_json:
-        print_json(status_json(standing))
+        print_json(status_json(status))
     else:
-        print_status(out, standing, everything=everything)
+        print_status(out, status, everything=everything)

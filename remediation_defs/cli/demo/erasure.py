@@ -16,7 +16,7 @@ _SUBJECT = b"customer07@example.com\n"
 
 
 def tell(stage: Stage) -> None:
-    stage.scene(
+    stage.section(
         "A customer asks to be forgotten",
         "The address comes in on standard input, and is shown only as a mask. Planning follows it "
         "to orders, history and a log that no lineage leads to, then rehearses the script.",
@@ -30,7 +30,7 @@ def tell(stage: Stage) -> None:
     delivery = load_delivery(stage.services, migration)
     held = undecided(delivery) if delivery else []
     answers = [word for each in held for word in ("--decide", f"{each.consumer.id}=handled")]
-    stage.scene(
+    stage.section(
         "The script is released",
         "The owners have dealt with what lies outside the warehouse. Until an operator runs the "
         "script, the search still finds the subject.",
@@ -38,7 +38,7 @@ def tell(stage: Stage) -> None:
     digest = migration.plan_digest or ""
     stage.run("approve", migration.id, "--digest", digest, "--as", "privacy-lead", *answers)
     stage.run("settle", migration.id, "--check", expect=Refused.exit_code)
-    stage.scene("The operator's turn", "The demo plays the operator, on its own warehouse.")
+    stage.section("The operator's turn", "The demo plays the operator, on its own warehouse.")
     _operate(stage, migration.id)
     stage.run("settle", migration.id, "--check")
 

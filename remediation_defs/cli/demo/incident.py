@@ -18,7 +18,7 @@ def tell(stage: Stage) -> None:
     orders, warehouse = PurchaseOrders(), stage.estate / WAREHOUSE
     with serving(orders) as url:
         grant = _set_up(stage, f"{url}/controls")
-        stage.scene(
+        stage.section(
             "Bad prices issue an order",
             "A supplier's feed arrives in cents instead of euros, and the purchasing job orders "
             "at those prices. Fixing the table would not cancel that order.",
@@ -28,7 +28,7 @@ def tell(stage: Stage) -> None:
         _show(orders, url, applied=0)
         migration = _cancel(stage)
         _show(orders, url, applied=1)
-        stage.scene(
+        stage.section(
             "Replay changes nothing",
             "A control that succeeded is never sent again. Had a crash lost its receipt, the same "
             "request would get the same receipt. And the job can issue no more orders.",
@@ -56,7 +56,7 @@ def _set_up(stage: Stage, endpoint: str) -> Grant:
 
 
 def _cancel(stage: Stage) -> Migration:
-    stage.scene(
+    stage.section(
         "An incident cancels it",
         "Lineage leads to the job. Its playbook names a control, and remediation.yml grants "
         "exactly that one. Nothing is sent before the approval.",

@@ -13,7 +13,7 @@ from resources.git.review_clone import ReviewClone
 
 
 def tell(stage: Stage) -> None:
-    stage.scene(
+    stage.section(
         "A shop",
         f"{stage.estate} holds two dbt projects, an Airflow DAG, LookML and their DuckDB "
         "warehouse. First, read them into the catalog, along with the shop's dashboards and its "
@@ -21,7 +21,7 @@ def tell(stage: Stage) -> None:
     )
     stage.run("init")
     stage.run("catalog", "load", str(setup.CATALOG_RECORDS))
-    stage.scene(
+    stage.section(
         "A column is about to be renamed",
         "The storefront team wants raw.orders.user_id to be buyer_id. Planning finds what reads "
         "it, patches that, and proves in a sandbox that the rows stay the same. "
@@ -36,21 +36,21 @@ def tell(stage: Stage) -> None:
 
 def _approve(stage: Stage, migration: Migration) -> None:
     approve, digest = ("approve", migration.id, "--digest"), migration.plan_digest or ""
-    stage.scene("An approval covers one plan", "With any other digest, nothing is written.")
+    stage.section("An approval covers one plan", "With any other digest, nothing is written.")
     stage.run(*approve, "0" * 64, "--as", "storefront", expect=Refused.exit_code)
-    stage.scene(
+    stage.section(
         "Approved",
         "With the plan's own digest, the patches go to review branches and the catalog records "
         "the decision. Each write is read back for its receipt. The storefront team also answers "
         "for its dashboard, which reads the raw table but not this column.",
     )
     stage.run(*approve, digest, "--as", "storefront", "--decide", "live_orders=not_affected")
-    stage.scene(
+    stage.section(
         "The gate is shut",
         "The old column has to stay until every consumer is ready. `--check` tells any CI so.",
     )
     stage.run("settle", migration.id, "--check", expect=Refused.exit_code)
-    stage.scene(
+    stage.section(
         "An owner decides",
         "The CRM export is tagged as identity data. Its patch is verified, but policy lets only "
         "its owner, the growth team, release it.",
@@ -63,7 +63,7 @@ def _ship(stage: Stage, migration: Migration) -> None:
     delivery = load_delivery(services, migration)
     if delivery is None:
         raise Failure("demo_failed", f"{migration.id} has no plan.")
-    stage.scene(
+    stage.section(
         "The teams do their part",
         "Remediation Graph never merges, and never writes to a warehouse. Here the demo plays the "
         "people who do.",
@@ -79,7 +79,7 @@ def _ship(stage: Stage, migration: Migration) -> None:
         out.print(f"  The review branch of {review.name} is merged.")
     setup.rebuild(services.settings.repositories)
     out.print("  dbt runs.")
-    stage.scene(
+    stage.section(
         "The gate opens",
         "The new column is there, every patch is merged, the merged code verifies, and there is no "
         "new reader. So the old column is deprecated in the catalog, and contract can ship.",

@@ -48,7 +48,7 @@ class Stage:
         save_settings(home, settings)
         return cls(Services(home, settings, progress), estate)
 
-    def scene(self, title: str, text: str) -> None:
+    def section(self, title: str, text: str) -> None:
         out.print()
         out.rule(title, align="left", style="blue")
         out.print(

@@ -5,13 +5,13 @@ from remediation_defs.cli.demo.stage import Stage
 
 
 def tell(stage: Stage) -> None:
-    stage.scene(
+    stage.section(
         "One more, for you to approve",
         "Billing renames a column too. This plan contains the change: every model keeps its names.",
     )
     stage.run("plan", "rename", "raw.payments.payment_method", "payment_type")
     stage.run("list")
-    stage.scene(
+    stage.section(
         "Your turn",
         f"Start the UI, open the asset review_package, pick the partition {stage.newest().id} and "
         "follow its approve link.",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from remediation_defs.delivery.merge_status import MergeStatus, landing, remainder
+from remediation_defs.delivery.merge_status import MergeStatus, merge_status, remainder
 from remediation_defs.delivery.pull_requests import text
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
@@ -104,7 +104,7 @@ class PullRequests:
         hosted, ours = self._fetch(review, delivery), self._our_rounds(review)
         said = [line for each in ours for line in self._take_back(review, hosted, each)]
         files = review.files(delivery, hosted.base_files)
-        merged = [file[1].path for file in files if landing(*file) is MergeStatus.MERGED]
+        merged = [file[1].path for file in files if merge_status(*file) is MergeStatus.MERGED]
         if merged:
             said.append(f"On {hosted.base_branch}, and not rolled back: {', '.join(merged)}.")
         last = ours[-1] if ours else Round(review.branch, ())

@@ -27,7 +27,7 @@ def shared_status(services: Services, is_this_pull: Callable[[str], bool]) -> Co
         if migration.state is State.ABORTED and (not live or _blocks(ledger, migration, live)):
             return _status("failure", f"The migration was aborted: {migration.id}")
     if waiting := [migration for migration in live if not migration.state.ended]:
-        whose = f"{waiting[0].id}: " * (len(live) > 1)
+        whose = f"{waiting[0].id}: " if len(live) > 1 else ""
         return _status("pending", whose + _progress(services, waiting[0]))
     if len(live) > 1:
         return _status("success", f"All {len(live)} migrations are committed.")

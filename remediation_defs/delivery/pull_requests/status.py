@@ -93,7 +93,7 @@ class ProducerStatus:
             pull = self.github.pull(repository, number)
             status = self._status(effect)
             self.github.set_status(repository, pull.head, str(effect.intent["context"]), status)
-        ended = f" The pull request is {pull.state}." * (pull.state is not PullState.OPEN)
+        ended = "" if pull.state is PullState.OPEN else f" The pull request is {pull.state}."
         return Receipt(
             effect=COMMIT_STATUS,
             target=effect.target,

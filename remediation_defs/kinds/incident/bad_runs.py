@@ -119,5 +119,5 @@ def _counted(attempts: list[Attempt], starts: list[int], unread: bool) -> str:
     when = f"at {shown(starts[0])}" if len(starts) == 1 else f"first at {shown(starts[0])}"
     if len(starts) > 1 and not unread:
         when += f" and last at {shown(starts[-1])}"
-    failed = sum(each.result in ("FAILURE", "UP_FOR_RETRY") for each in attempts)
+    failed = sum(1 for each in attempts if each.result in ("FAILURE", "UP_FOR_RETRY"))
     return f"It ran {count}, {when}." + (f" {failed} failed, perhaps part way." if failed else "")

@@ -134,7 +134,7 @@ def _stopped(before: Record, phase: Phase | None) -> Record | None:
         error = "Not repeated, because the incident was withdrawn."
         stopped = before.model_copy(update={"stopped": True, "error": error})
         return stopped if phase is Phase.WITHDRAWN else None
-    error = f"Not sent{' again' * bool(before.attempts)}, because the incident is over."
+    error = f"Not sent{' again' if before.attempts else ''}, because the incident is over."
     return _after(before, Outcome(Status.SKIPPED, error)).model_copy(update={"stopped": True})
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from remediation_defs.delivery.owners import RESERVED, TIED
-from remediation_defs.delivery.patch_groups import tied_groups
+from remediation_defs.delivery.owners import RESERVED, WAITS_FOR_OWNER
+from remediation_defs.delivery.patch_groups import patch_groups
 from remediation_defs.impact.gaps import listed
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.patch import FilePatch
@@ -36,9 +36,11 @@ def reserve(
         for f in findings
         if f.consumer.id in held or (f.verdict is Verdict.HELD and f.consumer.id in edited)
     }
-    for group in tied_groups(findings, patches, {*repaired, *waiting}) if waiting else ():
+    for group in patch_groups(findings, patches, {*repaired, *waiting}) if waiting else ():
         if awaited := [waiting[name] for name in group if name in waiting]:
-            held |= {name: _tied(repaired[name], awaited) for name in group if name not in waiting}
+            held |= {
+                name: _waiting(repaired[name], awaited) for name in group if name not in waiting
+            }
     return tuple(held.get(finding.consumer.id, finding) for finding in findings)
 
 
@@ -80,10 +82,10 @@ def _reserved(finding: Finding, rule: Reservation, cause: str) -> Finding:
     return _held(finding.model_copy(update={"consumer": consumer}), RESERVED, why, step)
 
 
-def _tied(finding: Finding, awaited: Sequence[str]) -> Finding:
+def _waiting(finding: Finding, awaited: Sequence[str]) -> Finding:
     why = f"Its patch is right only together with that of {listed(awaited)}."
     step = f"Deciding `apply` for {listed(awaited)} releases it. Or mend that, and plan again."
-    return _held(finding, TIED, why, step)
+    return _held(finding, WAITS_FOR_OWNER, why, step)
 
 
 def _held(finding: Finding, reason: str, why: str, next_step: str) -> Finding:

@@ -10,6 +10,7 @@ import yaml
 from remediation_defs.kinds.schema_change.change_files.problems import LineError
 from remediation_defs.model.change import Action, Change, SchemaChange, Strategy
 from remediation_defs.model.errors import did_you_mean
+from remediation_defs.operations.registry import operation_for
 
 _ACTIONS = {
     **dict.fromkeys(("rename", "rename_column"), Action.RENAME),
@@ -165,9 +166,10 @@ def _change(entry: yaml.Node, *, is_root: bool) -> Change:
         raise LineError(line, f"This {verb} must name {subject}.", _EXAMPLE)
     takes = {Action.RETYPE: ("to", "type", "using"), Action.DROP: ()}.get(action, ("to",))
     given = [name for name in ("to", "type", "using") if name in fields]
-    if extra := [name for name in given if name not in takes] or ["type"] * (
-        given[:2] == ["to", "type"]
-    ):
+    extra = [name for name in given if name not in takes]
+    if "to" in given and "type" in given:
+        extra.append("type")
+    if extra:
         way_out = "Remove it, or list the column again as another change."
         raise LineError(line, f"This {verb} does not take `{extra[0]}`.", way_out)
     to = fields.get("to") or fields.get("type", "")
@@ -186,11 +188,8 @@ def _without_conflicts(found: list[tuple[Change, int]]) -> Iterator[Change]:
     """A column may be renamed and retyped together; anything else twice is a mistake."""
     claimed: dict[tuple[str, ...], tuple[Change, int]] = {}
     for change, line in found:
-        table, column = change.relation.lower(), change.column.lower()
-        aspects = ("rename", "retype") if change.action == Action.DROP else (change.action.value,)
-        claims = [(table, column, aspect) for aspect in aspects]
-        if change.action == Action.RENAME:
-            claims.append((table, change.to.lower(), "new name"))
+        table = change.relation.lower()
+        claims = [(table, *claim) for claim in operation_for(change).claims(str.lower)]
         earlier = next((claimed[claim] for claim in claims if claim in claimed), None)
         if earlier is None:
             claimed |= dict.fromkeys(claims, (change, line))

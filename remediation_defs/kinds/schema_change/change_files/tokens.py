@@ -1,4 +1,8 @@
-"""Splitting a migration script into statements of tokens, as PostgreSQL and DuckDB do."""
+"""Splitting a migration script into statements of tokens, as PostgreSQL and DuckDB do.
+
+sqlglot's tokenizer does not serve here: it does not say where an unclosed quote or comment
+began, skips `{# ... #}` as a comment, and takes a byte order mark for part of a name.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,7 +43,7 @@ class Token:
 
 def joined(tokens: Sequence[Token]) -> str:
     """Tokens as one line of SQL, without comments."""
-    return "".join(" " * token.spaced + token.text for token in tokens).strip()
+    return "".join(f" {token.text}" if token.spaced else token.text for token in tokens).strip()
 
 
 def split(tokens: Sequence[Token], separator: str) -> list[list[Token]]:
@@ -47,7 +51,10 @@ def split(tokens: Sequence[Token], separator: str) -> list[list[Token]]:
     parts: list[list[Token]] = [[]]
     depth = 0
     for token in tokens:
-        depth += (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
+        if token.text in ("(", "[", "{"):
+            depth += 1
+        elif token.text in (")", "]", "}"):
+            depth -= 1
         if token.text == separator and (separator == ";" or not depth):
             parts.append([])
         else:

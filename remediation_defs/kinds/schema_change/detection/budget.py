@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Budget:
-    """Checked after each unit of work, so every tick gets somewhere however slow the world is."""
+    """Checked after each unit of work, so every tick gets somewhere however slow a server is."""
 
     ends: float
     clock: Callable[[], float] = time.time

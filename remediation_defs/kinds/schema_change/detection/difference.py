@@ -81,7 +81,7 @@ def changes_in(difference: Difference, relation: str) -> tuple[Change, ...]:
         drop = Change(
             action=Action.DROP, relation=relation, column=column.name, old_type=column.type
         )
-        rivals = sum(not set(names).isdisjoint(others) for others in pairings.values())
+        rivals = sum(1 for others in pairings.values() if not set(names).isdisjoint(others))
         alike = [c for c in difference.added if c.name in names and same_type(c.type, column.type)]
         if len(names) == rivals == len(alike) == 1:
             update = {"action": Action.RENAME, "to": names[0], "guessed": True}

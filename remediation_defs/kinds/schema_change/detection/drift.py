@@ -51,7 +51,7 @@ def look_at(services: Services, entities: Entities) -> None:
     """A dataset seen for the first time is only recorded."""
     schemas = {u: e[SCHEMA] for u, e in entities.items() if SCHEMA in e and watched(services, u)}
     baseline = read_baseline(services.ledger, schemas)
-    moved, sightings = {}, []
+    moved, drifts = {}, []
     for urn, schema in schemas.items():
         columns = columns_in(schema.value)
         # No table loses every column: a source that may not read them reports none.
@@ -63,9 +63,9 @@ def look_at(services: Services, entities: Entities) -> None:
             seen = SchemaDrift(
                 urn=urn, version=schema.version, before=baseline[urn], after=columns, at=time.time()
             )
-            sightings += [seen] if seen.difference else []
+            drifts += [seen] if seen.difference else []
     # In this order, a crash between the two queues a change twice, and its trigger absorbs that.
-    services.ledger.values.put(_QUEUE, {s.key: s.model_dump(mode="json") for s in sightings})
+    services.ledger.values.put(_QUEUE, {s.key: s.model_dump(mode="json") for s in drifts})
     move_baseline(services.ledger, moved)
 
 
@@ -74,5 +74,5 @@ def queued(ledger: Ledger, limit: int) -> list[SchemaDrift]:
     return list(map(SchemaDrift.model_validate, ledger.values.list(_QUEUE, limit=limit).values()))
 
 
-def dequeue(ledger: Ledger, sighting: SchemaDrift) -> None:
-    ledger.values.delete(_QUEUE, [sighting.key])
+def dequeue(ledger: Ledger, drift: SchemaDrift) -> None:
+    ledger.values.delete(_QUEUE, [drift.key])

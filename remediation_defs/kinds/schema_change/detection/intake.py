@@ -1,4 +1,4 @@
-"""Turn queued sightings into migrations: at most one for each change, and none for our own."""
+"""Turn queued schema drifts into migrations: at most one for each change, and none for our own."""
 
 from collections.abc import Collection
 from contextlib import closing
@@ -19,7 +19,7 @@ from resources.services import Services
 # By relation: for each fact, the siblings that have reported it, and for each migration, the
 # facts that it has accounted for.
 _NAMESPACE = "schema_reports"
-_WINDOW = 1000  # sightings read at once
+_WINDOW = 1000  # drifts read at once
 _PATIENCE_SECONDS = 900  # for a locked warehouse, before a migration opens unchecked
 
 
@@ -39,12 +39,13 @@ class Intake:
         migrations = self._ledger.migrations.list(KindName.SCHEMA_CHANGE, live)
         self._expected = [Expectation(self._ledger, each) for each in reversed(migrations)]
         while waiting and room > 0:
-            sighting = self._next(waiting)
-            waiting.remove(sighting)
+            drift = self._next(waiting)
+            waiting.remove(drift)
             try:
-                room -= self._take(sighting)
+                if self._take(drift):
+                    room -= 1
             except Failure as error:
-                self._notes.append(f"The change to {sighting.urn} stays queued: {error}")
+                self._notes.append(f"The change to {drift.urn} stays queued: {error}")
                 break  # what follows may be its echo, or its sibling's report
             if self._budget.spent:
                 break
@@ -69,13 +70,13 @@ class Intake:
                 return chain[-1]
             chain.append(cause)
 
-    def _take(self, sighting: SchemaDrift) -> bool:
+    def _take(self, drift: SchemaDrift) -> bool:
         """Whether it opened a migration."""
-        subject = Subject(self._services.catalog, sighting.urn)
+        subject = Subject(self._services.catalog, drift.urn)
         stored = self._ledger.values.get(_NAMESPACE, [subject.key])
         record: dict[str, Any] = stored.get(subject.key, {"reported": {}, "explained": {}})
-        news = _not_yet_reported(sighting, record["reported"])
-        if known := self._ledger.migrations.by_trigger(sighting.trigger):  # queued twice
+        news = _not_yet_reported(drift, record["reported"])
+        if known := self._ledger.migrations.by_trigger(drift.trigger):  # queued twice
             self._note_explained(record, known, news.facts)
             news = news.without(news.facts)
         attached = []
@@ -87,24 +88,24 @@ class Intake:
                 self._note_explained(record, migration, facts)
                 news = news.without(facts)
         if news:
-            self._note_explained(record, self._open(sighting, subject, news), news.facts)
+            self._note_explained(record, self._open(drift, subject, news), news.facts)
         for migration in attached:
             text = f"The change to {subject.relation} belongs to {migration.id}."
             self._ledger.events.add(migration.id, "note", text=text)
             self._notes.append(text)
         if attached:
-            self._ledger.migrations.attach(attached[0].id, sighting.trigger)
+            self._ledger.migrations.attach(attached[0].id, drift.trigger)
         self._ledger.values.put(_NAMESPACE, {subject.key: record})
-        dequeue(self._ledger, sighting)
+        dequeue(self._ledger, drift)
         return bool(news)
 
-    def _open(self, sighting: SchemaDrift, subject: Subject, news: Difference) -> Migration:
+    def _open(self, drift: SchemaDrift, subject: Subject, news: Difference) -> Migration:
         body = SchemaChange(changes=changes_in(news, subject.relation), detected=True)
         try:
             with closing(open_kind(KindName.SCHEMA_CHANGE, self._services)) as kind:
                 request = kind.resolve(body.model_dump(mode="json"))
         except RemediationError as error:
-            patient = self._budget.clock() < sighting.at + _PATIENCE_SECONDS
+            patient = self._budget.clock() < drift.at + _PATIENCE_SECONDS
             if isinstance(error, Failure) and patient:
                 raise
             # Open it as seen: its plan run then shows the cause where people look.
@@ -115,7 +116,7 @@ class Intake:
                 title=title,
                 body=body.model_dump(mode="json"),
             )
-        request = request.model_copy(update={"trigger": sighting.trigger})
+        request = request.model_copy(update={"trigger": drift.trigger})
         migration = open_migration(self._services, request)
         self._expected.insert(0, Expectation(self._ledger, migration))
         self._notes.append(f"Opened {migration.id}: {request.title}.")
@@ -129,15 +130,15 @@ class Intake:
         explained[migration.id] = sorted({*explained.get(migration.id, ()), *facts})
 
 
-def _not_yet_reported(sighting: SchemaDrift, reported: dict[str, list[str]]) -> Difference:
+def _not_yet_reported(drift: SchemaDrift, reported: dict[str, list[str]]) -> Difference:
     """Leave out what a sibling has reported, and update `reported`.
 
     A dataset that reports a fact it has reported before means that it happened again.
     """
     repeats = set()
-    for fact in sighting.difference.facts:
+    for fact in drift.difference.facts:
         reporters = reported.get(fact, [])
-        if reporters and sighting.urn not in reporters:
+        if reporters and drift.urn not in reporters:
             repeats.add(fact)
-        reported[fact] = [*reporters, sighting.urn] if fact in repeats else [sighting.urn]
-    return sighting.difference.without(repeats)
+        reported[fact] = [*reporters, drift.urn] if fact in repeats else [drift.urn]
+    return drift.difference.without(repeats)

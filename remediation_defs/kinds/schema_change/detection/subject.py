@@ -1,4 +1,4 @@
-"""The relation that a sighting is about, whichever sibling reported it."""
+"""The relation that a schema drift is about, whichever sibling reported it."""
 
 from dataclasses import dataclass
 from functools import cached_property

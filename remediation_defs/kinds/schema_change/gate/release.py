@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from remediation_defs.delivery.merge_status import MergeStatus, landing
+from remediation_defs.delivery.merge_status import MergeStatus, merge_status
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
     current_round,
@@ -72,9 +72,9 @@ class _Repository:
             return
         release.commits[name] = commit
         for review in self._reviews:
-            landed = self._landings(review, commit)
-            absent = {consumer for consumer, state in landed if state is MergeStatus.ABSENT}
-            reworked = {consumer for consumer, state in landed if state is MergeStatus.REWORKED}
+            statuses = self._merge_statuses(review, commit)
+            absent = {consumer for consumer, state in statuses if state is MergeStatus.ABSENT}
+            reworked = {consumer for consumer, state in statuses if state is MergeStatus.REWORKED}
             release.absent |= absent
             release.reworked |= reworked
             if absent:
@@ -93,10 +93,10 @@ class _Repository:
                 else f"The checkout of {name} is behind GitHub. Pull {self._branch}."
             )
 
-    def _landings(self, review: Review, commit: str) -> list[tuple[str, MergeStatus]]:
+    def _merge_statuses(self, review: Review, commit: str) -> list[tuple[str, MergeStatus]]:
         read = partial(read_files, self._services.home, self._settings, commit)
         return [
-            (consumer, landing(content, whole, own))
+            (consumer, merge_status(content, whole, own))
             for content, whole, part in review.files(self._delivery, read)
             for consumer in {name for splice in part.splices for name in splice.consumers}
             for own in patches_for([part], {consumer})
@@ -108,7 +108,8 @@ class _Repository:
             for review in self._reviews
             if review.with_change
             and any(
-                state is not MergeStatus.MERGED for _, state in self._landings(review, self._base)
+                state is not MergeStatus.MERGED
+                for _, state in self._merge_statuses(review, self._base)
             )
         ]
         heads = [head for review in unmerged if (head := self._head(review))]

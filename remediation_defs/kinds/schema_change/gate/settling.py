@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from remediation_defs.delivery.decisions import decisions_given
-from remediation_defs.delivery.owners import tied_sets
+from remediation_defs.delivery.owners import held_groups
 from remediation_defs.delivery.reviews import reviews_in
 from remediation_defs.impact.gaps import listed
 from remediation_defs.kinds.schema_change.gate.expansion import Expansion
@@ -46,7 +46,7 @@ def settle_gate(services: Services, delivery: Delivery, inspector: Inspector) ->
 
 def _count(delivery: Delivery, unready: Collection[str]) -> str:
     findings = delivery.plan.verification.findings
-    ready = sum(finding.consumer.id not in unready for finding in findings)
+    ready = sum(1 for finding in findings if finding.consumer.id not in unready)
     return f"{ready} of {len(findings)} consumers ready."
 
 
@@ -56,9 +56,9 @@ def _undecided(services: Services, delivery: Delivery) -> Iterator[str]:
     given = decisions_given(ledger.plans, plan, ledger.approvals.list(plan.migration_id))
     awaited: dict[str, tuple[str, ...]] = {}
     stranded: set[str] = set()
-    for tied in tied_sets(plan.verification):
-        left = [name for name in tied.members if name not in delivery.decisions]
-        if left and (declined := tied.declined(given)):
+    for group in held_groups(plan.verification):
+        left = [name for name in group.members if name not in delivery.decisions]
+        if left and (declined := group.declined(given)):
             stranded.update(left)
             yield (
                 f"No patch is released for {listed(names[name] for name in left)}: that is right "
@@ -66,7 +66,7 @@ def _undecided(services: Services, delivery: Delivery) -> Iterator[str]:
                 f"`{given[declined[0]]}`. Decide `apply` for it instead, or mend the code by hand "
                 "and plan again."
             )
-        awaited |= dict.fromkeys(left, tuple(name for name in tied.awaited if name not in given))
+        awaited |= dict.fromkeys(left, tuple(name for name in group.awaited if name not in given))
     for consumer in (f.consumer for f in undecided(delivery) if f.consumer.id not in stranded):
         others = awaited.get(consumer.id, ())
         if consumer.id in others or not others:

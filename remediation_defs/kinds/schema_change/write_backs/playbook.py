@@ -61,7 +61,10 @@ def playbook_text(delivery: Delivery, state: State) -> str:
         "",
         f"Migration `{plan.migration_id}`, plan `{plan.digest}`, strategy `{request.strategy}`.",
     ]
-    changes = [f"{c}{' (a guess, confirmed by the approval)' * c.guessed}" for c in request.changes]
+    changes = [
+        f"{c} (a guess, confirmed by the approval)" if c.guessed else str(c)
+        for c in request.changes
+    ]
     lines += _section("Change", [f"- {markdown(change)}" for change in changes])
     lines += _section("Consumers", _consumer_table(delivery))
     lines += _section(

@@ -1,7 +1,12 @@
 import pytest
 from pydantic import ValidationError
 
-from remediation_defs.delivery.owners import RESERVED, TIED, ensure_may_decide, with_ties
+from remediation_defs.delivery.owners import (
+    RESERVED,
+    WAITS_FOR_OWNER,
+    effective_decisions,
+    ensure_may_decide,
+)
 from remediation_defs.kinds.schema_change.reservations import reserve
 from remediation_defs.model.consumer import Consumer, Decision, Finding
 from remediation_defs.model.errors import BadInput, Refused
@@ -82,7 +87,12 @@ def test_a_propagated_name_waits_on_both_sides_and_through_a_select_star():
         finding("below", "export"),
         finding("beyond", "below"),
     ]
-    assert held(findings) == {"export": RESERVED, "staged": TIED, "sibling": TIED, "below": TIED}
+    assert held(findings) == {
+        "export": RESERVED,
+        "staged": WAITS_FOR_OWNER,
+        "sibling": WAITS_FOR_OWNER,
+        "below": WAITS_FOR_OWNER,
+    }
 
 
 @pytest.mark.parametrize("outputs", [RENAMES, {}])
@@ -94,7 +104,11 @@ def test_a_producer_in_the_repository_is_not_changed_ahead_of_a_reserved_reader(
         finding("orders"),
         finding("below", "orders", hops=2),
     ]
-    assert held(findings) == {"export": RESERVED, "seed": TIED, "orders": TIED}
+    assert held(findings) == {
+        "export": RESERVED,
+        "seed": WAITS_FOR_OWNER,
+        "orders": WAITS_FOR_OWNER,
+    }
 
 
 def test_a_patch_that_the_catalog_holds_ties_others_as_a_reserved_one_does():
@@ -107,13 +121,16 @@ def test_a_patch_that_the_catalog_holds_ties_others_as_a_reserved_one_does():
     patches = [patch(f"models/{name}.sql", name) for name in ("staged", "doubted", "orders")]
     plan = Verification(findings=reserved(findings, patches), patches=patches)
     assert [f.reason for f in plan.findings] == [
-        TIED,
+        WAITS_FOR_OWNER,
         "ambiguous_dataset",
         "no_safe_edit",
         "edited",
     ]
-    assert with_ties(plan, {"doubted": Decision.APPLY}) == {"staged": "apply", "doubted": "apply"}
-    assert with_ties(plan, {"doubted": Decision.APPLY, "staged": Decision.HANDLED}) == {
+    assert effective_decisions(plan, {"doubted": Decision.APPLY}) == {
+        "staged": "apply",
+        "doubted": "apply",
+    }
+    assert effective_decisions(plan, {"doubted": Decision.APPLY, "staged": Decision.HANDLED}) == {
         "staged": "handled"
     }
 
@@ -123,17 +140,19 @@ def test_a_source_that_another_project_builds_waits_with_its_model():
         finding("export", labels=IDENTITY, outputs=RENAMES),
         finding("source", "export", kind="source", hops=2, outputs=RENAMES),
     ]
-    assert held(findings) == {"export": RESERVED, "source": TIED}
+    assert held(findings) == {"export": RESERVED, "source": WAITS_FOR_OWNER}
 
 
 def test_a_shared_edit_is_released_only_by_all_of_its_owners():
     findings = [finding("a", labels=IDENTITY), finding("b", labels=IDENTITY), finding("c")]
     patches = [patch("macros/key.sql", "a", "b", "c")]
     plan = Verification(findings=reserved(findings, patches), patches=patches)
-    assert with_ties(plan, {"a": Decision.APPLY}) == {}
-    assert with_ties(plan, {"a": Decision.APPLY, "b": Decision.HANDLED}) == {"b": "handled"}
+    assert effective_decisions(plan, {"a": Decision.APPLY}) == {}
+    assert effective_decisions(plan, {"a": Decision.APPLY, "b": Decision.HANDLED}) == {
+        "b": "handled"
+    }
     both = dict.fromkeys("ab", Decision.APPLY)
-    assert with_ties(plan, both) == dict.fromkeys("abc", "apply")
+    assert effective_decisions(plan, both) == dict.fromkeys("abc", "apply")
 
 
 def test_an_edit_that_a_source_shares_is_not_released_through_the_source():
@@ -143,7 +162,7 @@ def test_an_edit_that_a_source_shares_is_not_released_through_the_source():
         finding("orders", "source"),
     ]
     patches = [patch("models/columns.yml", "source", "export")]
-    assert held(findings, patches) == {"export": RESERVED, "source": TIED}
+    assert held(findings, patches) == {"export": RESERVED, "source": WAITS_FOR_OWNER}
 
 
 @pytest.fixture
