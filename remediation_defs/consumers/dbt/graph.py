@@ -129,7 +129,7 @@ class Graph:
         return found
 
     def levels(self, keys: Collection[str]) -> list[list[DbtResource]]:
-        """These members in layers, each after everything it reads."""
+        """These resources in layers, each after everything it reads."""
         edges, pending = dict[str, set[str]](), list(keys)
         while pending:
             key = pending.pop()

@@ -131,7 +131,7 @@ def _batches(
 
 
 def _edges(graph: Graph, project: DbtProject, batch: Sequence[DbtResource]) -> dict[str, list[str]]:
-    """The order that dbt does not know of, among these members and their ancestors."""
+    """The order that dbt does not know of, among these resources and their ancestors."""
     edges = {}
     for relation in graph.upstream(resource.relation for resource in batch if resource.relation):
         resource = graph.builder(relation)
