@@ -1,6 +1,5 @@
 """The gauntlet's rename traps that PostgreSQL can express, judged by plain dbt and by rows."""
 
-import os
 import re
 
 import pytest
@@ -12,8 +11,6 @@ from tests.support.postgres_projects import PostgresProject, files_in
 
 pytestmark = pytest.mark.slow
 
-# Each costs most of a minute, and `propagate` also contains wherever it has to stop.
-STRATEGIES = os.environ.get("TRAP_STRATEGIES", "propagate").split(",")
 # DuckDB's own syntax is the very point of these.
 INEXPRESSIBLE = {
     *("capture_alias", "columns_regex", "group_by_all", "lateral_alias", "pivot_group"),
@@ -98,8 +95,8 @@ def lost_text(suite, project, copy):
     }
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_no_repair_is_false_and_at_most_two_are_missed(suite, project, baseline, strategy):
+@pytest.mark.parametrize("strategy", ["contain", "propagate"])
+def test_no_repair_is_false_and_none_is_missed(suite, project, baseline, strategy):
     scenario = yaml.safe_load((suite / "scenarios" / f"rename-{strategy}.yml").read_text())
     traps = {*scenario["repair"], *scenario["either"]} - INEXPRESSIBLE
     assert len(traps) >= 50
@@ -120,4 +117,4 @@ def test_no_repair_is_false_and_at_most_two_are_missed(suite, project, baseline,
     print(f"{len(traps)} traps: false {sorted(false)}, missed {sorted(missed)}, held {held}")
     assert not false
     assert count >= baseline[0], "a test was lost"
-    assert len(missed) <= 2
+    assert missed == set()

@@ -48,7 +48,7 @@ def test_an_oversized_file_is_refused(tmp_path):
 
 
 def test_the_manuals_two_examples_mean_the_same(tmp_path):
-    page = (HERE.parents[1] / "docs/change-files.md").read_text(encoding="utf-8")
+    page = (HERE.parents[3] / "docs/change-files.md").read_text(encoding="utf-8")
     examples = re.findall(r"```(sql|yaml)\n(.*?)```", page, re.DOTALL)
     as_sql, as_yaml = (read_changes(written(tmp_path, f"a.{k}", text)) for k, text in examples)
     assert as_sql.changes == as_yaml.changes
