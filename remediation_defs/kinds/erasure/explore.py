@@ -244,8 +244,9 @@ class Explorer:
             found.setdefault((holder.columns, holder.where, holder.identity), holder)
         taken = {holder.column for holder in found.values()}
         discovered = [each for each in self._discovered(table) if each.column not in taken]
+        links = list(self._links_into(table))
         holders = settle_roles(
-            table, list(found.values()), self._policy.masked, self._facts, self._tables
+            table, list(found.values()), self._policy.masked, self._facts, self._tables, links
         )
         keys = list(self._own_keys(table.with_holders(holders)))
         keyed = {key.column for key in keys}

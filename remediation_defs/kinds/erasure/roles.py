@@ -9,6 +9,7 @@ from remediation_defs.kinds.erasure.identifier_map import (
     Confidence,
     Form,
     IdentifierColumn,
+    Link,
     Role,
     Table,
 )
@@ -20,13 +21,15 @@ def settle_roles(
     masked: Collection[ColumnRef],
     facts: ColumnFacts,
     tables: Mapping[str, Table],
+    links: Collection[Link],
 ) -> list[IdentifierColumn]:
+    """`links` lead into the table. Even one that is not followed gives a row a second person."""
     holders = [_as(h, Role.MENTIONS) if (table.key, h.column) in masked else h for h in holders]
     if table.form in (Form.RAW, Form.SEED, Form.FILE):
         claims = [holder for holder in holders if holder.role is Role.OWNS]
         return [
             _as(h, Role.MENTIONS)
-            if h in claims and _gives_way(h, holders, table, facts, tables)
+            if h in claims and _gives_way(h, holders, table, facts, tables, links)
             else h
             for h in holders
         ]
@@ -43,6 +46,7 @@ def _gives_way(
     table: Table,
     facts: ColumnFacts,
     tables: Mapping[str, Table],
+    links: Collection[Link],
 ) -> bool:
     """With a buyer and a recipient, the row goes with the one that it cannot be without.
 
@@ -50,9 +54,18 @@ def _gives_way(
     """
     name = holder.column
     beside = [h for h in holders if h.identity == holder.identity and h.column != name]
-    if beside and naming.is_between_two(name, table):
+    unfollowed = {
+        link.child_key
+        for link in links
+        if link.doubt
+        and link.parent == holder.via
+        and link.child_key != name
+        and naming.is_own_key(link.parent_key, tables[link.parent])
+    }
+    if (beside or unfollowed) and naming.is_between_two(name, table):
         return True
     others = {each.column for each in beside if each.role is Role.OWNS}
+    others |= {each for each in unfollowed if not naming.is_role(each, tables[holder.via])}
     names = [name, *(other for other in sorted(others) if not facts.are_copies(table, name, other))]
     if len(names) == 1:
         return False

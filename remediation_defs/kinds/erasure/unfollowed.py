@@ -178,7 +178,7 @@ class LinkCheck:
             unless(build.any_of(child.claims)),
             unless(build.any_of(h for h in child.mentions if h.column == link.child_key)),
         )
-        if not is_key or link.child_key not in {h.column for h in child.holders}:
+        if not is_key:
             # A row that names its own person in another column is that person's.
             others = (h for h in child.leading if h.column != link.child_key and not h.where)
             query = query.where(unless(either(is_set(column(h.column)) for h in others)))

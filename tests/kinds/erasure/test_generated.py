@@ -7,7 +7,8 @@ from tests.kinds.erasure.generated.trial import shortfalls, try_seeds
 pytestmark = pytest.mark.slow
 
 # In 100, another region numbers its customers in the same way, with keys that look unique.
-SEEDS = {"duckdb": (*range(21, 520, 42), 100), "postgres": (3, 403)}
+# In 143, only one of a referral's two links can be followed.
+SEEDS = {"duckdb": (*range(21, 520, 42), 100, 143), "postgres": (3, 403)}
 
 
 @pytest.mark.parametrize("engine", SEEDS)
