@@ -17,7 +17,7 @@ def patch_groups(
     Groups and their members are in the order of the findings. `also` names further consumers
     that belong together.
     """
-    import networkx  # type: ignore[import-untyped]  # slow to import, and most commands need none
+    import networkx  # It is slow to import, and most commands do not need it.
 
     graph = networkx.Graph()
     graph.add_nodes_from(members)

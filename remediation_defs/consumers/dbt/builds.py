@@ -1,13 +1,12 @@
 """Building the patched models with dbt, and comparing what comes out with today's tables."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
-from remediation_defs.consumers.dbt.compatibility import added_models
-from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
-from remediation_defs.consumers.dbt.runner import Files, Runner, brief
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.runner import PatchedCode, Runner, brief
 from remediation_defs.consumers.dbt.template import Template, Variant
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation, quote
@@ -34,14 +33,13 @@ class Builds:
     def __init__(
         self,
         draft: Draft,
-        files: Files,
-        patched: Mapping[DbtProject, DbtProject],
+        patched: PatchedCode,
         graph: Graph,
         runner: Runner,
         clones: Clones,
         changed: ChangedTables,
     ) -> None:
-        self._upstream, self._files, self._patched = draft.upstream, files, patched
+        self._upstream, self._patched = draft.upstream, patched
         self._graph, self._runner, self._clones, self._changed = graph, runner, clones, changed
         examined = (graph.resources[key] for key, each in draft.repairs.items() if each.examined)
         self.resources = [resource for resource in examined if resource.built]
@@ -83,9 +81,9 @@ class Builds:
         self, clone: Clone, resources: Collection[DbtResource], *, full_refresh: bool
     ) -> dict[str, Outcome]:
         """Builds the patched code."""
-        for project, files in self._files.items():
+        for project, files in self._patched.files.items():
             self._runner.checkout(project, files)
-        added = {p: [*added_models(p, now.parsed.nodes)] for p, now in self._patched.items()}
+        added = {project: self._patched.added_models(project) for project in self._graph.projects}
         real = [resource for resource in resources if resource.node.materialized != "ephemeral"]
         outcomes = self._runner.build(
             clone, self._graph, real, full_refresh=full_refresh, added=added
@@ -119,7 +117,7 @@ class Builds:
         try:
             if resource.node.materialized != "ephemeral":
                 return _capture(clone, self.relation_after(resource))
-            today, project = resource.project, self._patched[resource.project]
+            today, project = resource.project, self._patched.projects[resource.project]
             node = project.parsed.nodes[resource.node.unique_id]
             now = replace(resource, project=project, node=node)
             template = Template(now, self._runner.reader(today))

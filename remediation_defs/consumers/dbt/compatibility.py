@@ -105,12 +105,6 @@ def by_redirecting(
     return tuple(sorted(edits.union(wrapped))) if wrapped else None
 
 
-def added_models(project: DbtProject, patched: Mapping[str, Node]) -> Iterator[str]:
-    for unique_id in patched.keys() - project.parsed.nodes.keys():
-        if unique_id.startswith("model."):
-            yield unique_id
-
-
 def _texts(template: Template) -> Iterator[tuple[str, _Splicer]]:
     """The texts in which the node names what it reads, each with the way to edit it."""
     resource, read = template.resource, template.read

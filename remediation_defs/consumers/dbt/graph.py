@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
+
+import networkx
 
 from remediation_defs.consumers.dbt.code import Code, hooks_of, vars_in
 from remediation_defs.consumers.dbt.mentions import (
@@ -89,7 +90,10 @@ class Graph:
                 self.readers[relation].append(self.resources[key])
         # Models named by something upstream of them, as a hook may. No order serves both.
         self.read_early: set[str] = set()
-        self.parents = self._order()
+        order = self._order()
+        self.parents: Mapping[str, Collection[str]] = order.pred
+        generations = enumerate(networkx.topological_generations(order))
+        self._depths = {key: depth for depth, keys in generations for key in keys}
 
     def key(self, relation: Relation) -> Relation:
         return fold_relation(relation, self.dialect)
@@ -130,18 +134,10 @@ class Graph:
 
     def levels(self, keys: Collection[str]) -> list[list[DbtResource]]:
         """These resources in layers, each after everything it reads."""
-        edges, pending = dict[str, set[str]](), list(keys)
-        while pending:
-            key = pending.pop()
-            if key not in edges:
-                edges[key] = self.parents[key]
-                pending += edges[key]
-        sorter, levels = TopologicalSorter(edges), []
-        sorter.prepare()
-        while ready := sorter.get_ready():
-            sorter.done(*ready)
-            levels.append([self.resources[key] for key in sorted(ready) if key in keys])
-        return [level for level in levels if level]
+        levels = defaultdict[int, list[DbtResource]](list)
+        for key in sorted(keys):
+            levels[self._depths[key]].append(self.resources[key])
+        return [levels[depth] for depth in sorted(levels)]
 
     def _add(self, project: DbtProject, node: Node) -> None:
         key = node.unique_id
@@ -184,27 +180,18 @@ class Graph:
             if other.relation and other.project is resource.project and section in walked:
                 yield other.relation
 
-    def _order(self) -> dict[str, set[str]]:
-        """dbt's own edges, then each other edge that closes no cycle."""
-        parents: dict[str, set[str]] = {}
+    def _order(self) -> networkx.DiGraph:
+        """From parent to child: dbt's own edges, then each other edge that closes no cycle."""
+        order = networkx.DiGraph()
+        order.add_nodes_from(self.resources)
         for key, resource in self.resources.items():
             own = (self._by_id.get((resource.project, parent)) for parent in resource.node.parents)
-            parents[key] = {parent.key for parent in own if parent and parent.built}
+            order.add_edges_from((parent.key, key) for parent in own if parent and parent.built)
         for key, relations in self.reads.items():
             builders = {builder.key for r in relations if (builder := self.builder(r))}
-            for builder_key in sorted(builders - parents[key]):
-                if self.resources[key].built and _reaches(parents, builder_key, key):
+            for builder_key in sorted(builders - order.pred[key].keys()):
+                if networkx.has_path(order, key, builder_key):
                     self.read_early.add(builder_key)
                 else:
-                    parents[key].add(builder_key)
-        return parents
-
-
-def _reaches(parents: dict[str, set[str]], start: str, goal: str) -> bool:
-    seen, pending = set[str](), [start]
-    while pending:
-        key = pending.pop()
-        if key not in seen:
-            seen.add(key)
-            pending += parents[key]
-    return goal in seen
+                    order.add_edge(builder_key, key)
+        return order

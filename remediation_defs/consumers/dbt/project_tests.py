@@ -1,16 +1,15 @@
 """Running the project's own tests on the patched models. One that fails today is not our doing."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.code import arguments_of
-from remediation_defs.consumers.dbt.compatibility import added_models
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.mentions import CALL
-from remediation_defs.consumers.dbt.runner import Files, Runner, brief
+from remediation_defs.consumers.dbt.runner import PatchedCode, Runner, brief
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.draft import Checked, Draft
@@ -28,34 +27,27 @@ class ProjectTests:
     def __init__(
         self,
         draft: Draft,
-        files: Files,
-        patched: Mapping[DbtProject, DbtProject],
+        patched: PatchedCode,
         graph: Graph,
         runner: Runner,
         clones: Clones,
         changed: ChangedTables,
     ) -> None:
-        self._draft, self._files, self._patched = draft, files, patched
+        self._draft, self._patched = draft, patched
         self._graph, self._runner, self._clones = graph, runner, clones
         self._downstream, diffs = changed.downstream, draft.upstream.diffs
         self._names = word_pattern(
             name for s in diffs.values() for pair in s.renamed.items() for name in pair
         )
         repairs = {graph.resources[key]: repair for key, repair in draft.repairs.items()}
-        built = {resource: repair for resource, repair in repairs.items() if resource.relation}
-        self._touched = {*diffs, *(resource.relation for resource, e in built.items() if e.edits)}
-        self._examined = {
-            resource.relation for resource, repair in built.items() if repair.examined
-        }
-        self._held = {
-            m.relation for m, e in built.items() if e.hold and m.relation not in changed.roots
-        }
+        tables = [(each.relation, repair) for each, repair in repairs.items() if each.relation]
+        self._touched = {*diffs, *(table for table, repair in tables if repair.edits)}
+        self._examined = {table for table, repair in tables if repair.examined}
+        self._held = {table for table, repair in tables if repair.hold} - changed.roots.keys()
         self._held |= draft.upstream.held - draft.upstream.builders.keys()  # the warehouse's views
-        self._added = {
-            project: {*added_models(project, now.parsed.nodes)} for project, now in patched.items()
-        }
+        self._added = {project: {*patched.added_models(project)} for project in graph.projects}
         # Each patched test that the change can reach, with the test that it was.
-        self._tests = {project: list(self._reached(project)) for project in patched}
+        self._tests = {project: list(self._reached(project)) for project in graph.projects}
 
     def relations(self) -> set[Relation]:
         """All that these tests read."""
@@ -89,7 +81,7 @@ class ProjectTests:
         checked: Checked,
     ) -> None:
         repairs, failures = checked.repairs, checked.failures
-        self._runner.checkout(project, self._files.get(project, {}))
+        self._runner.checkout(project, self._patched.files.get(project, {}))
         outcomes = self._runner.test(built, project, [node.unique_id for node, _ in tests])
         doubted = [
             old.node.unique_id for node, old in tests if old and not outcomes[node.unique_id].ok
@@ -134,7 +126,7 @@ class ProjectTests:
         return {resource.relation for resource in resources if resource and resource.relation}
 
     def _reached(self, project: DbtProject) -> Iterator[tuple[Node, DbtResource | None]]:
-        graph, now = self._graph, self._patched[project].parsed.nodes
+        graph, now = self._graph, self._patched.projects[project].parsed.nodes
         replaced: dict[str, list[DbtResource]] = {}
         for unique_id in project.parsed.nodes.keys() - now.keys():
             if resource := graph.resource(project, unique_id):
@@ -162,7 +154,8 @@ class ProjectTests:
     def _likeness(self, project: DbtProject, test: Node) -> str:
         """A generic test's ID changes with its arguments. This does not, over a rename."""
         kind = test.details.get("test_metadata", {}).get("name")
-        nodes, added = self._patched[project].parsed.nodes, self._added[project] & {*test.parents}
+        nodes = self._patched.projects[project].parsed.nodes
+        added = self._added[project] & {*test.parents}
         parents = {*test.parents, *(p for model in added for p in nodes[model].parents)} - added
         arguments = json.dumps(arguments_of(test), sort_keys=True, default=str)
         facts = [

@@ -1,7 +1,7 @@
 """dbt for several projects over one sandbox, so that they build as one chain."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from remediation_defs.consumers.dbt.code import ReadFile
@@ -13,6 +13,16 @@ from resources.engines.interface import Sandbox
 from resources.services import Services
 
 Files = Mapping[DbtProject, Mapping[str, str]]  # the text of each file, by its path in the project
+
+
+@dataclass(frozen=True)
+class PatchedCode:
+    files: Files
+    projects: Mapping[DbtProject, DbtProject]  # each project, as dbt parses it with those files
+
+    def added_models(self, project: DbtProject) -> list[str]:
+        added = self.projects[project].parsed.nodes.keys() - project.parsed.nodes.keys()
+        return sorted(unique_id for unique_id in added if unique_id.startswith("model."))
 
 
 class Runner:

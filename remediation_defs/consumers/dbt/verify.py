@@ -13,14 +13,12 @@ from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.history import rehearse_history
 from remediation_defs.consumers.dbt.project_tests import ProjectTests
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
-from remediation_defs.consumers.dbt.runner import Files, Runner, brief
+from remediation_defs.consumers.dbt.runner import Files, PatchedCode, Runner, brief
 from remediation_defs.consumers.dbt.template import Template
 from remediation_defs.model.consumer import Proof
 from remediation_defs.repair.draft import Checked, Draft, Repair
 from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.session import ParseError
-
-Patched = Mapping[DbtProject, DbtProject]  # each project, as dbt parses it with its patches
 
 
 @dataclass(frozen=True)
@@ -42,24 +40,22 @@ class Verifier:
                 checked.failures.update(dict.fromkeys(keys, hold))
             else:
                 files[project][patch.path] = patch.after
-        patched = {} if checked.failures else self._parse(draft, files, checked)
-        if not checked.failures:
+        if not checked.failures and (patched := self._parse(draft, files, checked)):
             checked.failures.update(self._no_longer_equivalent(draft, nodes, patched))
-            self._run(draft, files, patched, checked)
+            self._run(draft, patched, checked)
         return checked
 
     def verify_files(self, draft: Draft, files: Files) -> Checked:
         """Verifies these files in place of the draft's edits: the code as someone merged it."""
         checked = Checked(dict(draft.repairs))
-        patched = self._parse(draft, files, checked)
-        if not checked.failures:
-            self._run(draft, files, patched, checked)
+        if patched := self._parse(draft, files, checked):
+            self._run(draft, patched, checked)
         return checked
 
-    def _run(self, draft: Draft, files: Files, patched: Patched, checked: Checked) -> None:
+    def _run(self, draft: Draft, patched: PatchedCode, checked: Checked) -> None:
         parts = (self.graph, self.runner, self.clones, self.changed)
-        tests = ProjectTests(draft, files, patched, *parts)
-        builds = Builds(draft, files, patched, *parts)
+        tests = ProjectTests(draft, patched, *parts)
+        builds = Builds(draft, patched, *parts)
         self.clones.build(tests.relations() | builds.relations())
         self.progress(f"Building {len(builds.resources)} patched nodes and comparing rows")
         built = builds.run(checked)
@@ -68,7 +64,7 @@ class Verifier:
         if not checked.failures:
             rehearse_history(builds, draft.upstream, self.clones, checked, self.progress)
 
-    def _parse(self, draft: Draft, files: Files, checked: Checked) -> Patched:
+    def _parse(self, draft: Draft, files: Files, checked: Checked) -> PatchedCode | None:
         patched = {project: project for project in self.graph.projects}
         for project in filter(files.get, self.graph.projects):
             try:
@@ -77,7 +73,7 @@ class Verifier:
                 detail = f"dbt cannot parse the patch: {brief(error.message)}"
                 for key in self._unparsable(draft.repairs, project, error.message):
                     checked.failures[key] = Hold(Reason.BUILD_FAILS, detail)
-        return patched
+        return None if checked.failures else PatchedCode(files, patched)
 
     def _unparsable(
         self, repairs: Mapping[str, Repair], project: DbtProject, message: str
@@ -96,12 +92,12 @@ class Verifier:
         return culprits or named or edited or own
 
     def _no_longer_equivalent(
-        self, draft: Draft, nodes: Mapping[str, NodeRepair], patched: Patched
+        self, draft: Draft, nodes: Mapping[str, NodeRepair], patched: PatchedCode
     ) -> Iterator[tuple[str, Hold]]:
         """Binds what dbt reads from the patched files, not what a repair believes it wrote."""
         for key, repair in draft.repairs.items():
             resource = self.graph.resources[key]
-            today, project = resource.project, patched[resource.project]
+            today, project = resource.project, patched.projects[resource.project]
             if Proof.EQUIVALENT not in repair.proofs or resource.generic:
                 continue
             check = nodes[key].check if repair.examined and key in nodes else None

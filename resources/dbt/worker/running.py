@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import networkx  # type: ignore[import-untyped]
+import networkx
 from dbt import selected_resources
 from dbt.graph import Graph, GraphQueue
 from dbt.task.build import BuildTask
