@@ -42,7 +42,7 @@ class Vault:
 
     def get(self, handle: str) -> Any:
         """None if it was destroyed."""
-        token = self._values.get(_SECRETS, [handle]).get(handle)
+        token = self._values.find(_SECRETS, handle)
         try:
             return json.loads(self._cipher.decrypt(token)) if token else None
         except InvalidToken:
@@ -76,7 +76,7 @@ class Vault:
     @cached_property
     def _key(self) -> bytes:
         """Under another key, an earlier case would silently go unrecognised. So it is checked."""
-        known = self._values.get(_KEY_CHECK, ["check"]).get("check")
+        known = self._values.find(_KEY_CHECK, "check")
         key = os.environ.get(KEY_VARIABLE, "").strip() or self._from_file(create=not known)
         if not known and len(key) < _SHORTEST_KEY:
             raise BadInput(

@@ -11,7 +11,6 @@ import yaml
 from remediation_defs.delivery.planning import Packaged
 from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.effect import Receipt
-from remediation_defs.model.patch import patches_for
 from remediation_defs.model.plan import Delivery, Gate, Plan
 from remediation_defs.model.stages import Impact, Preparation, Verification
 from remediation_defs.report import markdown
@@ -25,7 +24,7 @@ from remediation_defs.report.status import (
     run_lines,
     tally,
     timing,
-    undecided,
+    withheld_patches,
 )
 from resources.dagster_wiring import LOCATION, PARTITION_TAG, approval_config
 
@@ -70,7 +69,6 @@ def of_verification(verification: Verification) -> Metadata:
 def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
     plan, migration = packaged.plan, packaged.migration
     approvable = not migration.state.ended and not plan.verification.blockers
-    waiting = {finding.consumer.id for finding in undecided(delivery)}
     proofs = markdown.findings_table(plan.verification.findings)
     effects = [(e.summary, timing(e)) for e in plan.effects]
     facts: Metadata = {"state": migration.state.value, "summary": tally(delivery)}
@@ -87,7 +85,7 @@ def of_package(packaged: Packaged, delivery: Delivery) -> Metadata:
         held=markdown.held_text(delivery),
         proofs=proofs,
         diff=markdown.diff_text(released_patches(plan.verification, delivery.decisions)),
-        diff_awaiting_decisions=markdown.diff_text(patches_for(plan.verification.patches, waiting)),
+        diff_awaiting_decisions=markdown.diff_text(withheld_patches(delivery)),
         effects=markdown.table(("Effect", "When"), effects),
         not_covered=markdown.bullets(blind_spots(plan)),
         **_advice(plan.verification),

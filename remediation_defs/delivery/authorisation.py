@@ -14,18 +14,17 @@ from remediation_defs.model.effect import Effect
 from remediation_defs.model.errors import BadInput, Refused
 from remediation_defs.model.kind import Kind
 from remediation_defs.model.migration import State
-from remediation_defs.model.plan import Approval, Delivery
+from remediation_defs.model.plan import Approval, Delivery, is_policy
 from remediation_defs.model.stages import Verification
 from resources.ledger.leases import Lease
 from resources.services import Services
 
-_POLICY = "policy:"
 _REASONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Authorisation:
-    """Leave to perform these effects, for as long as the lease is held."""
+    """Permission to perform these effects, for as long as the lease is held."""
 
     delivery: Delivery
     effects: tuple[Effect, ...]
@@ -61,7 +60,7 @@ def authorise(
         else:
             approvers = [approval.approver]
             _ensure_covers(services, delivery, approval)
-            if approval.signature or not _is_policy(approval.approver):
+            if approval.signature or not is_policy(approval.approver):
                 ensure_signed(services, migration_id, approval)
             _ensure_decides(services, delivery, approval)
             if not delivery.migration.state.ended:
@@ -124,7 +123,7 @@ def _ensure_covers(services: Services, delivery: Delivery, approval: Approval) -
             f"{name} may not approve.",
             f"remediation.yml allows {', '.join(services.settings.approvals.approvers)}.",
         )
-    if _is_policy(name) and approval.decisions:
+    if is_policy(name) and approval.decisions:
         raise Refused("policy_cannot_decide", "Only a person can decide for a held consumer.")
 
 
@@ -145,7 +144,7 @@ def _accept(services: Services, kind: Kind, delivery: Delivery, approval: Approv
             f"Run `remediate plan again {migration.id}`, and review the new plan.",
         )
     covered = _covered(kind, delivery, [approval.approver])
-    if _is_policy(approval.approver) and not covered:
+    if is_policy(approval.approver) and not covered:
         raise Refused(
             "no_standing_grant",
             f"No standing grant lets {approval.approver} approve any of this plan.",
@@ -165,10 +164,10 @@ def _earlier_approvers(services: Services, delivery: Delivery) -> list[str]:
         each.approver
         for each in delivery.approvals
         if _may_approve(services, each.approver)
-        and (_is_policy(each.approver) or is_proved(services, delivery.migration.id, each))
+        and (is_policy(each.approver) or is_proved(services, delivery.migration.id, each))
     ]
     if delivery.migration.state is State.NEEDS_APPROVAL:
-        names = list(filter(_is_policy, names))
+        names = list(filter(is_policy, names))
     if not names:
         raise Refused(
             "not_approved",
@@ -182,7 +181,7 @@ def _covered(kind: Kind, delivery: Delivery, approvers: list[str]) -> tuple[Effe
     return tuple(
         effect
         for effect in _wanted(delivery)
-        if any(not _is_policy(name) or kind.standing(name, effect) for name in approvers)
+        if any(not is_policy(name) or kind.standing(name, effect) for name in approvers)
     )
 
 
@@ -192,11 +191,7 @@ def _wanted(delivery: Delivery) -> tuple[Effect, ...]:
 
 def _may_approve(services: Services, name: str) -> bool:
     allowed = [each.casefold() for each in services.settings.approvals.approvers]
-    return _is_policy(name) or not allowed or name.casefold() in allowed
-
-
-def _is_policy(name: str) -> bool:
-    return name.lower().startswith(_POLICY)
+    return is_policy(name) or not allowed or name.casefold() in allowed
 
 
 def _listed(sentences: tuple[str, ...]) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from remediation_defs.delivery.merge_status import MergeStatus, merge_status
-from remediation_defs.delivery.reviews import BRANCH, Review, configured, review_of
+from remediation_defs.delivery.reviews import BRANCH, review_of
 from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.kind import Performer
@@ -39,7 +38,7 @@ class _Branches:
 
     def perform(self, effect: Effect, delivery: Delivery) -> Receipt:
         review = review_of(effect)
-        repository, branch = configured(self.services.settings, review.repository), review.branch
+        repository, branch = self.services.settings.repository(review.repository), review.branch
         if not (patches := review.released(delivery)):
             return self._remove(effect, "This plan releases no patch for it: merge no copy of it.")
         base = delivery.plan.impact.commits[repository.name]
@@ -53,22 +52,27 @@ class _Branches:
             clone.move(branch, commit, expected=head)
             _read_back(clone, branch, patches)
         fetch = shlex.join(["git", "fetch", str(clone.folder), f"{branch}:{branch}"])
-        data = {"branch": branch, "commit": commit, "base": base, "clone": str(clone.folder)}
-        return Receipt(
-            effect=BRANCH,
-            target=effect.target,
-            status=Status.SUCCEEDED,
-            detail=f"Branch {branch} is at {commit[:12]}.",
-            link=self._write_review(delivery).as_uri(),
-            data={**data, "repository": repository.name, "fetch": fetch},
+        return effect.receipt(
+            Status.SUCCEEDED,
+            f"Branch {branch} is at {commit[:12]}.",
+            self._write_review(delivery).as_uri(),
+            branch=branch,
+            commit=commit,
+            base=base,
+            clone=str(clone.folder),
+            repository=repository.name,
+            fetch=fetch,
         )
 
     def withdraw(self, effect: Effect, delivery: Delivery) -> Receipt:
-        merged = self._merged(review_of(effect), delivery)
+        home, review = self.services.home, review_of(effect)
+        repository = self.services.settings.repository(review.repository)
+        read = partial(read_files, home, repository, pin(home, repository).commit)
+        merged = review.merged_paths(delivery, read)
         remark = "Copies that you fetched stay."
         if merged:
             remark += f" Already merged, and not rolled back: {', '.join(merged)}."
-        return self._remove(effect, remark).model_copy(update={"data": {"merged": list(merged)}})
+        return self._remove(effect, remark).model_copy(update={"data": {"merged": merged}})
 
     def _remove(self, effect: Effect, remark: str) -> Receipt:
         review = review_of(effect)
@@ -80,7 +84,7 @@ class _Branches:
             if head:
                 clone.delete(review.branch, expected=head)
         detail = f"Branch {review.branch} is removed from our clone. {remark}"
-        return Receipt(effect=BRANCH, target=effect.target, status=Status.SUCCEEDED, detail=detail)
+        return effect.receipt(Status.SUCCEEDED, detail)
 
     def _commit(
         self,
@@ -107,15 +111,6 @@ class _Branches:
         """None for a commit that is not ours. Its author and message could not tell us that."""
         return self.services.ledger.values.get(_OUR_COMMITS, [commit]).get(commit)
 
-    def _merged(self, review: Review, delivery: Delivery) -> list[str]:
-        home, repository = self.services.home, configured(self.services.settings, review.repository)
-        read = partial(read_files, home, repository, pin(home, repository).commit)
-        return [
-            f[1].path
-            for f in review.files(delivery, read)
-            if merge_status(*f) is MergeStatus.MERGED
-        ]
-
     def _write_review(self, delivery: Delivery) -> Path:
         path = self.services.home.root / "reviews" / f"{delivery.migration.id}.md"
         path.parent.mkdir(exist_ok=True)
@@ -130,10 +125,8 @@ def _read_back(clone: ReviewClone, branch: str, patches: Sequence[FilePatch]) ->
 
 
 def _left_alone(effect: Effect, clone: ReviewClone, head: str) -> Receipt:
-    return Receipt(
-        effect=BRANCH,
-        target=effect.target,
-        status=Status.SKIPPED,
-        detail=f"{review_of(effect).branch} in {clone.folder} has someone else's commit, "
+    return effect.receipt(
+        Status.SKIPPED,
+        f"{review_of(effect).branch} in {clone.folder} has someone else's commit, "
         f"{head[:12]}, so it was left alone. `remediate diff` prints the patch.",
     )

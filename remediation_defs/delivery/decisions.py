@@ -130,7 +130,7 @@ def _ensure_not_waiting(plan: Plan, consumer: Consumer) -> None:
 
 
 def _ensure_no_split(plan: Plan, decisions: Mapping[str, Decision]) -> None:
-    names = {finding.consumer.id: finding.consumer.name for finding in plan.verification.findings}
+    names = plan.verification.names
     for group in held_groups(plan.verification) if decisions else ():
         applied = [name for name in group.members if decisions.get(name) is Decision.APPLY]
         if applied and (declined := group.declined(decisions)):

@@ -17,7 +17,7 @@ _SLUG_LENGTH = 60
 
 def open_migration(services: Services, request: Request) -> Migration:
     """The request's open migration, or a new one. A trigger never gets a second migration."""
-    return services.ledger.migrations.open(request, lambda n: _mint(request, n))
+    return services.ledger.migrations.open(request, lambda n: _new_id(request, n))
 
 
 def abort_migration(
@@ -40,7 +40,7 @@ def abort_migration(
         return migration
 
 
-def _mint(request: Request, generation: int) -> str:
+def _new_id(request: Request, generation: int) -> str:
     if request.kind is KindName.ERASURE:
         # A hash of the request would let anyone test a guess at its subject.
         return f"erasure-{secrets.token_hex(6)}"

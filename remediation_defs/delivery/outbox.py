@@ -41,7 +41,7 @@ class OutboxRunner:
     def status(self, effect: Effect) -> Status | None:
         """None if it was never attempted."""
         entry = self._entries.get(effect_key(effect))
-        return next((receipt.status for receipt in receipts_of([entry] if entry else [])), None)
+        return entry.outcome.status if entry and entry.outcome else None
 
     def perform(self, effects: Iterable[Effect]) -> None:
         """Try them all, in order. One that raises gets a failed receipt and stops no other."""
@@ -94,7 +94,7 @@ def withdraw_effects(services: Services, kind: Kind, delivery: Delivery, lease: 
             receipt = _failure(effect, error)
         if receipt is None:
             # Nothing was taken back, so what is known of the write stays as it was.
-            receipt = receipts_of([entry])[0] if entry.in_flight else None
+            receipt = entry.outcome if entry.in_flight else None
         elif receipt.status is Status.FAILED:
             failed.append(receipt := _publishable(receipt))
         outbox.finish(migration_id, effect, receipt, withdrawn=receipt not in failed)
@@ -141,4 +141,4 @@ def _publishable(receipt: Receipt) -> Receipt:
 def _failure(effect: Effect, error: Exception) -> Receipt:
     known = isinstance(error, RemediationError)
     detail = str(error) if known else f"{type(error).__name__}: {error}"
-    return Receipt(effect=effect.kind, target=effect.target, status=Status.FAILED, detail=detail)
+    return effect.receipt(Status.FAILED, detail)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from remediation_defs.delivery.patch_groups import patch_groups
 from remediation_defs.model.consumer import Decision, Finding, Verdict
 from remediation_defs.model.errors import Refused
+from remediation_defs.model.patch import patched_consumers
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.stages import Verification
 
@@ -30,7 +31,7 @@ class HeldGroup:
 
 def held_groups(verification: Verification) -> list[HeldGroup]:
     """Each held consumer that has a patch is in one, if only by itself."""
-    edited = {name for p in verification.patches for s in p.splices for name in s.consumers}
+    edited = patched_consumers(verification.patches)
     held = (f for f in verification.findings if f.verdict is Verdict.HELD)
     reasons = {f.consumer.id: f.reason for f in held if f.consumer.id in edited}
     return [

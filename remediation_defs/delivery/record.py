@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from remediation_defs.delivery.decisions import decisions_in_force
-from remediation_defs.model.effect import Receipt, Status
+from remediation_defs.model.effect import Receipt
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.plan import Delivery, Gate
 from remediation_defs.report.status import MigrationStatus
@@ -49,16 +49,4 @@ def last_gate(services: Services, migration: Migration) -> Gate | None:
 
 
 def receipts_of(entries: Iterable[Entry]) -> tuple[Receipt, ...]:
-    return tuple(receipt for entry in entries if (receipt := _receipt(entry)))
-
-
-def _receipt(entry: Entry) -> Receipt | None:
-    if not entry.in_flight:
-        return entry.receipt
-    return Receipt(
-        effect=entry.effect.kind,
-        target=entry.effect.target,
-        status=Status.OUTCOME_UNKNOWN,
-        detail="Begun, and not yet read back.",
-        data=entry.receipt.data if entry.receipt else {},
-    )
+    return tuple(receipt for entry in entries if (receipt := entry.outcome))

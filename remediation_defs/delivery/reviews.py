@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, cast
 
+from remediation_defs.delivery.merge_status import MergeStatus, merge_status
 from remediation_defs.delivery.patch_groups import patch_groups
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.effect import Effect
-from remediation_defs.model.errors import Failure
 from remediation_defs.model.migration import Migration
-from remediation_defs.model.patch import FilePatch, patches_for
+from remediation_defs.model.patch import FilePatch, patched_consumers, patches_for
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.github import GitHubSettings
-from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import RolloutName, Verification
 from remediation_defs.model.values import Value, digest_of
 from remediation_defs.report.diff import released_patches
@@ -22,6 +21,7 @@ from resources.github.address import full_name
 
 BRANCH, PULL_REQUEST = "review_branch", "pull_request"  # kinds of effect
 _RELEASE = "release"  # the rollout's step whose patches ship with the producer's change
+_Read = Callable[[list[str]], Mapping[str, bytes]]  # gives the content of these paths
 
 
 class Review(Value):
@@ -43,13 +43,20 @@ class Review(Value):
         return self.part_of(released_patches(delivery.plan.verification, delivery.decisions))
 
     def files(
-        self, delivery: Delivery, read: Callable[[list[str]], Mapping[str, bytes]]
+        self, delivery: Delivery, read: _Read
     ) -> list[tuple[bytes | None, FilePatch, FilePatch]]:
         """For each released file: its content as read, its whole patch, and this review's part."""
         patches, parts = delivery.plan.verification.patches, self.released(delivery)
         whole = {patch.path: patch for patch in patches if patch.repository == self.repository}
         contents = read([part.path for part in parts])
         return [(contents.get(part.path), whole[part.path], part) for part in parts]
+
+    def merged_paths(self, delivery: Delivery, read: _Read) -> list[str]:
+        return [
+            whole.path
+            for content, whole, part in self.files(delivery, read)
+            if merge_status(content, whole, part) is MergeStatus.MERGED
+        ]
 
 
 def branch_name(migration_id: str) -> str:
@@ -93,24 +100,18 @@ def reviews_in(delivery: Delivery) -> list[Review]:
     return [review for review in dict.fromkeys(map(review_of, effects)) if review.consumers]
 
 
-def configured(settings: Settings, name: str) -> RepositorySettings:
-    for repository in settings.repositories:
-        if repository.name == name:
-            return repository
-    raise Failure("unknown_repository", f"remediation.yml no longer has the repository {name}.")
-
-
 def _split(
     settings: Settings, migration: Migration, verification: Verification
 ) -> Iterator[Review]:
     branch, late = branch_name(migration.id), _with_change(verification)
-    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    names = verification.names
     hosted = {r.name: r for r in settings.repositories if r.github}
     for name in sorted({patch.repository for patch in verification.patches}):
-        consumers = _consumers(name, verification)
+        patches = [patch for patch in verification.patches if patch.repository == name]
+        edited = patched_consumers(patches)
+        consumers = tuple(each for each in names if each in edited)
         groups = {"": consumers}
         if name in hosted and settings.github.pull_requests == "per_consumer":
-            patches = [patch for patch in verification.patches if patch.repository == name]
             together = patch_groups(verification.findings, patches, consumers, _neighbours(patches))
             groups = {_slug(names[group[0]], group[0]): group for group in together}
         elif early := tuple(each for each in consumers if each not in late):
@@ -132,7 +133,7 @@ def _with_change(verification: Verification) -> set[str]:
     if verification.rollout is RolloutName.TOGETHER:
         return {finding.consumer.id for finding in findings}
     late = {name for step in verification.steps if step.name == _RELEASE for name in step.consumers}
-    edited = {name for patch in patches for splice in patch.splices for name in splice.consumers}
+    edited = patched_consumers(patches)
     readers = edited & {f.consumer.id for f in findings if f.consumer.kind != "source"}
     groups = patch_groups(findings, patches, readers, _neighbours(patches)) if late else ()
     return late.union(*(group for group in groups if not late.isdisjoint(group)))
@@ -141,12 +142,6 @@ def _with_change(verification: Verification) -> set[str]:
 def _slug(name: str, consumer_id: str) -> str:
     words = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:40].strip("-")
     return f"{words or 'part'}-{digest_of(consumer_id)[:6]}"
-
-
-def _consumers(repository: str, verification: Verification) -> tuple[str, ...]:
-    patches = (patch for patch in verification.patches if patch.repository == repository)
-    edited = {name for patch in patches for splice in patch.splices for name in splice.consumers}
-    return tuple(f.consumer.id for f in verification.findings if f.consumer.id in edited)
 
 
 def _neighbours(patches: Iterable[FilePatch]) -> Iterator[tuple[str, ...]]:

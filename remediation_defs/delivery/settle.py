@@ -6,11 +6,11 @@ from remediation_defs.delivery.authorisation import Authorisation, authorise
 from remediation_defs.delivery.decisions import is_wanted
 from remediation_defs.delivery.outbox import OutboxRunner, raise_if_failed
 from remediation_defs.delivery.record import last_gate
-from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.effect import Status
 from remediation_defs.model.kind import Kind
 from remediation_defs.model.migration import State
 from remediation_defs.model.plan import Gate
+from remediation_defs.report.status import undecided
 from resources.services import Services
 
 _UNRESOLVED = (Status.ACCEPTED, Status.OUTCOME_UNKNOWN)
@@ -55,11 +55,7 @@ def _try_gate(services: Services, kind: Kind, authorisation: Authorisation) -> G
 
 def _undecided(runner: OutboxRunner) -> list[str]:
     delivery = runner.delivery
-    waiting = [
-        f"{finding.consumer.name} is held and undecided."
-        for finding in delivery.plan.verification.findings
-        if finding.verdict is Verdict.HELD and finding.consumer.id not in delivery.decisions
-    ]
+    waiting = [f"{f.consumer.name} is held and undecided." for f in undecided(delivery)]
     if delivery.migration.state is State.NEEDS_APPROVAL:
         waiting.append("Part of the plan still needs a person's approval.")
     return waiting

@@ -17,6 +17,13 @@ class Effect(Value):
     condition: str = ""  # ID of a held consumer: performed only once it is decided `apply`
     deferred: bool = False  # performed by `settle`, once the gate is open
 
+    def receipt(
+        self, status: "Status", detail: str = "", link: str = "", **data: JsonValue
+    ) -> "Receipt":
+        return Receipt(
+            effect=self.kind, target=self.target, status=status, detail=detail, link=link, data=data
+        )
+
 
 class Status(StrEnum):
     SUCCEEDED = "succeeded"

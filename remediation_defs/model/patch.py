@@ -33,6 +33,10 @@ class FilePatch(Value):
         return spliced(self.before or "", self.splices)
 
 
+def patched_consumers(patches: Iterable[FilePatch]) -> set[str]:
+    return {name for patch in patches for splice in patch.splices for name in splice.consumers}
+
+
 def patches_for(patches: Iterable[FilePatch], consumers: Collection[str]) -> tuple[FilePatch, ...]:
     """The part of each patch that these consumers need."""
     kept = []

@@ -26,6 +26,11 @@ class Approval(Value):
     signature: str = ""  # an OpenSSH signature, kept only if it verified; empty if unsigned
 
 
+def is_policy(approver: str) -> bool:
+    """Whether this is no person, and so may approve only what a standing grant covers."""
+    return approver.lower().startswith("policy:")
+
+
 class Gate(Value):
     """Whether the migration is proven finished."""
 

@@ -79,3 +79,8 @@ class Verification(Value):
     blind_spots: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     data: dict[str, JsonValue] = {}
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The consumers' names, by ID."""
+        return {finding.consumer.id: finding.consumer.name for finding in self.findings}

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.values import digest_of
-from remediation_defs.report.diff import released_patches, unified_diff
+from remediation_defs.report.diff import diffs_by_repository, released_patches
 from remediation_defs.report.history import History
 from remediation_defs.report.page import html_page
 from remediation_defs.report.status import MigrationStatus, status_json
@@ -55,9 +55,8 @@ def bundle_files(ledger: Ledger, status: MigrationStatus, history: History) -> d
         files[f"plans/{delivery.plan.digest}.json"] = _json(delivery.plan)
     if current := status.delivery:
         patches = released_patches(current.plan.verification, current.decisions)
-        for name in {patch.repository for patch in patches}:
-            own = (patch for patch in patches if patch.repository == name)
-            files[f"diffs/{name}.diff"] = unified_diff(own).encode()
+        for name, diff in diffs_by_repository(patches).items():
+            files[f"diffs/{name}.diff"] = diff.encode()
     lines = (f"{digest_of(content)}  {path}\n" for path, content in sorted(files.items()))
     return files | {MANIFEST: "".join(lines).encode()}
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from remediation_defs.model.patch import FilePatch
+from remediation_defs.model.patch import FilePatch, patched_consumers
 from remediation_defs.model.plan import Delivery
 from remediation_defs.report.escape import one_line
 from remediation_defs.report.status import describe_step
@@ -11,7 +11,7 @@ from remediation_defs.report.status import describe_step
 
 def commit_message(delivery: Delivery, patches: Sequence[FilePatch]) -> str:
     plan = delivery.plan
-    edited = {name for patch in patches for splice in patch.splices for name in splice.consumers}
+    edited = patched_consumers(patches)
     reasons = [
         f"- {one_line(finding.consumer.name)}: {finding.reason}"
         + (f" ({', '.join(finding.proofs)})" if finding.proofs else "")

@@ -1,7 +1,7 @@
 """Patches as a unified diff that `git apply` takes byte for byte."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import unified_diff as diff_lines
 from itertools import islice
 
@@ -24,6 +24,11 @@ def released_patches(
 
 def unified_diff(patches: Iterable[FilePatch]) -> str:
     return "".join(map(_file_diff, sorted(patches, key=lambda patch: patch.path)))
+
+
+def diffs_by_repository(patches: Sequence[FilePatch]) -> dict[str, str]:
+    names = sorted({patch.repository for patch in patches})
+    return {name: unified_diff(p for p in patches if p.repository == name) for name in names}
 
 
 def _file_diff(patch: FilePatch) -> str:

@@ -7,7 +7,7 @@ from remediation_defs.model.effect import Receipt
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.stages import Step, Verification
-from remediation_defs.report.diff import released_patches, unified_diff
+from remediation_defs.report.diff import diffs_by_repository, released_patches
 from remediation_defs.report.escape import fenced, markdown, web_address
 from remediation_defs.report.status import (
     RUNS_TITLE,
@@ -18,6 +18,7 @@ from remediation_defs.report.status import (
     notes,
     place,
     run_lines,
+    steps_title,
     tally,
     with_verdict,
 )
@@ -35,9 +36,7 @@ def review_text(delivery: Delivery) -> str:
         "Consumers": findings_table(verification.findings),
         "Held": held_text(delivery),
         "Evidence": evidence_text(verification.findings),
-        f"Rollout: {verification.rollout}" if verification.rollout else "Steps": steps_text(
-            verification
-        ),
+        steps_title(verification): steps_text(verification),
         RUNS_TITLE: bullets(run_lines(verification)),
         "Rebuild": steps_text(verification, verification.rebuild),
         "Not covered": bullets(blind_spots(plan)),
@@ -122,11 +121,9 @@ def steps_text(
 
 
 def diff_text(patches: Sequence[FilePatch]) -> str:
-    repositories = sorted({patch.repository for patch in patches})
-    blocks = []
-    for name in repositories:
-        diff = unified_diff(patch for patch in patches if patch.repository == name)
-        room = _DIFF_CHARACTERS // len(repositories)
+    diffs, blocks = diffs_by_repository(patches), []
+    for name, diff in diffs.items():
+        room = _DIFF_CHARACTERS // len(diffs)
         blocks += [f"In {markdown(name)}:", fenced(diff[:room], "diff")]
         blocks += ["Cut short here: `remediate diff` prints it all."] if len(diff) > room else []
     return "\n\n".join(blocks)

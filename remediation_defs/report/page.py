@@ -1,14 +1,11 @@
 """A migration as one HTML page, which runs no script and fetches nothing."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from remediation_defs.model.consumer import Finding, Verdict
-from remediation_defs.model.patch import FilePatch, patches_for
-from remediation_defs.model.plan import Delivery
+from remediation_defs.model.patch import FilePatch
 from remediation_defs.report import status as facts
 from remediation_defs.report.diff import released_patches, unified_diff
 from remediation_defs.report.escape import printable, web_address
@@ -34,11 +31,8 @@ def html_page(status: MigrationStatus, history: History) -> str:
         fold_after=_FOLD_AFTER,
         picture=lambda delivery: Markup(lineage_svg(delivery)),
         web_address=web_address,
-        findings_with=_findings_with,
         released=lambda delivery: released_patches(delivery.plan.verification, delivery.decisions),
-        withheld=_withheld,
         diff_lines=_diff_lines,
-        consumer_names=_consumer_names,
     )
     return environment.get_template("page.html").render(status=status, history=history)
 
@@ -47,21 +41,8 @@ def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _findings_with(delivery: Delivery, verdict: str) -> list[Finding]:
-    return facts.with_verdict(delivery.plan, Verdict(verdict))
-
-
-def _withheld(delivery: Delivery) -> Sequence[FilePatch]:
-    waiting = {finding.consumer.id for finding in facts.undecided(delivery)}
-    return patches_for(delivery.plan.verification.patches, waiting)
-
-
 def _diff_lines(patch: FilePatch) -> list[tuple[str, str]]:
     """Each with its style. The header is left out, since the page names the file."""
     _, mark, hunks = unified_diff([patch]).partition("\n@@ ")
     lines = (mark + hunks).replace("\r\n", "\n").strip("\n").split("\n")
     return [(_LINE_STYLES.get(line[:1], "same"), line) for line in lines]
-
-
-def _consumer_names(delivery: Delivery) -> dict[str, str]:
-    return {f.consumer.id: f.consumer.name for f in delivery.plan.verification.findings}

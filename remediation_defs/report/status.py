@@ -9,7 +9,8 @@ from typing import Any
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.migration import Migration
-from remediation_defs.model.plan import Approval, Delivery, Gate, Plan
+from remediation_defs.model.patch import FilePatch, patches_for
+from remediation_defs.model.plan import Approval, Delivery, Gate, Plan, is_policy
 from remediation_defs.model.stages import Ran, Step, Verification
 
 RUNS_TITLE = "Runs while the data was bad"
@@ -39,7 +40,7 @@ def tally(delivery: Delivery) -> str:
 
 
 def with_verdict(plan: Plan, verdict: Verdict) -> list[Finding]:
-    return [finding for finding in plan.verification.findings if finding.verdict is verdict]
+    return [finding for finding in plan.verification.findings if finding.verdict == verdict]
 
 
 def by_word(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
@@ -65,6 +66,12 @@ def undecided(delivery: Delivery) -> list[Finding]:
     return [finding for finding in held if finding.consumer.id not in delivery.decisions]
 
 
+def withheld_patches(delivery: Delivery) -> tuple[FilePatch, ...]:
+    """Those that are verified, and wait for a decision."""
+    waiting = {finding.consumer.id for finding in undecided(delivery)}
+    return patches_for(delivery.plan.verification.patches, waiting)
+
+
 def place(finding: Finding) -> str:
     """The file and line of its reason, or else the consumer's own file."""
     if finding.file and finding.line:
@@ -72,18 +79,22 @@ def place(finding: Finding) -> str:
     return finding.file or finding.consumer.path
 
 
+def steps_title(verification: Verification) -> str:
+    return f"Rollout: {verification.rollout}" if verification.rollout else "Steps"
+
+
 def describe_step(verification: Verification, step: Step, most: int | None = None) -> str:
     """Its description, and the consumers it is about: by name, or counted if more than `most`."""
     if most is not None and len(step.consumers) > most:
         return f"{step.description} ({len(step.consumers)} consumers)"
-    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    names = verification.names
     listed = ", ".join(names.get(consumer, consumer) for consumer in step.consumers)
     return f"{step.description} ({listed})" if listed else step.description
 
 
 def describe_approval(approval: Approval) -> str:
     name = approval.approver
-    if name.lower().startswith("policy:"):
+    if is_policy(name):
         return f"{name} (a standing grant)"
     # Or a typed name could end in "(signed)".
     name = json.dumps(name, ensure_ascii=False) if "(" in name else name

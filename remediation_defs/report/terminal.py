@@ -26,6 +26,7 @@ from remediation_defs.report.status import (
     notes,
     place,
     run_lines,
+    steps_title,
     tally,
     undecided,
     with_verdict,
@@ -72,8 +73,7 @@ def print_status(
             _print_held(page, delivery)
             verification = delivery.plan.verification
             page.bullets(RUNS_TITLE, page.shortened(run_lines(verification)))
-            rollout = f"Rollout: {verification.rollout}" if verification.rollout else "Steps"
-            _print_steps(page, rollout, verification, verification.steps)
+            _print_steps(page, steps_title(verification), verification, verification.steps)
             _print_steps(page, "Rebuild", verification, verification.rebuild)
             page.bullets("Not covered", blind_spots(delivery.plan))
             page.bullets("Notes", notes(delivery.plan))

@@ -37,6 +37,5 @@ class Artifacts:
 
     def get(self, migration_id: str, stage: str) -> Artifact | None:
         query = artifacts.select().filter_by(migration_id=migration_id, stage=stage)
-        with self._database.read() as connection:
-            row = connection.execute(query).first()
+        row = self._database.first(query)
         return Artifact(json.loads(row.body), row.inputs) if row else None

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,13 @@ class Database:
                 connection.exec_driver_sql(_IDLE_LIMIT)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITER_LOCK)))
             yield connection
+
+    def rows(self, query: sa.Select[Any]) -> Sequence[sa.Row[Any]]:
+        with self.read() as connection:
+            return connection.execute(query).all()
+
+    def first(self, query: sa.Select[Any]) -> sa.Row[Any] | None:
+        return next(iter(self.rows(query.limit(1))), None)
 
     def now(self, connection: sa.Connection) -> float:
         """By the one clock that all its users share."""

@@ -35,14 +35,11 @@ class Events:
 
     def list(self, migration_id: str, *names: str) -> tuple[Event, ...]:
         """Oldest first; with names, only those events."""
-        with self._database.read() as connection:
-            rows = connection.execute(_select(migration_id, names).order_by(events.c.id))
-            return tuple(map(_event, rows))
+        query = _select(migration_id, names).order_by(events.c.id)
+        return tuple(map(_event, self._database.rows(query)))
 
     def last(self, migration_id: str, *names: str) -> Event | None:
-        query = _select(migration_id, names).order_by(events.c.id.desc()).limit(1)
-        with self._database.read() as connection:
-            row = connection.execute(query).first()
+        row = self._database.first(_select(migration_id, names).order_by(events.c.id.desc()))
         return _event(row) if row else None
 
 

@@ -75,8 +75,7 @@ class Leases:
 
     def is_released(self, name: str) -> bool:
         """False while it is held, and once it is abandoned."""
-        with self._database.read() as connection:
-            return connection.execute(leases.select().filter_by(name=name)).first() is None
+        return self._database.first(leases.select().filter_by(name=name)) is None
 
     def _take(self, lease: Lease) -> bool:
         with self._database.write() as connection:

@@ -32,8 +32,8 @@ def request_key(request: Request) -> str:
 class Migrations:
     _database: Database
 
-    def open(self, request: Request, mint: Callable[[int], str]) -> Migration:
-        """The request's open migration, or a new one. `mint` names a generation.
+    def open(self, request: Request, new_id: Callable[[int], str]) -> Migration:
+        """The request's open migration, or a new one. `new_id` gives the ID of a generation.
 
         A trigger seen before gives its migration, even an ended one.
         """
@@ -43,7 +43,7 @@ class Migrations:
                 return found
             same = _fetch(connection, migrations.c.request_key == key)
             found = next((each for each in same if not each.state.ended), None)
-            migration = found or _insert(connection, request, mint, len(same) + 1)
+            migration = found or _insert(connection, request, new_id, len(same) + 1)
             if request.trigger:
                 _attach(connection, migration.id, request.trigger)
             return migration
@@ -111,10 +111,10 @@ class Migrations:
 
 
 def _insert(
-    connection: sa.Connection, request: Request, mint: Callable[[int], str], generation: int
+    connection: sa.Connection, request: Request, new_id: Callable[[int], str], generation: int
 ) -> Migration:
     # IDs hold a short hash, which two requests can share.
-    while _fetch(connection, migrations.c.id == (migration_id := mint(generation))):
+    while _fetch(connection, migrations.c.id == (migration_id := new_id(generation))):
         generation += 1
     connection.execute(
         migrations.insert().values(

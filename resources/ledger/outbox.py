@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from remediation_defs.model.effect import Effect, Receipt
+from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.values import digest_of
 from resources.ledger.database import Database, put
 from resources.ledger.events import append
@@ -17,6 +17,14 @@ class Entry:
     in_flight: bool  # begun, with no receipt since: running now, or cut off by a crash
     withdrawn: bool
     receipt: Receipt | None  # the latest; earlier ones are events
+
+    @property
+    def outcome(self) -> Receipt | None:
+        """What is known of the write. The receipt does not tell that while it is in flight."""
+        if not self.in_flight:
+            return self.receipt
+        unknown = self.effect.receipt(Status.OUTCOME_UNKNOWN, "Begun, and not yet read back.")
+        return unknown.model_copy(update={"data": self.receipt.data}) if self.receipt else unknown
 
 
 def effect_key(effect: Effect) -> str:
@@ -51,14 +59,13 @@ class Outbox:
     def entries(self, migration_id: str) -> dict[str, Entry]:
         """By `effect_key`, in the order they were first attempted."""
         query = outbox.select().filter_by(migration_id=migration_id).order_by(outbox.c.id)
-        with self._database.read() as connection:
-            return {
-                row.key: Entry(
-                    Effect.model_validate(row.effect),
-                    row.revision,
-                    row.in_flight,
-                    row.withdrawn,
-                    Receipt.model_validate(row.receipt) if row.receipt else None,
-                )
-                for row in connection.execute(query)
-            }
+        return {
+            row.key: Entry(
+                Effect.model_validate(row.effect),
+                row.revision,
+                row.in_flight,
+                row.withdrawn,
+                Receipt.model_validate(row.receipt) if row.receipt else None,
+            )
+            for row in self._database.rows(query)
+        }

@@ -17,16 +17,15 @@ class Plans:
     _database: Database
 
     def put(self, plan: Plan) -> None:
-        """A plan with a known digest replaces its twin, whose pins and row counts are older."""
+        """It replaces a stored plan of the same digest, whose pins and row counts are older."""
         key = {"migration_id": plan.migration_id, "digest": plan.digest}
         with self._database.write() as connection:
             put(connection, plans, key, {"body": plan.model_dump_json(), "at": time.time()})
 
     def get(self, migration_id: str, digest: str) -> Plan | None:
         query = sa.select(plans.c.body).filter_by(migration_id=migration_id, digest=digest)
-        with self._database.read() as connection:
-            body = connection.scalar(query)
-        return Plan.model_validate_json(body) if body else None
+        row = self._database.first(query)
+        return Plan.model_validate_json(row.body) if row else None
 
     def current(self, migration: Migration) -> Plan | None:
         return self.get(migration.id, migration.plan_digest) if migration.plan_digest else None
@@ -34,8 +33,7 @@ class Plans:
     def digests(self, migration_id: str) -> tuple[str, ...]:
         """Oldest first."""
         query = sa.select(plans.c.digest).filter_by(migration_id=migration_id).order_by(plans.c.at)
-        with self._database.read() as connection:
-            return tuple(connection.scalars(query))
+        return tuple(row.digest for row in self._database.rows(query))
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,5 @@ class Approvals:
     def list(self, migration_id: str) -> tuple[Approval, ...]:
         """Of all its plans, oldest first."""
         query = sa.select(approvals.c.body).filter_by(migration_id=migration_id)
-        with self._database.read() as connection:
-            rows = connection.execute(query.order_by(approvals.c.id))
-            return tuple(Approval.model_validate(row.body) for row in rows)
+        rows = self._database.rows(query.order_by(approvals.c.id))
+        return tuple(Approval.model_validate(row.body) for row in rows)

@@ -26,6 +26,10 @@ class Values:
                 for row in connection.execute(entries.select().where(among))
             }
 
+    def find(self, namespace: str, key: str) -> Any:
+        """None if the key has no value."""
+        return self.get(namespace, [key]).get(key)
+
     def put(self, namespace: str, values: Mapping[str, Any]) -> None:
         """Write all of them or none. A value of None deletes its key."""
         rows = [
@@ -42,15 +46,10 @@ class Values:
         with self._database.write() as connection:
             _delete(connection, namespace, keys)
 
-    def list(
-        self, namespace: str, after: str | None = None, limit: int | None = None
-    ) -> dict[str, Any]:
-        """In key order. Pass the last key of one page as `after` for the next."""
+    def list(self, namespace: str, limit: int | None = None) -> dict[str, Any]:
+        """In key order."""
         query = entries.select().filter_by(namespace=namespace).order_by(entries.c.key)
-        if after is not None:
-            query = query.where(entries.c.key > after)
-        with self._database.read() as connection:
-            return {row.key: row.value for row in connection.execute(query.limit(limit))}
+        return {row.key: row.value for row in self._database.rows(query.limit(limit))}
 
 
 def _delete(connection: sa.Connection, namespace: str, keys: Iterable[str]) -> None:

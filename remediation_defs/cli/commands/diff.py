@@ -24,7 +24,7 @@ def diff(
 ) -> None:
     """Print the verified patches, ready for `git apply` at the repository's root."""
     from remediation_defs.delivery.record import load_delivery
-    from remediation_defs.report.diff import released_patches, unified_diff
+    from remediation_defs.report.diff import diffs_by_repository, released_patches
 
     services = open_services()
     delivery = load_delivery(services, services.ledger.migrations.get(migration_id))
@@ -33,19 +33,17 @@ def diff(
         raise Refused("no_plan", f"{migration_id} has no plan yet.", next_step)
     verification = delivery.plan.verification
     patches = verification.patches if held else released_patches(verification, delivery.decisions)
-    patched = sorted({patch.repository for patch in patches})
-    known = sorted({*patched, *delivery.plan.impact.commits})
+    diffs = diffs_by_repository(patches)
+    known = sorted({*diffs, *delivery.plan.impact.commits})
     if repo and repo not in known:
         hint = did_you_mean(repo, known) or f"It has {', '.join(known) or 'none'}."
         raise BadInput("unknown_repository", f"The plan has no repository {repo!r}.", hint)
-    diffs = {
-        name: unified_diff(patch for patch in patches if patch.repository == name)
-        for name in ([repo] if repo else patched)
-    }
+    if repo:
+        diffs = {repo: diffs.get(repo, "")}
     if as_json:
         print_json({"migration_id": migration_id, "diffs": diffs})
     elif len(diffs) > 1:
-        message = f"The plan patches {', '.join(patched)}."
+        message = f"The plan patches {', '.join(diffs)}."
         raise BadInput("several_repositories", message, "Pick one with --repo NAME.")
     else:
         _write("".join(diffs.values()))

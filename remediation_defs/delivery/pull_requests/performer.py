@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from remediation_defs.delivery.merge_status import MergeStatus, merge_status, remainder
+from remediation_defs.delivery.merge_status import remainder
 from remediation_defs.delivery.pull_requests import text
 from remediation_defs.delivery.pull_requests.hosting import (
     Hosted,
@@ -15,9 +15,7 @@ from remediation_defs.delivery.pull_requests.hosting import (
 )
 from remediation_defs.delivery.pull_requests.reviewers import request_reviews
 from remediation_defs.delivery.reviews import (
-    PULL_REQUEST,
     Review,
-    configured,
     is_draft,
     review_of,
     reviewers_of,
@@ -47,18 +45,13 @@ class _Outcome:
     pull: Pull | None = None
     reviewers: tuple[str, ...] = ()
 
-    def receipt(self, effect: Effect) -> Receipt:
-        pull = self.pull
-        facts: dict[str, Any] = {"number": pull.number, "draft": pull.draft} if pull else {}
-        facts |= {"reviewers": list(self.reviewers)} if self.reviewers else {}
-        return Receipt(
-            effect=PULL_REQUEST,
-            target=effect.target,
-            status=self.status,
-            detail=self.detail,
-            link=pull.url if pull else "",
-            data={"repository": review_of(effect).repository, "branch": self.branch, **facts},
-        )
+    def receipt(self, effect: Effect, **more: Any) -> Receipt:
+        data: dict[str, Any] = {"repository": review_of(effect).repository, "branch": self.branch}
+        if pull := self.pull:
+            data |= {"number": pull.number, "draft": pull.draft}
+        if self.reviewers:
+            data["reviewers"] = list(self.reviewers)
+        return effect.receipt(self.status, self.detail, pull.url if pull else "", **data, **more)
 
 
 @dataclass(frozen=True)
@@ -103,14 +96,11 @@ class PullRequests:
             return None
         hosted, ours = self._fetch(review, delivery), self._our_rounds(review)
         said = [line for each in ours for line in self._take_back(review, hosted, each)]
-        files = review.files(delivery, hosted.base_files)
-        merged = [file[1].path for file in files if merge_status(*file) is MergeStatus.MERGED]
-        if merged:
+        if merged := review.merged_paths(delivery, hosted.base_files):
             said.append(f"On {hosted.base_branch}, and not rolled back: {', '.join(merged)}.")
         last = ours[-1] if ours else Round(review.branch, ())
         outcome = _Outcome(Status.SUCCEEDED, " ".join(said), last.branch, last.pull)
-        receipt = outcome.receipt(effect)
-        return receipt.model_copy(update={"data": {**receipt.data, "merged": merged}})
+        return outcome.receipt(effect, merged=merged)
 
     def _deliver(self, review: Review, delivery: Delivery, effects: Sequence[Effect]) -> _Outcome:
         # In this order: after a merge between the two, the base already has the patch.
@@ -164,11 +154,8 @@ class PullRequests:
         branch: str,
         patches: Sequence[FilePatch],
     ) -> str:
-        clone, head, values = (
-            hosted.remote.clone,
-            hosted.tips.get(branch),
-            self.services.ledger.values,
-        )
+        clone, head = hosted.remote.clone, hosted.tips.get(branch)
+        values = self.services.ledger.values
         tree = clone.tree(hosted.base, patches)
         # Also if nothing is left to push: an earlier plan may have had another name for it.
         values.put(_OUR_BRANCHES, {_key(review): sorted({*self._pushed(review), branch})})
@@ -189,7 +176,7 @@ class PullRequests:
         On a newer base, a rebase merge would drop a merge commit. Under a new author or key, one
         earlier commit would be enough for a branch rule to block the merge.
         """
-        made_with = self.services.ledger.values.get(_AUTHORS, [head]).get(head, {})
+        made_with = self.services.ledger.values.find(_AUTHORS, head) or {}
         return self._base_of(head) == base and bool(made_with == self._author_settings())
 
     def _author_settings(self) -> dict[str, str]:
@@ -239,7 +226,7 @@ class PullRequests:
         return [each for each in found if each.branch in pushed]
 
     def _fetch(self, review: Review, delivery: Delivery) -> Hosted:
-        repository = configured(self.services.settings, review.repository)
+        repository = self.services.settings.repository(review.repository)
         migration_id = delivery.migration.id
         return fetch_hosted(self.services, self.github, repository, review.github, migration_id)
 
@@ -248,8 +235,7 @@ class PullRequests:
         return self.services.ledger.values.get(_OUR_COMMITS, [commit]).get(commit)
 
     def _pushed(self, review: Review) -> list[str]:
-        found = self.services.ledger.values.get(_OUR_BRANCHES, [_key(review)])
-        return list(found.get(_key(review), ()))
+        return self.services.ledger.values.find(_OUR_BRANCHES, _key(review)) or []
 
 
 def _key(review: Review) -> str:

@@ -46,7 +46,7 @@ def request_reviews(
         return Requests()
     values, site = services.ledger.values, github.site(review.github)
     key = digest_of([site.id, review.branch, pull.number])
-    shown: dict[str, bool] = values.get(_ASKED, [key]).get(key, {})  # by owner, in lower case
+    shown: dict[str, bool] = values.find(_ASKED, key) or {}  # by owner, in lower case
     problems = {}
     for owner in (each for each in owners if each.lower() not in shown):
         organisation, is_team, _ = owner[1:].partition("/")

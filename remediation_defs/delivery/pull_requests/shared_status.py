@@ -40,8 +40,8 @@ def _blocks(ledger: Ledger, aborted: Migration, live: Sequence[Migration]) -> bo
     if not ledger.approvals.list(aborted.id):
         return False
     end = _last_transition(ledger, aborted)
-    heirs = (m for m in live if not m.state.ended or _last_transition(ledger, m) > end)
-    return bool(_subjects(aborted).difference(*map(_subjects, heirs)))
+    successors = (m for m in live if not m.state.ended or _last_transition(ledger, m) > end)
+    return bool(_subjects(aborted).difference(*map(_subjects, successors)))
 
 
 def _last_transition(ledger: Ledger, migration: Migration) -> int:

@@ -56,10 +56,7 @@ class ProducerStatus:
             return self._show(effect)
         except Unavailable as error:
             # Unlike a failure, this is retried by the next `settle`, without a person.
-            status = Status.OUTCOME_UNKNOWN
-            return Receipt(
-                effect=COMMIT_STATUS, target=effect.target, status=status, detail=str(error)
-            )
+            return effect.receipt(Status.OUTCOME_UNKNOWN, str(error))
 
     def withdraw(self, effect: Effect, delivery: Delivery) -> Receipt | None:
         try:
@@ -94,12 +91,9 @@ class ProducerStatus:
             status = self._status(effect)
             self.github.set_status(repository, pull.head, str(effect.intent["context"]), status)
         ended = "" if pull.state is PullState.OPEN else f" The pull request is {pull.state}."
-        return Receipt(
-            effect=COMMIT_STATUS,
-            target=effect.target,
-            status=Status.SUCCEEDED,
-            detail=f"{pull.head[:12]} shows {status.state}: {status.description}{ended}",
-            data={"commit": pull.head, "state": status.state, "pull": pull.state.value},
+        detail = f"{pull.head[:12]} shows {status.state}: {status.description}{ended}"
+        return effect.receipt(
+            Status.SUCCEEDED, detail, commit=pull.head, state=status.state, pull=pull.state.value
         )
 
 

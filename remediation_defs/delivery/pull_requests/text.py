@@ -26,8 +26,8 @@ _CUT = "Cut short here: `remediate show` has the rest."
 def title(delivery: Delivery, review: Review) -> str:
     text = one_line(delivery.plan.request.title)
     if review.name != review.repository:
-        findings = delivery.plan.verification.findings
-        first = next(f.consumer.name for f in findings if f.consumer.id in review.consumers)
+        names = delivery.plan.verification.names
+        first = next(name for key, name in names.items() if key in review.consumers)
         text = f"{text}: {one_line(first)}"
     return (text[:1].upper() + text[1:])[:_TITLE_LIMIT]
 
@@ -103,7 +103,7 @@ def _prerequisites(
 ) -> list[str]:
     verification = delivery.plan.verification
     steps, own = verification.steps, set(review.consumers)
-    names = {finding.consumer.id: finding.consumer.name for finding in verification.findings}
+    names = verification.names
     shielded = [names[c] for s in steps if s.name == "shield" for c in s.consumers if c in own]
     lines = []
     if review.with_change:

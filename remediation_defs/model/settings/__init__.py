@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from remediation_defs.model.errors import Failure
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.settings.catalog import CatalogSettings
 from remediation_defs.model.settings.commits import CommitSettings
@@ -37,4 +38,7 @@ class Settings(Value):
     deployment: DeploymentSettings = DeploymentSettings()
 
     def repository(self, name: str) -> RepositorySettings:
-        return next(repository for repository in self.repositories if repository.name == name)
+        for repository in self.repositories:
+            if repository.name == name:
+                return repository
+        raise Failure("unknown_repository", f"remediation.yml no longer has the repository {name}.")

@@ -25,7 +25,7 @@ def control_fingerprint(target_urn: str, entity_type: str, action: str, endpoint
 
 
 class Grant(Value):
-    """Leave to send one control to one endpoint. A playbook has to match it byte for byte."""
+    """Permission to send one control to one endpoint. A playbook has to match it byte for byte."""
 
     target_urn: _Word
     entity_type: Literal["DATA_JOB", "ML_MODEL"]

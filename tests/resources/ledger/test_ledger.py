@@ -108,14 +108,14 @@ def test_artifacts_approvals_and_receipts_read_back(ledger):
     )
 
 
-def test_values_come_in_batches_and_pages_and_keep_to_their_namespace(ledger):
+def test_values_come_in_batches_and_in_order_and_keep_to_their_namespace(ledger):
     many = {f"k{n:04}": [n] for n in range(1200)}
     ledger.values.put("a", many)
     ledger.values.put("b", {"k0000": 0})
     assert ledger.values.get("a", [*many, "absent"]) == many
     ledger.values.put("a", {"k0001": None, "k0002": "new"})
     ledger.values.delete("a", ["k0003"])
-    assert ledger.values.list("a", after="k0000", limit=2) == {"k0002": "new", "k0004": [4]}
+    assert ledger.values.list("a", limit=3) == {"k0000": [0], "k0002": "new", "k0004": [4]}
     assert ledger.values.list("b") == {"k0000": 0}
 
 

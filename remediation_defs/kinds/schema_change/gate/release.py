@@ -10,7 +10,7 @@ from remediation_defs.delivery.pull_requests.hosting import (
     current_round,
     fetch_hosted,
 )
-from remediation_defs.delivery.reviews import Review, configured, reviews_in
+from remediation_defs.delivery.reviews import Review, reviews_in
 from remediation_defs.model.patch import patches_for
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.settings.repositories import RepositorySettings
@@ -37,9 +37,8 @@ def read_release(services: Services, delivery: Delivery) -> Release:
     github = GitHub(services.settings.github, services.progress)
     for name in dict.fromkeys([*(r.repository for r in reviews), *delivery.plan.impact.commits]):
         own = [r for r in reviews if r.repository == name and r.released(delivery)]
-        _Repository(services, github, delivery, configured(services.settings, name), own).add_to(
-            release
-        )
+        settings = services.settings.repository(name)
+        _Repository(services, github, delivery, settings, own).add_to(release)
     return release
 
 
