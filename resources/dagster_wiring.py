@@ -9,8 +9,8 @@ import dagster as dg
 import yaml
 
 from remediation_defs.model.errors import BadInput, Refused
-from remediation_defs.model.home import Home
 from remediation_defs.model.text import read_text
+from resources.atomic import replace_file
 from resources.ledger.artifacts import Artifact
 from resources.runtime import OpenKind, Runtime
 from resources.services import Services, load_services
@@ -20,6 +20,8 @@ PARTITIONS = "migrations"
 PARTITION_TAG = "dagster/partition"
 TICKET_TAG = "remediation/ticket"  # on the runs of a job that the command line submitted
 KILLED_TAG = "remediation/killed"
+# In the ledger: each run of the request job -> its migration, until a sensor launches the plan.
+PLAN_QUEUE = "plan_queue"
 _RUN_LEASE = "run "
 _SETTINGS = "dagster.yaml"
 _KILLED = "Its process was killed. Run it again: finished effects are not repeated."
@@ -94,7 +96,7 @@ def fail_killed_runs(services: Services, instance: dg.DagsterInstance) -> int:
     return failed
 
 
-def has_let_go(services: Services, run_id: str) -> bool:
+def has_released_lease(services: Services, run_id: str) -> bool:
     """Whether the run ended by itself, or `fail_killed_runs` has dealt with it."""
     return services.ledger.leases.is_released(_RUN_LEASE + run_id)
 
@@ -116,9 +118,11 @@ def open_instance(services: Services) -> dg.DagsterInstance:
     """The instance that the command line and the UI share, made on first use."""
     # Dagster does not expect two processes to create its tables at once.
     with services.ledger.leases.hold("the Dagster instance"):
-        folder = _own_folder(services.home)
+        own = services.home.dagster / _SETTINGS
+        if not own.exists():
+            replace_file(own, Path(__file__).with_name(_SETTINGS).read_bytes())
         if services.settings.deployment.on_workers:
-            _configure_for_workers(services, folder / _SETTINGS)
+            _configure_for_workers(services, own)
         return dg.DagsterInstance.from_config(str(instance_folder(services)))
 
 
@@ -140,17 +144,4 @@ def _configure_for_workers(services: Services, own: Path) -> None:
         raise BadInput("bad_settings", message, "Mend it, or delete it to get a new one.") from None
     text = yaml.safe_dump(instance_settings(given, services.settings.deployment))
     header = f"# Made from ../{_SETTINGS} and remediation.yml. Edit those.\n"
-    _write(instance_folder(services) / _SETTINGS, (header + text).encode())
-
-
-def _own_folder(home: Home) -> Path:
-    if not (home.dagster / _SETTINGS).exists():
-        _write(home.dagster / _SETTINGS, Path(__file__).with_name(_SETTINGS).read_bytes())
-    return home.dagster
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    draft.write_bytes(content)
-    draft.replace(path)
+    replace_file(instance_folder(services) / _SETTINGS, (header + text).encode())

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
-from remediation_defs.model.errors import BadInput
+from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.deployment import DeploymentSettings
 from resources.catalog.choice import datahub_url
@@ -73,6 +73,25 @@ def ensure_deployable(settings: Settings) -> None:
                 f"Workers share no disk, so a branch for {repository.name} would stay on one.",
                 f"Set its `github`, to get pull requests. {_OR_SHARE}",
             )
+
+
+def checked_broker(settings: Settings) -> str:
+    """The broker's URL, once the settings suit workers and the broker has answered."""
+    ensure_deployable(settings)
+    broker = broker_url()
+    from kombu.connection import Connection
+    from kombu.exceptions import OperationalError
+
+    try:
+        with Connection(broker, connect_timeout=10) as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError as error:
+        raise Failure(
+            "broker_unreachable",
+            f"Cannot use the broker: {str(error).rstrip('.')}.",
+            "Check REMEDIATION_BROKER_URL, and that Redis is running.",
+        ) from None
+    return broker
 
 
 def ensure_erasure_deployable(settings: Settings) -> None:

@@ -15,7 +15,7 @@ from remediation_defs.model.home import Home
 class Scratch:
     """A folder that only its owner can read. As a context manager it gives the path.
 
-    The owner holds a lock on it, which the kernel lets go however the process ends.
+    The owner holds a lock on it, which the kernel releases however the process ends.
     """
 
     def __init__(self, home: Home, label: str) -> None:
@@ -60,7 +60,7 @@ def reap(home: Home) -> None:
 
 def hold(folder: Path, *, wait: bool = True) -> int:
     """Lock a folder until the descriptor closes. Without `wait`, may raise BlockingIOError."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW * (not wait))
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | (0 if wait else os.O_NOFOLLOW))
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     except OSError:

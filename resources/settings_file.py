@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -20,6 +19,7 @@ from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.text import read_text
+from resources.atomic import replace_file
 
 _LARGEST_BYTES = 5_000_000
 _MOST_VALUES = 500_000  # with aliases written out, which can multiply a small file
@@ -59,16 +59,8 @@ def save_settings(home: Home, settings: Settings) -> None:
     _merge(document, _stated(_validate(path, document)), _stated(settings))
     _yaml().dump(document, text)
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = path.resolve()  # it may be a link into a repository of configuration
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        draft.touch(mode=0o600 if path.exists() else 0o666)
-        draft.write_text(text.getvalue(), encoding="utf-8")
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    # It may be a link into a repository of configuration.
+    replace_file(path.resolve(), text.getvalue().encode(), keep_mode=True)
 
 
 def _yaml() -> YAML:

@@ -12,16 +12,15 @@ from typing import Any
 import dagster as dg
 
 from remediation_defs.delivery import tickets
-from remediation_defs.model.errors import BadInput
 from resources.dagster_wiring import (
     KILLED_TAG,
     PARTITION_TAG,
     TICKET_TAG,
     fail_killed_runs,
-    has_let_go,
+    has_released_lease,
 )
-from resources.services import Services, load_services
-from sensors.runs import tick_result
+from resources.services import Services
+from sensors.runs import running_sensor, tick_result
 
 _RESUMED_TAG = "remediation/resumed"  # how many runs were cut off before this one
 _JOBS = ("plan", "apply", "settle", "abort")
@@ -33,17 +32,12 @@ _UNSUCCESSFUL = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 def dispatch_sensor(jobs: Sequence[Any]) -> dg.SensorDefinition:
     """A sensor for several jobs needs their definitions, and not only their names."""
 
-    @dg.sensor(
+    @running_sensor(
         jobs=[job for job in jobs if job.name in _JOBS],
         minimum_interval_seconds=5,
-        default_status=dg.DefaultSensorStatus.RUNNING,
         description="On workers: launches submitted jobs, and resumes runs that were cut off.",
     )
-    def dispatch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        try:
-            services = load_services()
-        except BadInput as error:
-            return tick_result([], idle=str(error))
+    def dispatch(context: dg.SensorEvaluationContext, services: Services) -> dg.SensorResult:
         if not services.settings.deployment.on_workers:
             return tick_result([], idle="Runs happen on this machine.")
         return tick_result(due_runs(services, context.instance))
@@ -86,7 +80,7 @@ def _submitted(services: Services, instance: dg.DagsterInstance) -> Iterator[dg.
 
 
 def _is_final(services: Services, instance: dg.DagsterInstance, run_id: str) -> bool:
-    if not has_let_go(services, run_id):
+    if not has_released_lease(services, run_id):
         return False
     record = instance.get_run_record_by_id(run_id)  # it may have been found killed just now
     return not (record and _will_resume(services, instance, record))

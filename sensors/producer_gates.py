@@ -3,23 +3,17 @@
 import dagster as dg
 
 from remediation_defs.delivery.pull_requests.status import is_followed
-from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import KindName, State
-from resources.services import load_services
-from sensors.runs import settle_run, tick_result
+from resources.services import Services
+from sensors.runs import running_sensor, settle_run, tick_result
 
 
-@dg.sensor(
+@running_sensor(
     job_name="settle",
     minimum_interval_seconds=15,
-    default_status=dg.DefaultSensorStatus.RUNNING,
     description="Checks the gate of each approved schema change, and keeps its commit status.",
 )
-def producer_gates(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    try:
-        services = load_services()
-    except BadInput as error:
-        return tick_result([], idle=str(error))
+def producer_gates(context: dg.SensorEvaluationContext, services: Services) -> dg.SensorResult:
     states = (State.PREPARED, State.COMMITTED)
     every = services.settings.approvals.settle_seconds
     runs = [

@@ -4,14 +4,18 @@ Call these on every tick. They read Dagster's own record of runs, so a sensor ke
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
+from typing import Any
 
 import dagster as dg
 
+from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import Migration
 from resources.dagster_wiring import PARTITION_TAG, PARTITIONS, approval_config
+from resources.services import Services, load_services
 
+_Tick = Callable[[dg.SensorEvaluationContext, Services], dg.SensorResult]
 _WORK_TAG = "remediation/work"
 _ATTEMPTS = 3
 _RETRY_SECONDS = 30  # doubles with each failure
@@ -72,6 +76,26 @@ def tick_result(
     keys = sorted({run.partition_key for run in runs if run.partition_key})
     additions = [dg.AddDynamicPartitionsRequest(PARTITIONS, keys)]
     return dg.SensorResult(run_requests=runs, dynamic_partitions_requests=additions)
+
+
+def running_sensor(**options: Any) -> Callable[[_Tick], dg.SensorDefinition]:
+    """Like `dg.sensor`, but on by default, and each tick gets the services.
+
+    A tick is skipped, with the cause, while the configuration is missing or wrong.
+    """
+
+    def define(tick: _Tick) -> dg.SensorDefinition:
+        @dg.sensor(name=tick.__name__, default_status=dg.DefaultSensorStatus.RUNNING, **options)
+        def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+            try:
+                services = load_services()
+            except BadInput as error:
+                return tick_result([], idle=str(error))
+            return tick(context, services)
+
+        return evaluate
+
+    return define
 
 
 def _once(

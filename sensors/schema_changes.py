@@ -3,22 +3,16 @@
 import dagster as dg
 
 from remediation_defs.kinds.schema_change.detection.tick import tick
-from remediation_defs.model.errors import BadInput
-from resources.services import load_services
-from sensors.runs import plan_run, tick_result
+from resources.services import Services
+from sensors.runs import plan_run, running_sensor, tick_result
 
 
-@dg.sensor(
+@running_sensor(
     job_name="plan",
     minimum_interval_seconds=15,
-    default_status=dg.DefaultSensorStatus.RUNNING,
     description="Plans a repair when a column is renamed, retyped or dropped without notice.",
 )
-def schema_changes(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    try:
-        services = load_services()
-    except BadInput as error:
-        return tick_result([], idle=str(error))
+def schema_changes(context: dg.SensorEvaluationContext, services: Services) -> dg.SensorResult:
     found = tick(services)
     for note in found.notes:
         context.log.info(note)

@@ -5,11 +5,10 @@ from pydantic import Field
 
 from remediation_defs.assets.failures import recorded
 from remediation_defs.delivery.migrations import open_migration
-from remediation_defs.delivery.plan_queue import queue_plan
 from remediation_defs.model.change import Action, Change, SchemaChange, Strategy
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import KindName
-from resources.dagster_wiring import PARTITIONS
+from resources.dagster_wiring import PARTITIONS, PLAN_QUEUE
 from resources.runtime import Runtime
 
 
@@ -36,7 +35,7 @@ def open_request(
         request = runtime.kind(KindName.SCHEMA_CHANGE).resolve(body)
         migration = open_migration(runtime.services, request)
         context.instance.add_dynamic_partitions(PARTITIONS, [migration.id])
-        queue_plan(runtime.services, migration.id, context.run_id)
+        runtime.services.ledger.values.put(PLAN_QUEUE, {context.run_id: migration.id})
     context.add_output_metadata({"migration_id": migration.id, "title": request.title})
 
 

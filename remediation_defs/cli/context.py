@@ -34,6 +34,14 @@ def print_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
+def print_result(as_json: bool, value: object, text: str) -> None:
+    """The value with `--json`, and otherwise the text, unwrapped so that it can be copied."""
+    if as_json:
+        print_json(value)
+    else:
+        out.print(printable(text), soft_wrap=True)
+
+
 def print_error(error: RemediationError) -> None:
     _err.print(printable(f"{error.message} [{error.code}]"), style="red")
     if error.next_step:

@@ -50,8 +50,12 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for module in iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    for found in iter_modules(commands.__path__):
+        module, name = import_module(f"{commands.__name__}.{found.name}"), found.name
+        if hasattr(module, "group"):
+            app.add_typer(module.group, name=name)
+        else:
+            app.command(**getattr(module, "OPTIONS", {}))(getattr(module, name))
     return app
 
 

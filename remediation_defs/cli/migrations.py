@@ -52,7 +52,7 @@ def deliver(
             raise
         failure = error
     status = load_status(services, migration_id)
-    _print(status, as_json, failure, plan=False)
+    print_outcome(status, as_json, failure, plan=False)
     return status
 
 
@@ -75,10 +75,10 @@ def _plan(
         failure = Failure("verification_failed", message)
     for line in event.detail["differences"] if event else ():
         services.progress(f"Since the last plan, {line}")
-    _print(status, as_json, failure, plan=True, more=more)
+    print_outcome(status, as_json, failure, plan=True, more=more)
 
 
-def _print(
+def print_outcome(
     status: MigrationStatus,
     as_json: bool,
     error: RemediationError | None,

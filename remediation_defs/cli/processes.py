@@ -11,10 +11,10 @@ from typing import NoReturn
 
 import yaml
 
-from remediation_defs.model.errors import Failure
 from remediation_defs.model.home import HOME_VARIABLE
 from remediation_defs.model.migration import KindName
 from remediation_defs.shadowing import PACKAGES_FOLDER
+from resources.atomic import replace_file
 from resources.dagster_wiring import LOCATION, instance_folder, open_instance
 from resources.services import Services
 
@@ -34,9 +34,7 @@ def become_dagster(services: Services, *command: str) -> NoReturn:
         {"python_module": {"module_name": module, "location_name": name, **folder}}
         for name, module in modules.items()
     ]
-    draft = workspace.with_suffix(f".{os.urandom(4).hex()}")
-    draft.write_text(yaml.safe_dump({"load_from": locations}))
-    draft.replace(workspace)
+    replace_file(workspace, yaml.safe_dump({"load_from": locations}).encode())
     # A shell's `&` ignores SIGINT, and Dagster would then ignore SIGTERM as well.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, "-W", "ignore", "-m", *command, "-w", str(workspace)])
@@ -65,21 +63,6 @@ def become_worker(services: Services, broker: str, concurrency: int) -> None:
     name = f"--hostname=worker-{os.getpid()}@{socket.gethostname()}"
     quiet = ("--without-gossip", "--without-mingle")
     app.worker_main(["worker", name, f"--concurrency={concurrency}", "--loglevel=INFO", *quiet])
-
-
-def ensure_broker_answers(broker: str) -> None:
-    from kombu.connection import Connection
-    from kombu.exceptions import OperationalError
-
-    try:
-        with Connection(broker, connect_timeout=10) as connection:
-            connection.ensure_connection(max_retries=0)
-    except OperationalError as error:
-        raise Failure(
-            "broker_unreachable",
-            f"Cannot use the broker: {str(error).rstrip('.')}.",
-            "Check REMEDIATION_BROKER_URL, and that Redis is running.",
-        ) from None
 
 
 def _preload() -> None:

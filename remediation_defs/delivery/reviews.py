@@ -154,12 +154,16 @@ def _neighbours(patches: Iterable[FilePatch]) -> Iterator[tuple[str, ...]]:
 
 def _in_order(reviews: Sequence[Review], findings: Sequence[Finding]) -> Iterator[Review]:
     """Where two read from each other, the one with the earliest consumer goes first."""
+    import networkx  # slow to import, and most commands need none
+
     upstreams = {finding.consumer.id: finding.consumer.upstreams for finding in findings}
+    graph = networkx.from_dict_of_lists(upstreams, networkx.DiGraph)
     place = {name: index for index, name in enumerate(upstreams)}
     waiting = sorted((r for r in reviews if r.consumers), key=lambda r: place[r.consumers[0]])
     reads = {}
     for review in waiting:
-        above = _ancestors(review.consumers, upstreams).difference(review.consumers)
+        _, *layers = networkx.bfs_layers(graph, list(review.consumers))
+        above = {name for layer in layers for name in layer}
         sooner = (r for r in waiting if review.with_change or not r.with_change)
         reads[review.name] = {r.name for r in sooner if not above.isdisjoint(r.consumers)}
     done: list[str] = []
@@ -169,15 +173,6 @@ def _in_order(reviews: Sequence[Review], findings: Sequence[Finding]) -> Iterato
         after = tuple(name for name in done if name in reads[review.name])
         yield review.model_copy(update={"after": after})
         done.append(review.name)
-
-
-def _ancestors(consumers: Iterable[str], upstreams: Mapping[str, Sequence[str]]) -> set[str]:
-    found, stack = set[str](), list(consumers)
-    while stack:
-        new = set(upstreams.get(stack.pop(), ())) - found
-        found |= new
-        stack += new
-    return found
 
 
 def _once(names: Iterable[str]) -> list[str]:

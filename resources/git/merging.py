@@ -41,13 +41,12 @@ def trial_merge(clone: ReviewClone, base: str, heads: Sequence[str]) -> str | No
             merged = tips[0]
             continue
         try:
-            located = {"GIT_DIR": str(clone.folder)}
-            tree = git(clone.folder, "merge-tree", "--write-tree", merged, head, env=located)
+            tree = clone.run("merge-tree", "--write-tree", merged, head)
         except GitError as error:
             # A conflict is the one failure that git reports on standard output alone.
             if error.message.endswith("failed: "):
                 return None
             ensure_trial_merges()
             raise
-        merged = clone.commit(tree.decode().split()[0], tips, "Trial merge\n", _EPOCH)
+        merged = clone.commit(tree.split()[0], tips, "Trial merge\n", _EPOCH)
     return merged

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from remediation_defs.model.errors import Failure
-from resources.git.command import GitError, clear_dead_locks, git
+from resources.git.command import GitError
 from resources.git.refs import REF_FORMAT, commits_by_ref
 from resources.git.review_clone import ReviewClone
 from resources.git.tree import list_tree, read_blobs, select
@@ -20,13 +20,11 @@ class Remote:
 
     def fetch(self, base: str, stem: str) -> dict[str, str]:
         """By branch, the commits of the base branch, and of `stem`, `stem.*` and `stem--*`."""
-        self.clone.folder.mkdir(parents=True, exist_ok=True)
-        clear_dead_locks(self.clone.folder)
-        git(self.clone.folder, "init", "--quiet", "--bare", "--template=")
+        self.clone.create()
         refs = [f"+refs/heads/{name}:{_FETCHED}{name}" for name in (base, f"{stem}*")]
         options = ("--quiet", "--prune", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
         self._contact("repository_unreachable", "fetch", *options, "--", self.url, *refs)
-        listed = commits_by_ref(self._git("for-each-ref", REF_FORMAT, _FETCHED))
+        listed = commits_by_ref(self.clone.run("for-each-ref", REF_FORMAT, _FETCHED))
         tips = {ref.removeprefix(_FETCHED): commit for ref, commit in listed.items()}
         # Only a pattern can ask for a branch that may be missing, and it brings `stem0` too.
         return {
@@ -51,14 +49,10 @@ class Remote:
 
     def _contact(self, code: str, *arguments: str) -> str:
         try:
-            return self._git(*arguments)
+            return self.clone.run(*arguments, env=self.credentials)
         except GitError as error:
             hint = "Check the branch's rules, and GITHUB_TOKEN, the GitHub App or your SSH key."
             if "couldn't find remote ref" in error.message:
                 hint = "Push that branch, or correct the repository's `branch` in remediation.yml."
             said = " ".join(error.message.split()).removesuffix(".")
             raise Failure(code, f"{said}.", hint) from error
-
-    def _git(self, *arguments: str) -> str:
-        environment = {"GIT_DIR": str(self.clone.folder), **self.credentials}
-        return git(self.clone.folder, *arguments, env=environment).decode(errors="replace")

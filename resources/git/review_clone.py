@@ -1,7 +1,7 @@
 """Our own bare clone of a repository. Commits are built from objects, so no filter or hook runs."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -25,15 +25,19 @@ class ReviewClone:
     def of(cls, home: Home, repository: str) -> "ReviewClone":
         return cls(home.clones / f"{repository}.git")
 
-    def fetch(self, source: Path, commit: str) -> None:
-        """Copy a commit and its history from a local repository, which is only read."""
+    def create(self, *options: str) -> None:
+        """Make it, or clear what a killed git left in it. The options are for `git init`."""
         self.folder.mkdir(parents=True, exist_ok=True)
         clear_dead_locks(self.folder)
+        git(self.folder, "init", "--quiet", "--bare", "--template=", *options)
+
+    def fetch(self, source: Path, commit: str) -> None:
+        """Copy a commit and its history from a local repository, which is only read."""
         hashing = git(source, "rev-parse", "--show-object-format").decode().strip()
-        git(self.folder, "init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
+        self.create(f"--object-format={hashing}")
         top = git(source, "rev-parse", "--absolute-git-dir").decode().removesuffix("\n")
         options = ("--quiet", "--no-tags", "--update-shallow", "--no-auto-gc")
-        self._git("fetch", *options, "--", top, f"+{commit}:refs/remediation/base")
+        self.run("fetch", *options, "--", top, f"+{commit}:refs/remediation/base")
 
     def head(self, branch: str) -> str | None:
         return self._tip(f"refs/heads/{branch}")
@@ -46,7 +50,7 @@ class ReviewClone:
         return git(self.folder, "--git-dir=.", "cat-file", "blob", f"{revision}:{path}")
 
     def tree_of(self, commit: str) -> str:
-        return self._git("rev-parse", f"{commit}^{{tree}}")
+        return self.run("rev-parse", f"{commit}^{{tree}}")
 
     def tree(self, base: str, patches: Sequence[FilePatch]) -> str:
         """The base's tree with these patches applied."""
@@ -56,9 +60,9 @@ class ReviewClone:
         )
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             index = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
-            self._git("read-tree", base, env=index)
-            self._git("update-index", "-z", "--index-info", stdin=entries, env=index)
-            return self._git("write-tree", env=index)
+            self.run("read-tree", base, env=index)
+            self.run("update-index", "-z", "--index-info", stdin=entries, env=index)
+            return self.run("write-tree", env=index)
 
     def commit(
         self,
@@ -74,7 +78,7 @@ class ReviewClone:
         signing = f"--gpg-sign={author.key}" if author.key else "--no-gpg-sign"
         lineage = [word for parent in parents for word in ("-p", parent)]
         try:
-            return self._git("commit-tree", signing, *lineage, tree, stdin=message, env=env)
+            return self.run("commit-tree", signing, *lineage, tree, stdin=message, env=env)
         except GitError as error:
             if not author.key:
                 raise
@@ -85,30 +89,36 @@ class ReviewClone:
             ) from error
 
     def is_ancestor(self, old: str, new: str) -> bool:
-        return not self._git("rev-list", "--max-count=1", old, f"^{new}")
+        return not self.run("rev-list", "--max-count=1", old, f"^{new}")
 
     def independent(self, commits: Sequence[str]) -> list[str]:
         """Those that no other one descends from."""
-        tips = self._git("merge-base", "--independent", *commits).split()
+        tips = self.run("merge-base", "--independent", *commits).split()
         return [commit for commit in commits if commit in tips]
 
     def move(self, branch: str, commit: str, *, expected: str | None) -> None:
         """Fails if the branch is no longer where the caller saw it."""
-        self._git("update-ref", f"refs/heads/{branch}", commit, expected or "")
+        self.run("update-ref", f"refs/heads/{branch}", commit, expected or "")
 
     def delete(self, branch: str, *, expected: str) -> None:
         clear_dead_locks(self.folder)
-        self._git("update-ref", f"{_DELETED}{branch}", expected)
-        self._git("update-ref", "-d", f"refs/heads/{branch}", expected)
+        self.run("update-ref", f"{_DELETED}{branch}", expected)
+        self.run("update-ref", "-d", f"refs/heads/{branch}", expected)
+
+    def run(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        # Named outright: with safe.bareRepository set, git refuses to discover a bare one.
+        located = {"GIT_DIR": str(self.folder), **(env or {})}
+        output = git(self.folder, *arguments, stdin=stdin.encode(), env=located)
+        return output.decode(errors="replace").strip()
 
     def _tip(self, ref: str) -> str | None:
         if not (self.folder / "HEAD").exists():
             return None
-        return commits_by_ref(self._git("for-each-ref", REF_FORMAT, ref)).get(ref)
+        return commits_by_ref(self.run("for-each-ref", REF_FORMAT, ref)).get(ref)
 
     def _mode(self, base: str, patch: FilePatch) -> str:
         """The file's mode, once it is known to be the file that the patch was made for."""
-        listed = self._git("--literal-pathspecs", "ls-tree", base, "--", patch.path).split()
+        listed = self.run("--literal-pathspecs", "ls-tree", base, "--", patch.path).split()
         if patch.before is None and not listed:
             return _FILE_MODES[0]
         is_file = listed and listed[0] in _FILE_MODES
@@ -121,9 +131,4 @@ class ReviewClone:
         )
 
     def _blob(self, text: str) -> str:
-        return self._git("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
-
-    def _git(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
-        # Named outright: with safe.bareRepository set, git refuses to discover a bare one.
-        located = {"GIT_DIR": str(self.folder), **(env or {})}
-        return git(self.folder, *arguments, stdin=stdin.encode(), env=located).decode().strip()
+        return self.run("hash-object", "-w", "--no-filters", "--stdin", stdin=text)

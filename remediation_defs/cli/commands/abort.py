@@ -8,10 +8,6 @@ import typer
 from remediation_defs.cli.context import JsonFlag, MigrationId, open_services
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(abort)
-
-
 def abort(
     migration_id: MigrationId,
     by: Annotated[

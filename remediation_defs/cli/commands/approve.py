@@ -2,19 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from remediation_defs.cli.context import JsonFlag, MigrationId, open_services, print_json
 from remediation_defs.model.errors import BadInput
-
-if TYPE_CHECKING:
-    from resources.services import Services
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(approve)
 
 
 def approve(
@@ -41,8 +34,18 @@ def approve(
 
     Approving it again adds decisions and retries what failed. Nothing is written twice.
     """
+    from remediation_defs.delivery.authorisation import read_approval
+    from remediation_defs.delivery.signatures import sign_approval
+    from resources.dagster_wiring import approval_config
+
     services, decisions = open_services(), _decisions(decide or [])
-    config = _run_config(services, migration_id, approver, digest, decisions, key)
+    config = approval_config(approver, digest, decisions)
+    if key:
+        # Consumers are signed for by ID, since a name can come to mean another one.
+        claim = read_approval(services, migration_id, approver, digest, decisions)
+        signed = sign_approval(key.expanduser(), migration_id, claim)
+        words = {consumer: decision.value for consumer, decision in signed.decisions.items()}
+        config = approval_config(signed.approver, signed.plan_digest, words, signed.signature)
     if not print_config:
         from remediation_defs.cli.migrations import deliver
 
@@ -53,27 +56,6 @@ def approve(
         import yaml
 
         yaml.safe_dump(config, sys.stdout, sort_keys=False)
-
-
-def _run_config(
-    services: "Services",
-    migration_id: str,
-    approver: str,
-    digest: str,
-    decisions: dict[str, str],
-    key: Path | None,
-) -> dict[str, Any]:
-    from remediation_defs.delivery.authorisation import read_approval
-    from remediation_defs.delivery.signatures import sign_approval
-    from resources.dagster_wiring import approval_config
-
-    if not key:
-        return approval_config(approver, digest, decisions)
-    # Consumers are signed for by ID, since a name can come to mean another one.
-    claim = read_approval(services, migration_id, approver, digest, decisions)
-    signed = sign_approval(key.expanduser(), migration_id, claim)
-    words = {consumer: decision.value for consumer, decision in signed.decisions.items()}
-    return approval_config(signed.approver, signed.plan_digest, words, signed.signature)
 
 
 def _decisions(pairs: list[str]) -> dict[str, str]:

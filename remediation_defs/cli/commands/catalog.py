@@ -5,17 +5,12 @@ from typing import Annotated
 
 import typer
 
-from remediation_defs.cli.context import JsonFlag, open_services, out, print_json, progress
-from remediation_defs.report.escape import printable
+from remediation_defs.cli.context import JsonFlag, open_services, print_result, progress
+
+group = typer.Typer(no_args_is_help=True, help="Fill the catalog.")
 
 
-def register(app: typer.Typer) -> None:
-    catalog = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Fill the catalog.")
-    catalog.command()(sync)
-    catalog.command()(load)
-    app.add_typer(catalog, name="catalog")
-
-
+@group.command()
 def sync(as_json: JsonFlag = False) -> None:
     """Read the dbt projects and their warehouses into the embedded catalog again."""
     from dataclasses import asdict
@@ -23,12 +18,10 @@ def sync(as_json: JsonFlag = False) -> None:
     from remediation_defs.impact.sync import sync_catalog
 
     synced = sync_catalog(open_services())
-    if as_json:
-        print_json(asdict(synced))
-    else:
-        out.print(printable(str(synced)), soft_wrap=True)
+    print_result(as_json, asdict(synced), str(synced))
 
 
+@group.command()
 def load(
     file: Annotated[Path, typer.Argument(help="JSON from the file sink of `datahub ingest`.")],
     as_json: JsonFlag = False,
@@ -42,10 +35,8 @@ def load(
     url = datahub_url(services.settings)
     progress(f"Loading {file} into {f'DataHub at {url}' if url else 'the embedded catalog'}")
     loaded = load_metadata_file(catalog, file)
-    if as_json:
-        print_json(vars(loaded))
-        return
-    out.print(f"Loaded {loaded.aspects} aspects of {loaded.entities} entities.")
+    text = f"Loaded {loaded.aspects} aspects of {loaded.entities} entities."
     if loaded.skipped:
         kinds = ", ".join(f"{name} ({count})" for name, count in sorted(loaded.skipped.items()))
-        out.print(printable(f"Skipped what the catalog has no place for: {kinds}."), soft_wrap=True)
+        text += f"\nSkipped what the catalog has no place for: {kinds}."
+    print_result(as_json, vars(loaded), text)

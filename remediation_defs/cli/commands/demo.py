@@ -10,10 +10,6 @@ import typer
 _CHAPTERS = ("rename", "incident", "erasure", "waiting")
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(demo)
-
-
 def demo(
     home: Annotated[
         Path, typer.Option(metavar="DIR", help="Its own state folder, emptied on each run.")

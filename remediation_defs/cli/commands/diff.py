@@ -10,10 +10,6 @@ from remediation_defs.model.errors import BadInput, Refused, did_you_mean
 from remediation_defs.report.escape import printable
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(diff)
-
-
 def diff(
     migration_id: MigrationId,
     repo: Annotated[str, typer.Option(metavar="NAME", help="One of several repositories.")] = "",

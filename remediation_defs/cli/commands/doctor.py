@@ -13,10 +13,6 @@ from remediation_defs.report.escape import one_line
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(doctor)
-
-
 def doctor(as_json: JsonFlag = False) -> None:
     """Check the configuration and all that it names, and say how to fix what is wrong."""
     from remediation_defs.cli.doctor.checkup import check_everything

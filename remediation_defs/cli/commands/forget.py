@@ -7,17 +7,13 @@ from typing import Annotated
 
 import typer
 
-from remediation_defs.cli.context import JsonFlag, open_services, out, print_json, progress
+from remediation_defs.cli.context import JsonFlag, open_services, print_result, progress
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import State
-from remediation_defs.report.escape import printable
 
 _MOST_BYTES = 1_000_000
-
-
-def register(app: typer.Typer) -> None:
-    # Stray words are taken so that the usage error does not repeat them.
-    app.command(context_settings={"allow_extra_args": True})(forget)
+# Stray words are taken so that the usage error does not repeat them.
+OPTIONS = {"context_settings": {"allow_extra_args": True}}
 
 
 def forget(
@@ -35,11 +31,9 @@ def forget(
             "The subject is never an argument: other users and your shell's history see those.",
             "Type it at the prompt, or pipe it in.",
         )
-    from remediation_defs.cli.migrations import plan_again
+    from remediation_defs.cli.migrations import plan_again, print_outcome
     from remediation_defs.delivery.record import load_status
     from remediation_defs.kinds.erasure.intake import Intake
-    from remediation_defs.report.status import status_json
-    from remediation_defs.report.terminal import print_status
 
     services = open_services()
     received = Intake(services, anchor).receive(_read_subject())
@@ -50,19 +44,15 @@ def forget(
     more = {"subjects": subjects, "message": received.message}
     if not (migration := received.migration):
         nothing = dict.fromkeys(["migration_id", "state", "plan_digest"])
-        if as_json:
-            print_json(nothing | {"consumers": [], "receipts": []} | more)
-        else:
-            out.print(printable(received.message), soft_wrap=True)
+        print_result(as_json, nothing | {"consumers": [], "receipts": []} | more, received.message)
         return
     if received.message:
         progress(received.message)
     if migration.state in (State.DETECTED, State.PREPARING):
         plan_again(services, migration.id, as_json, more)
-    elif as_json:
-        print_json(status_json(load_status(services, migration.id)) | more)
     else:
-        print_status(out, load_status(services, migration.id), plan=not migration.state.ended)
+        status = load_status(services, migration.id)
+        print_outcome(status, as_json, None, plan=not migration.state.ended, more=more)
 
 
 def _read_subject() -> str:

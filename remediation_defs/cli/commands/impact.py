@@ -7,10 +7,6 @@ import typer
 from remediation_defs.cli.context import JsonFlag, open_services, out, print_json
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(impact)
-
-
 def impact(
     target: Annotated[
         str,

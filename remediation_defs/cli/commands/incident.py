@@ -4,7 +4,14 @@ from typing import Annotated
 
 import typer
 
-from remediation_defs.cli.context import JsonFlag, open_services, out, print_json, progress
+from remediation_defs.cli.context import (
+    JsonFlag,
+    open_services,
+    out,
+    print_json,
+    print_result,
+    progress,
+)
 from remediation_defs.report.escape import printable
 
 _Urn = Annotated[str, typer.Argument(metavar="URN", help="The incident's, urn:li:incident:ID.")]
@@ -23,19 +30,10 @@ _Until = Annotated[
 _PlanNow = Annotated[
     bool, typer.Option("--plan/--no-plan", help="Plan now, or leave that to the sensor.")
 ]
+group = typer.Typer(no_args_is_help=True, help="Undo what bad data set in motion.")
 
 
-def register(app: typer.Typer) -> None:
-    incident = typer.Typer(
-        no_args_is_help=True, rich_markup_mode=None, help="Undo what bad data set in motion."
-    )
-    incident.command("raise")(raise_)
-    incident.command()(window)
-    incident.command()(plan)
-    incident.command()(resolve)
-    app.add_typer(incident, name="incident")
-
-
+@group.command("raise")
 def raise_(
     subjects: Annotated[
         list[str], typer.Argument(metavar="URN|RELATION...", help="What holds the bad data.")
@@ -60,12 +58,11 @@ def raise_(
     if now:
         progress(f"Raised {urn}")
         plan(urn, as_json)
-    elif as_json:
-        print_json({"incident": urn})
     else:
-        out.print(urn, soft_wrap=True)
+        print_result(as_json, {"incident": urn}, urn)
 
 
+@group.command()
 def window(
     urn: _Urn,
     since: _Since = None,
@@ -88,6 +85,7 @@ def window(
         out.print(str(stored))
 
 
+@group.command()
 def plan(urn: _Urn, as_json: JsonFlag = False) -> None:
     """Plan the controls for an active incident, whatever its priority. Nothing is sent."""
     from remediation_defs.cli.migrations import plan_request
@@ -96,6 +94,7 @@ def plan(urn: _Urn, as_json: JsonFlag = False) -> None:
     plan_request(open_services(), KindName.INCIDENT, {"incident": urn}, as_json)
 
 
+@group.command()
 def resolve(
     urn: _Urn,
     message: Annotated[str, typer.Option(help="Added to the incident's status.")] = "",

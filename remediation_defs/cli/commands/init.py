@@ -6,13 +6,9 @@ from typing import Annotated
 
 import typer
 
-from remediation_defs.cli.context import JsonFlag, out, print_json, progress
+from remediation_defs.cli.context import JsonFlag, print_result, progress
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(init)
 
 
 def init(
@@ -67,10 +63,8 @@ def init(
     # The configuration is written last, so that a project that cannot be read leaves none.
     synced = sync_catalog(Services(home, settings, progress))
     save_settings(home, settings)
-    if as_json:
-        names = [repository.name for repository in settings.repositories]
-        print_json({"home": str(home.root), "repositories": names, "summary": str(synced)})
-        return
-    out.print(f"{synced}\nThe configuration is in {home.settings_file}.", soft_wrap=True)
-    planned = "plan rename RELATION.COLUMN NEW" if settings.repositories else "init --dbt FOLDER"
-    out.print(f"Next: remediate {planned}", soft_wrap=True)
+    names = [repository.name for repository in settings.repositories]
+    planned = "plan rename RELATION.COLUMN NEW" if names else "init --dbt FOLDER"
+    text = f"{synced}\nThe configuration is in {home.settings_file}.\nNext: remediate {planned}"
+    result = {"home": str(home.root), "repositories": names, "summary": str(synced)}
+    print_result(as_json, result, text)

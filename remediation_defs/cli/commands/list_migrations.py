@@ -1,12 +1,8 @@
 """`remediate list`."""
 
-import typer
-
 from remediation_defs.cli.context import JsonFlag, open_services, out, print_json
 
-
-def register(app: typer.Typer) -> None:
-    app.command("list")(list_migrations)
+OPTIONS = {"name": "list"}
 
 
 def list_migrations(as_json: JsonFlag = False) -> None:

@@ -31,15 +31,10 @@ _Tolerance = Annotated[
 _ProducerPr = Annotated[
     str | None, typer.Option(metavar="URL", help="The pull request that makes the change.")
 ]
+group = typer.Typer(no_args_is_help=True, help="Find, repair and prove. Changes nothing.")
 
 
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, help="Find, repair and prove. Changes nothing.")
-    for command in (rename, retype, drop, file, again):
-        group.command()(command)
-    app.add_typer(group, name="plan")
-
-
+@group.command()
 def rename(
     column: _Column,
     new: Annotated[str, typer.Argument(metavar="NEW", help="The new name.")],
@@ -51,6 +46,7 @@ def rename(
     _plan(_one(Action.RENAME, column, new), as_json, strategy, None, producer_pr)
 
 
+@group.command()
 def retype(
     column: _Column,
     new: Annotated[str, typer.Argument(metavar="TYPE", help="Such as 'decimal(18,2)'.")],
@@ -63,6 +59,7 @@ def retype(
     _plan(_one(Action.RETYPE, column, new), as_json, strategy, tolerance, producer_pr)
 
 
+@group.command()
 def drop(
     column: _Column,
     strategy: _Strategy = None,
@@ -73,6 +70,7 @@ def drop(
     _plan(_one(Action.DROP, column, ""), as_json, strategy, None, producer_pr)
 
 
+@group.command()
 def file(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="ALTER TABLE statements, or YAML.")],
     strategy: _Strategy = None,
@@ -86,6 +84,7 @@ def file(
     _plan(read_changes(path), as_json, strategy, tolerance, producer_pr)
 
 
+@group.command()
 def again(migration_id: MigrationId, as_json: JsonFlag = False) -> None:
     """Plan a migration of any kind afresh, and say what changed."""
     from remediation_defs.cli.migrations import plan_again

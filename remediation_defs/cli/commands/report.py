@@ -1,6 +1,5 @@
 """`remediate report`."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -14,14 +13,12 @@ from remediation_defs.cli.context import (
     out,
     print_error,
     print_json,
+    print_result,
 )
 from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.values import digest_of
 from remediation_defs.report.escape import one_line
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(report)
+from resources.atomic import replace_file
 
 
 def report(
@@ -60,21 +57,18 @@ def _write(migration_id: str, target: Path, bundle: bool, as_json: bool) -> None
     status = load_status(services, migration_id)
     history = load_history(services.ledger, status.migration)
     result = {"migration_id": migration_id, "path": str(target)}
+    text = one_line(f"Wrote {target}")
     if bundle:
         files = bundle_files(services.ledger, status, history)
         result["manifest_sha256"] = digest_of(files[MANIFEST])
+        text += f"\nIts manifest's SHA-256 is {result['manifest_sha256']}"
         if target.suffix.lower() == ".zip":
             _save(target, zipped(files))
         else:
             _save_folder(target, files)
     else:
         _save(target, html_page(status, history).encode())
-    if as_json:
-        print_json(result)
-        return
-    out.print(one_line(f"Wrote {target}"), soft_wrap=True)
-    if bundle:
-        out.print(f"Its manifest's SHA-256 is {result['manifest_sha256']}", soft_wrap=True)
+    print_result(as_json, result, text)
 
 
 def _save(path: Path, content: bytes) -> None:
@@ -83,15 +77,8 @@ def _save(path: Path, content: bytes) -> None:
         raise BadInput("bad_option", f"{path} is a folder.", "Give --out a file name.")
     if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout
         path.write_bytes(content)
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        replace_file(path.resolve(), content)
 
 
 def _save_folder(folder: Path, files: Mapping[str, bytes]) -> None:

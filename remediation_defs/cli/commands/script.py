@@ -12,10 +12,6 @@ from remediation_defs.model.migration import KindName
 from remediation_defs.report.escape import printable
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(script)
-
-
 def script(
     migration_id: MigrationId,
     bind: Annotated[
@@ -43,7 +39,10 @@ def script(
     if sys.stdout.isatty():
         message = "The bound script holds the subject's identifiers, so it is not shown."
         raise Refused("bound_to_terminal", message, "Pipe it to psql or duckdb.")
-    with closing(create(services)) as kind, authorise(services, kind, migration_id, None) as leave:
-        text = kind.bound_script(leave.delivery, database)
+    with (
+        closing(create(services)) as kind,
+        authorise(services, kind, migration_id, None) as authorisation,
+    ):
+        text = kind.bound_script(authorisation.delivery, database)
         services.ledger.events.add(migration_id, "note", text="The script was bound.")
     sys.stdout.buffer.write(text.encode())

@@ -8,10 +8,6 @@ from remediation_defs.cli.context import JsonFlag, MigrationId, open_services
 from remediation_defs.model.errors import Refused
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(settle)
-
-
 def settle(
     migration_id: MigrationId,
     check: Annotated[bool, typer.Option("--check", help="Exit 3 while the gate is shut.")] = False,

@@ -12,10 +12,6 @@ from remediation_defs.model.errors import BadInput
 _LOOPBACK = "127.0.0.1"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(ui)
-
-
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="On loopback.")] = 3000,
 ) -> None:

@@ -10,6 +10,7 @@ from remediation_defs.cli.doctor.results import Caution, Health, Result, attempt
 from remediation_defs.cli.doctor.tokens import token_results
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
+from resources.deployment import checked_broker
 from resources.services import Services
 from resources.settings_file import load_settings
 
@@ -54,9 +55,5 @@ def _state_folder(home: Home) -> str:
 
 
 def _workers(services: Services) -> str:
-    from remediation_defs.cli.processes import ensure_broker_answers
-    from resources.deployment import broker_url, ensure_deployable
-
-    ensure_deployable(services.settings)
-    ensure_broker_answers(broker_url())
+    checked_broker(services.settings)
     return "The broker answers."

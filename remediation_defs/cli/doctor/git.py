@@ -8,7 +8,7 @@ from pathlib import Path
 from remediation_defs.cli.doctor.results import Caution, Result, attempt
 from remediation_defs.model.errors import BadInput
 from resources.git.author import Author
-from resources.git.command import OLDEST_GIT, ensure_git, git, git_version
+from resources.git.command import OLDEST_GIT, ensure_git, git_version
 from resources.git.merging import ensure_trial_merges
 from resources.git.review_clone import ReviewClone
 from resources.services import Services
@@ -33,9 +33,8 @@ def _version() -> str:
 def _signing(author: Author) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         clone = ReviewClone(Path(scratch))
-        git(clone.folder, "init", "--quiet", "--bare", "--template=")
-        tree = git(clone.folder, "--git-dir=.", "mktree").decode().strip()
-        clone.commit(tree, [], "Trial\n", datetime.now(UTC), author)
+        clone.create()
+        clone.commit(clone.run("mktree"), [], "Trial\n", datetime.now(UTC), author)
     if author.settings.author_email.endswith("@localhost"):
         message = "The key signs, but GitHub verifies no commit from a localhost address."
         next_step = "Set commits.author_email to an address of the account that has the key."

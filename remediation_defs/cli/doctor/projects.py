@@ -25,7 +25,7 @@ def project_results(services: Services) -> Iterator[Result]:
         yield found
         parsed = []
         for project in repository.dbt:
-            name = f"dbt {repository.name}" + f"/{project.path}" * (project.path != ".")
+            name = f"dbt {repository.name}" + ("" if project.path == "." else f"/{project.path}")
             if found.status is Health.FAILED:
                 yield skipped(name, "It needs its repository.")
                 continue

@@ -14,13 +14,7 @@ from remediation_defs.delivery.pull_requests.hosting import (
     rounds,
 )
 from remediation_defs.delivery.pull_requests.reviewers import request_reviews
-from remediation_defs.delivery.reviews import (
-    Review,
-    is_draft,
-    review_of,
-    reviewers_of,
-    reviews_in,
-)
+from remediation_defs.delivery.reviews import Review, is_draft, review_of, reviewers_of, reviews_in
 from remediation_defs.model.effect import Effect, Receipt, Status
 from remediation_defs.model.errors import Failure, RemediationError
 from remediation_defs.model.patch import FilePatch

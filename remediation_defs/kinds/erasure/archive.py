@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,9 +10,9 @@ from pathlib import Path
 from remediation_defs.model.errors import Failure
 from remediation_defs.model.patch import FilePatch, Splice
 from remediation_defs.model.values import Value
+from resources.atomic import replace_file
 from resources.git.author import Author
 from resources.git.checkout import credentials, is_url
-from resources.git.command import git
 from resources.git.remote import Remote
 from resources.git.review_clone import ReviewClone
 from resources.services import Services
@@ -61,10 +60,7 @@ class Archive:
     def write(self, name: str, text: str) -> None:
         file = self.file(name)
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-                (draft := Path(folder, name)).write_bytes(text.encode())
-                draft.replace(file)
+            replace_file(file, text.encode())
             stored = file.read_bytes()
         except OSError as error:
             message = f"Cannot write {file}: {error.strerror}."
@@ -81,7 +77,7 @@ class Archive:
         with self.services.ledger.leases.hold("the evidence repository"):
             # Only a pattern may match nothing, as it does before the first push.
             tip = remote.fetch(f"{self.branch}*", self.branch).get(self.branch)
-            base = tip or git(clone.folder, "--git-dir=.", "mktree").decode().strip()
+            base = tip or clone.run("mktree")
             present = remote.files(tip, list(map(self.path, files))) if tip else {}
             patches = [
                 _replacing(self.path(name), present.get(self.path(name)), text)

@@ -5,11 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from remediation_defs.delivery.merge_status import MergeStatus, merge_status
-from remediation_defs.delivery.pull_requests.hosting import (
-    Hosted,
-    current_round,
-    fetch_hosted,
-)
+from remediation_defs.delivery.pull_requests.hosting import Hosted, current_round, fetch_hosted
 from remediation_defs.delivery.reviews import Review, reviews_in
 from remediation_defs.model.patch import patches_for
 from remediation_defs.model.plan import Delivery
