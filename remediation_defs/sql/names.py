@@ -13,8 +13,8 @@ _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Reserved in some positions only, so sqlglot does not list them.
 _ALSO_RESERVED = """anti asof at authorization between binary by collation concurrently cross
     current_schema freeze full glob ilike inner is isnull join lambda left like natural notnull
-    outer overlaps positional right semi similar tablesample unpack verbose"""
-_RESERVED = {*DuckDB.generator_class.RESERVED_KEYWORDS, *_ALSO_RESERVED.split()}
+    outer overlaps positional right semi similar system_user tablesample unpack verbose"""
+RESERVED = {*DuckDB.generator_class.RESERVED_KEYWORDS, *_ALSO_RESERVED.split()}
 
 
 def case_sensitive(dialect: str) -> bool:
@@ -42,7 +42,7 @@ def meant(identifier: exp.Identifier, dialect: str) -> str:
 def written(name: str, dialect: str) -> str:
     """An identifier for a stored name: `user_id` stays bare, and `order` becomes `"order"`."""
     keeps_case = not case_sensitive(dialect) or name == name.lower()
-    if _PLAIN.fullmatch(name) and keeps_case and name.lower() not in _RESERVED:
+    if _PLAIN.fullmatch(name) and keeps_case and name.lower() not in RESERVED:
         return name
     return quoted(name, dialect)
 

@@ -134,6 +134,10 @@ reserved_word:
   change: {renamed: {rider_id: order}}
   sql: select rider_id from raw.trips
   becomes: select "order" as rider_id from raw.trips
+reserved_since_postgres_16:
+  change: {renamed: {rider_id: system_user}}
+  sql: select rider_id from raw.trips
+  becomes: select "system_user" as rider_id from raw.trips
 table_rename:
   change: {moved_to: journeys}
   sql: select trips.city from raw.trips
