@@ -25,6 +25,10 @@ class Edit(Generic[Where]):
         """An edit to a text on its own, such as rendered SQL or the value of a YAML string."""
         return Edit("", start, end, text, name, closes)
 
+    def moved(self, path: str, offset: int = 0) -> "Edit":
+        """The same edit in a file or a longer text, in which its text starts at `offset`."""
+        return Edit(path, self.start + offset, self.end + offset, self.text)
+
     def overlaps(self, other: "Edit[Where]") -> bool:
         """Whether the two differ and cannot both be made."""
         if self == other or self.path != other.path:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from remediation_defs.consumers.dbt.properties import edit_properties
+from remediation_defs.consumers.dbt.properties.update import edit_properties
 from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column
 from remediation_defs.model.settings import Settings

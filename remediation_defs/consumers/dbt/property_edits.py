@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
-from remediation_defs.consumers.dbt.properties import companion, edit_properties
+from remediation_defs.consumers.dbt.properties.companions import companion
+from remediation_defs.consumers.dbt.properties.update import edit_properties
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation, quote

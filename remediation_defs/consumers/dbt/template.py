@@ -10,7 +10,7 @@ from typing import Any
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.code import ReadFile, arguments_of, strings_in, vars_in
 from remediation_defs.consumers.dbt.graph import DbtResource
-from remediation_defs.consumers.dbt.properties import (
+from remediation_defs.consumers.dbt.properties.sites import (
     Site,
     argument_sites,
     value_sites,

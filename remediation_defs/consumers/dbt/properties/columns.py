@@ -8,7 +8,6 @@ from remediation_defs.consumers.dbt.properties.editor import YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
     YamlEntry,
     column_entries,
-    find_entry,
     inherits,
     other_versions,
 )
@@ -18,7 +17,6 @@ from remediation_defs.consumers.dbt.properties.sites import (
     find_test,
     renamed_entry,
 )
-from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
 # People put `a || b` or `address.city` where a name goes, to test or to document it.
@@ -45,19 +43,15 @@ def update_columns(editor: YamlEditor, entry: YamlEntry) -> None:
         versions = _inheriting_versions(editor, item) if inherited else []
         if not editor.agrees(versions, _named(editor, item)):
             detail = f"Other versions of the model share the entry for {item.get('name').text}."
-            editor.cannot_edit(Reason.SHARED_DEFINITION, detail, item)
+            editor.cannot_edit_shared(detail, item)
         elif item not in removed:
             _update_entry(editor, item)
-    for holder in (entry.main, entry.version):
-        editor.remove(
-            [item for item in removed if item.parent is holder.get("columns")], with_key=True
-        )
+    for listed in (entry.main.get("columns"), entry.version.get("columns")):
+        editor.remove([item for item in removed if item.parent is listed], with_key=True)
     _update_version_rules(editor, entry, entries, removed)
     _record_removed_tests(editor, removed)
     for column in sorted(documented(editor) - {_column(editor, item) for item in entries}):
-        editor.cannot_edit(
-            Reason.NO_SAFE_EDIT, f"Jinja writes the name of {column}'s entry.", entry.own
-        )
+        editor.cannot_edit(f"Jinja writes the name of {column}'s entry.", entry.own)
 
 
 def _column(editor: YamlEditor, item: Item) -> str:
@@ -75,12 +69,10 @@ def _named(editor: YamlEditor, item: Item) -> set[str]:
 
 
 def _inheriting_versions(editor: YamlEditor, item: Item) -> list[Node]:
-    pending = editor.pending
     return [
         other
-        for other in other_versions(pending.project, editor.owner)
-        if (entry := find_entry(pending.project, pending.read, other))
-        and inherits(entry.version, item.get("name").text)
+        for other in other_versions(editor.pending.project, editor.owner)
+        if (entry := editor.pending.entry(other)) and inherits(entry.version, item.get("name").text)
     ]
 
 
@@ -96,7 +88,7 @@ def _is_removed(editor: YamlEditor, item: Item, entries: list[Item]) -> bool:
     repeated = [(d.kind, d.body.data) in theirs for d in definitions(item)]
     if any(repeated) and not all(repeated):
         detail = f"{column} and its new name both have an entry, with different tests."
-        editor.cannot_edit(Reason.NO_SAFE_EDIT, detail, item)
+        editor.cannot_edit(detail, item)
     return all(repeated)
 
 

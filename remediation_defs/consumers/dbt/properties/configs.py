@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
+from remediation_defs.consumers.dbt.code import strings_in
 from remediation_defs.consumers.dbt.properties.config_call import Literal, literals
 from remediation_defs.consumers.dbt.properties.document import (
     Document,
@@ -14,14 +15,13 @@ from remediation_defs.consumers.dbt.properties.document import (
 )
 from remediation_defs.consumers.dbt.properties.editor import YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
-    PROJECT_FILE,
     YamlEntry,
     folders,
     other_versions,
 )
 from remediation_defs.consumers.dbt.properties.fragments import JINJA, Mention
 from remediation_defs.model.edit import Edit, apply_edits, line_of
-from remediation_defs.repair.reasons import Reason
+from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.project import Node
 
 _NAMING_TEXT = """
@@ -59,11 +59,9 @@ class Settings:
 
     @cached_property
     def _code(self) -> str:
-        node = self.editor.owner
-        own = node.package == self.editor.pending.project.name and node.path.endswith(
-            (".sql", ".py")
-        )
-        return (self.editor.pending.read(node.path) or "") if own else ""
+        path = self.editor.owner.path
+        own = not self.editor.installed and path.endswith((".sql", ".py"))
+        return (self.editor.pending.read(path) or "") if own else ""
 
     @cached_property
     def _project_file(self) -> Document | None:
@@ -90,16 +88,16 @@ class Settings:
             # A table's `freshness` adds to its source's, so only a filter hides a filter.
             overridden = overridden or key != "freshness" or bool(place.value.get("filter"))
         missed = [Mention(column, 0, 0, certain=False) for column in sorted(in_effect - found)]
-        if missed and editor.owner.package != editor.pending.project.name:
+        if missed and editor.installed:
             editor.in_package(editor.owner.package, f"Its `{key}`")
         else:
-            editor.can_rename(missed, f"`{key}`", editor.owner.path, None)
+            editor.can_rename(missed, f"`{key}`", (editor.owner.path, None))
 
     def _in_effect(self, node: Node, key: str) -> set[str]:
         """The changing columns in the value that dbt arrived at."""
         # The manifest's own `primary_key` is inferred from tests, not set.
         value = node.config.get(key) or (key != "primary_key" and node.details.get(key))
-        return {m.column for path, text in _strings(value) for m in self._mentions(key, path, text)}
+        return {m.column for at, text in strings_in(value) for m in self._mentions(key, at, text)}
 
     def _update_place(self, key: str, place: Place) -> set[str]:
         editor, strings = self.editor, place.value.strings()
@@ -127,7 +125,7 @@ class Settings:
         if literal.computed:
             mentions = [Mention(m.column, m.start, m.end, certain=False) for m in mentions]
         line = line_of(self._code, literal.start)
-        if mentions and editor.can_rename(mentions, f"`{key}`", editor.owner.path, line):
+        if mentions and editor.can_rename(mentions, f"`{key}`", (editor.owner.path, line)):
             self._splice(literal, editor.names.renames(sql, mentions))
         return {mention.column for mention in mentions}
 
@@ -145,14 +143,12 @@ class Settings:
         editor, changed = self.editor, {}
         for item in items:
             mentions = editor.names.mentions(item.text)
-            if not editor.can_rename(mentions, f"`{key}`", item.document.path, item.line):
+            if not editor.can_rename(mentions, f"`{key}`", item.location):
                 return
             changed[item] = apply_edits(item.text, editor.names.renames(item.text, mentions))
         value = _copied(place.value, changed)
         if key == "time_spine":
-            editor.cannot_edit(
-                Reason.SHARED_DEFINITION, "Its versions share `time_spine`.", place.value
-            )
+            editor.cannot_edit_shared("Its versions share `time_spine`.", place.value)
         elif key == "freshness":
             self.set([key, "filter"], value["filter"], in_config=place.in_config)
         else:
@@ -166,9 +162,7 @@ class Settings:
             return
         document, name = self._project_file, self._own_name
         if document is None or self._others_under(name):
-            editor.cannot_edit(
-                Reason.SHARED_DEFINITION, f"It has no place of its own for `{keys[0]}`."
-            )
+            editor.cannot_edit_shared(f"It has no place of its own for `{keys[0]}`.")
             return
         section = f"{node.resource_type}s"
         first = keys[0] if document.root.get(section, *name, keys[0]) else f"+{keys[0]}"
@@ -241,9 +235,7 @@ class Settings:
             if self.entry is None:
                 editor.in_package(editor.owner.package, "The source")
             elif JINJA.search((identifier := self.entry.main.get("identifier")).text):
-                editor.cannot_edit(
-                    Reason.NO_SAFE_EDIT, "Jinja chooses its `identifier`.", identifier
-                )
+                editor.cannot_edit("Jinja chooses its `identifier`.", identifier)
             else:
                 editor.put(self.entry.main, ["identifier"], new)
             return
@@ -252,7 +244,7 @@ class Settings:
         if len(written) == 1 and not written[0].computed:
             self._splice(written[0], [Edit.in_text(0, written[0].end - written[0].start, new)])
         elif written or (place and JINJA.search(place.value.text)):
-            editor.cannot_edit(Reason.NO_SAFE_EDIT, "Jinja chooses its `alias`.")
+            editor.cannot_edit("Jinja chooses its `alias`.")
         elif place:
             editor.replace(place.value, new)
         else:
@@ -265,17 +257,6 @@ def _unescaped(raw: str) -> str:
         joints = [f" {mark}", f"{mark} "] * len(parts)
         raw = parts[0] + "".join(a + b for a, b in zip(joints, parts[1:], strict=False))
     return raw
-
-
-def _strings(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _strings(item, path)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _strings(item, (*path, key))
 
 
 def _copied(item: Item, changed: dict[Item, str]) -> Any:

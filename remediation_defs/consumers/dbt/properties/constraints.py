@@ -9,18 +9,15 @@ from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlE
 from remediation_defs.consumers.dbt.properties.entries import (
     YamlEntry,
     column_entries,
-    find_entry,
     other_versions,
     referent,
     yaml_home,
 )
 from remediation_defs.consumers.dbt.properties.fragments import (
-    Mention,
     masked,
     unquoted,
 )
 from remediation_defs.model.edit import Edit
-from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
 # The older form of a foreign key: `expression: schema.table (column, ...)`.
@@ -29,20 +26,19 @@ _REFERENCES = re.compile(r'\s*(?:("[^"]+"|\w+)\.)*("[^"]+"|\w+)\s*(?:\(([^()]*)\
 
 def update_model_constraints(editor: YamlEditor, entry: YamlEntry) -> None:
     constraints = entry.version.get("constraints") or entry.main.get("constraints")
-    named = {m.column for c in constraints.items for m in _mentions(editor, c)}
-    pending = editor.pending
+    texts = (item.text for constraint in constraints.items for item in _own_sql(constraint))
+    named = {mention.column for text in texts for mention in editor.names.mentions(text)}
     heirs = [
         other
-        for other in other_versions(pending.project, editor.owner)
+        for other in other_versions(editor.pending.project, editor.owner)
         if not entry.version.get("constraints")
-        and (theirs := find_entry(pending.project, pending.read, other))
+        and (theirs := editor.pending.entry(other))
         and not theirs.version.get("constraints")
     ]
     if editor.agrees(heirs, named):
         update_constraints(editor, constraints)
     else:
-        detail = "Other versions of the model share its constraints."
-        editor.cannot_edit(Reason.SHARED_DEFINITION, detail, constraints)
+        editor.cannot_edit_shared("Other versions of the model share its constraints.", constraints)
 
 
 def update_constraints(editor: YamlEditor, constraints: Item) -> None:
@@ -59,12 +55,6 @@ def _own_sql(constraint: Item) -> list[Item]:
     return [*constraint.get("columns").items, *([] if foreign else [constraint.get("expression")])]
 
 
-def _mentions(editor: YamlEditor, constraint: Item) -> list[Mention]:
-    return [
-        mention for item in _own_sql(constraint) for mention in editor.names.mentions(item.text)
-    ]
-
-
 def _only_dropped(editor: YamlEditor, constraint: Item) -> bool:
     texts = [item.text for item in _own_sql(constraint)]
     named = {column for text in texts for column in editor.names.columns_in(text)}
@@ -78,7 +68,7 @@ def update_foreign_keys(pending: PendingEdits) -> None:
         targets = {_target(pending, key) for key in _declared_keys(node)}
         if not targets & pending.diffs.keys():
             continue
-        entry = find_entry(pending.project, pending.read, node)
+        entry = pending.entry(node)
         if entry is None:
             _hold_unwritable(pending, node)
             continue
@@ -134,9 +124,6 @@ def _update_key(editor: YamlEditor, key: Item) -> None:
     if editor.diff.moved_to and match[2].strip("_"):
         spans.append(Edit.in_text(*match.span(2), editor.names.sql(editor.diff.moved_to, match[2])))
     mentions = editor.names.mentions(match[3] or "")
-    if editor.can_rename(mentions, "A foreign key", written.document.path, written.line):
-        offset, renames = match.start(3), editor.names.renames(match[3], mentions)
-        spans += [
-            Edit.in_text(each.start + offset, each.end + offset, each.text) for each in renames
-        ]
+    if editor.can_rename(mentions, "A foreign key", written.location):
+        spans += [e.moved("", match.start(3)) for e in editor.names.renames(match[3], mentions)]
         editor.rewrite(written, spans)

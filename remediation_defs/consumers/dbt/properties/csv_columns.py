@@ -16,11 +16,7 @@ def header(text: str, delimiter: str = ",") -> list[str]:
 def csv_spans(names: Names, text: str, delimiter: str = ",") -> list[Edit]:
     cells = header(text, delimiter)
     columns = [names.column(c, exact=True) or names.column(c.strip(), exact=True) for c in cells]
-    gone = {
-        index
-        for index, column in enumerate(columns)
-        if column in names.diff.dropped or names.superseded(column, cells)
-    }
+    gone = {index for index, column in enumerate(columns) if names.leaves(column, cells)}
     spans = []
     for index, (start, end) in enumerate(next(_rows(text, delimiter), [])):
         if index not in gone and (new := names.diff.renamed.get(columns[index])):

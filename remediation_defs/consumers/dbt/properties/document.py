@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from remediation_defs.consumers.dbt.code import ReadFile
+from remediation_defs.consumers.dbt.code import Path, ReadFile
 from remediation_defs.model.edit import line_of
 
 # dbt prefers libyaml too, and the two parsers disagree about tabs.
@@ -130,8 +130,9 @@ class Item:
         return self.node.value
 
     @property
-    def line(self) -> int:
-        return line_of(self.document.text, self.node.body)
+    def location(self) -> tuple[str, int]:
+        """The file and the line."""
+        return self.document.path, line_of(self.document.text, self.node.body)
 
     @property
     def shared(self) -> bool:
@@ -189,7 +190,7 @@ class Item:
         for child in (*self.items, *self.entries.values()):
             yield from child.walk()
 
-    def strings(self) -> Iterator[tuple[tuple[str | int, ...], "Item"]]:
+    def strings(self) -> Iterator[tuple[Path, "Item"]]:
         """Every string at or under this value, with its path from here."""
         if self.node.kind == "scalar" and isinstance(self.data, str):
             yield (), self

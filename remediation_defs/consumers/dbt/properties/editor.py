@@ -9,12 +9,15 @@ from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties import layout
 from remediation_defs.consumers.dbt.properties.anchors import Proposal, reconcile
 from remediation_defs.consumers.dbt.properties.document import Item, Route, Written
+from remediation_defs.consumers.dbt.properties.entries import YamlEntry, find_entry
 from remediation_defs.consumers.dbt.properties.fragments import Mention, Names
 from remediation_defs.consumers.dbt.properties.scalars import rewrite
 from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.project import Node, Project
+
+Location = tuple[str, int | None]  # a file and a line
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class PendingEdits:
         names = Names(self.diffs[subject], self.project.target.adapter)
         return YamlEditor(self, owner, subject, names)
 
+    def entry(self, node: Node) -> YamlEntry | None:
+        return find_entry(self.project, self.read, node)
+
     def cannot_edit(self, owner: str, subject: str, hold: Hold) -> None:
         """Holds the owner, unless the subject is a model that can keep its old column names."""
         is_model = self.project.nodes[subject].resource_type == "model"
@@ -57,7 +63,7 @@ class PendingEdits:
         accepted, refused = reconcile(self.proposals)
         for proposal in refused:
             detail = "Its YAML shares a definition, through an anchor, with one that differs."
-            place = (proposal.item.document.path, proposal.item.line) if proposal.item else ()
+            place = proposal.item.location if proposal.item else ()
             hold = Hold(Reason.SHARED_DEFINITION, detail, *place)
             self.cannot_edit(proposal.owner, proposal.subject, hold)
         edits = defaultdict[str, set[Edit]](set)
@@ -94,6 +100,11 @@ class YamlEditor:
     def diff(self) -> TableDiff:
         return self.names.diff
 
+    @property
+    def installed(self) -> bool:
+        """Whether the owner belongs to an installed package, whose files cannot be edited."""
+        return self.owner.package != self.pending.project.name
+
     def edit(self, edits: Iterable[Edit], item: Item | None = None) -> None:
         self.pending.proposals.append(Proposal(self.owner.unique_id, self.subject, (*edits,), item))
 
@@ -103,9 +114,7 @@ class YamlEditor:
         if edits := rewrite(item, spans):
             self.edit(edits, item)
         else:
-            self.cannot_edit(
-                Reason.NO_SAFE_EDIT, "The new name cannot be written in this string.", item
-            )
+            self.cannot_edit("The new name cannot be written in this string.", item)
 
     def replace(self, item: Item, value: str) -> None:
         self.rewrite(item, [Edit.in_text(0, len(item.text), value)])
@@ -140,35 +149,25 @@ class YamlEditor:
             return
         for item in items:
             if item.merged and item.key:
-                self.cannot_edit(Reason.SHARED_DEFINITION, "A merge key supplies the column.", item)
+                self.cannot_edit_shared("A merge key supplies the column.", item)
         if own := [item.slot for item in items if not item.merged]:
             self.edit(layout.remove(parent, own), parent)
 
     def rename_in_sql(self, item: Item, what: str, *, in_jinja: bool = True) -> None:
         """Rename columns in a scalar that holds SQL."""
         mentions = self.names.mentions(item.text, in_jinja=in_jinja)
-        if mentions and self.can_rename(mentions, what, item.document.path, item.line):
+        if mentions and self.can_rename(mentions, what, item.location):
             self.rewrite(item, self.names.renames(item.text, mentions))
 
-    def can_rename(
-        self,
-        mentions: Sequence[Mention],
-        what: str,
-        path: str,
-        line: int | None,
-        *,
-        editable: bool = True,
-    ) -> bool:
+    def can_rename(self, mentions: Sequence[Mention], what: str, location: Location) -> bool:
         """Whether every mention can take its new name. If one cannot, this records why."""
         for mention in mentions:
             if mention.column in self.diff.dropped:
-                detail = f"{what} names {mention.column}, which is dropped."
-                self.hold(Hold(Reason.USED_IN_LOGIC, detail, path, line))
+                self.uses_dropped(f"{what} names {mention.column}", location)
                 return False
-            if not (editable and mention.certain):
-                doubt = f"{what} may name {mention.column}, in Jinja or beside another table."
-                detail = doubt if editable else f"{what} names {mention.column}."
-                hold = Hold(Reason.NO_SAFE_EDIT, detail, path, line)
+            if not mention.certain:
+                detail = f"{what} may name {mention.column}, in Jinja or beside another table."
+                hold = Hold(Reason.NO_SAFE_EDIT, detail, *location)
                 self.pending.cannot_edit(self.owner.unique_id, self.subject, hold)
                 return False
         return True
@@ -182,16 +181,22 @@ class YamlEditor:
             for column, change in changes.items()
         )
 
-    def hold(self, hold: Hold) -> None:
-        self.pending.holds.setdefault(self.owner.unique_id, hold)
+    def cannot_edit(
+        self, detail: str, item: Item | None = None, reason: Reason = Reason.NO_SAFE_EDIT
+    ) -> None:
+        hold = Hold(reason, detail, *(item.location if item else (self.owner.path, None)))
+        self.pending.cannot_edit(self.owner.unique_id, self.subject, hold)
 
-    def cannot_edit(self, reason: Reason, detail: str, item: Item | None = None) -> None:
-        place = (item.document.path, item.line) if item else (self.owner.path, None)
-        self.pending.cannot_edit(self.owner.unique_id, self.subject, Hold(reason, detail, *place))
+    def cannot_edit_shared(self, detail: str, item: Item | None = None) -> None:
+        self.cannot_edit(detail, item, Reason.SHARED_DEFINITION)
+
+    def uses_dropped(self, use: str, location: Location) -> None:
+        hold = Hold(Reason.USED_IN_LOGIC, f"{use}, which is dropped.", *location)
+        self.pending.holds.setdefault(self.owner.unique_id, hold)
 
     def in_package(self, package: str, what: str) -> None:
         detail = f"{what} is declared in the installed package {package}."
-        self.hold(Hold(Reason.INSTALLED_PACKAGE, detail))
+        self.pending.holds.setdefault(self.owner.unique_id, Hold(Reason.INSTALLED_PACKAGE, detail))
 
 
 def _change_to(diff: TableDiff | None, name: str) -> tuple[str | None, str]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.fragments import JINJA
+from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.project import Node, Project
 
-PROJECT_FILE = "dbt_project.yml"
 _CALL = re.compile(r"\b(ref|source)\s*\(([^()]*)\)")
 _VERSION = re.compile(r"""\b(?:v|version)\s*=\s*['"]?([^'",\s]+)['"]?""")
 

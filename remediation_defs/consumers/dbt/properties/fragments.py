@@ -10,25 +10,14 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.sql.names import RESERVED
 from resources.engines.registry import engine_for
 
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`')
-# The words that at least one engine with a sandbox refuses as a bare column name.
-_RESERVED_TEXT = """
-    all analyse analyze and anti any array as asc asof asymmetric at authorization binary both
-    by case cast check collate collation column concurrently constraint create cross
-    current_catalog current_date current_role current_schema current_time current_timestamp
-    current_user default deferrable desc describe distinct do else end except false fetch for
-    foreign freeze from full glob grant group having ilike in initially inner intersect into is
-    isnull join lambda lateral leading left like limit localtime localtimestamp natural not
-    notnull null offset on only or order outer overlaps pivot pivot_longer pivot_wider placing
-    positional primary qualify references returning right select semi session_user show similar
-    some summarize symmetric system_user table tablesample then to trailing true union unique
-    unpack unpivot user using variadic verbose when where window with
-"""
-_RESERVED = frozenset(_RESERVED_TEXT.split())
+# sqlglot reserves these too, but every engine with a sandbox takes them as bare column names.
+_RESERVED = RESERVED - {"between", "columns", "generated", "map", "struct", "try_cast", "tuple"}
 
 
 @dataclass(frozen=True)
@@ -95,6 +84,14 @@ class Names:
             for name in beside
         )
 
+    def leaves(self, column: str, beside: Sequence[str]) -> bool:
+        """Whether the column is taken out of a list of names: it is dropped, or superseded."""
+        return column in self.diff.dropped or self.superseded(column, beside)
+
+    def appearing_in(self, text: str) -> list[str]:
+        """The changing columns whose names are anywhere in the text, even inside a word."""
+        return [name for name in self.diff.outputs if name.lower() in text.lower()]
+
     def renames(self, sql: str, mentions: Sequence[Mention]) -> list[Edit]:
         return [
             Edit.in_text(
@@ -106,7 +103,7 @@ class Names:
     def mentions(self, sql: str, *, in_jinja: bool = True) -> list[Mention]:
         """Where a name, an expression or a query over the relation names a changing column."""
         outputs = self.diff.outputs
-        if not any(name.lower() in sql.lower() for name in outputs):
+        if not self.appearing_in(sql):
             return []
         if column := self.column(sql):
             return [Mention(column, 0, len(sql))] if column in outputs else []

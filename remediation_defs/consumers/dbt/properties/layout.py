@@ -68,7 +68,7 @@ def remove(parent: Item, removed: Collection[Written]) -> list[Edit]:
         spans = [Edit.in_text(places[0][0], node.end, " []" if width == 1 else "{}")]
     else:
         spans = list(_cut_lines(document, places, gone))
-    return [Edit(document.path, span.start, span.end, span.text) for span in spans]
+    return [span.moved(document.path) for span in spans]
 
 
 def cut(places: Sequence[tuple[int, int]], gone: Collection[int]) -> list[Edit]:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
-from remediation_defs.consumers.dbt.properties.entries import find_entry
-from remediation_defs.consumers.dbt.properties.fragments import Mention
 from resources.dbt.project import Node
 
 _FIELD = re.compile(r"\$\{(?:(\w+)\.)?(\w+)\}")
@@ -20,10 +18,12 @@ def guard_meta(pending: PendingEdits) -> None:
         for item in _sql_strings(pending, node):
             for key, subject in subjects.items():
                 editor = pending.editor(node, key)
-                place = item.document.path, item.line
                 for column in _named(editor, subject, item.text):
-                    mention = Mention(column, 0, len(item.text))
-                    editor.can_rename([mention], "SQL under `meta`", *place, editable=False)
+                    use = f"SQL under `meta` names {column}"
+                    if column in editor.diff.dropped:
+                        editor.uses_dropped(use, item.location)
+                    else:
+                        editor.cannot_edit(f"{use}.", item)
 
 
 def _sql_strings(pending: PendingEdits, node: Node) -> Iterator[Item]:
@@ -33,7 +33,7 @@ def _sql_strings(pending: PendingEdits, node: Node) -> Iterator[Item]:
         metas += [column.get("meta"), (column.get("config") or {}).get("meta")]
     if "'sql" not in str(metas):
         return
-    entry = find_entry(pending.project, pending.read, node)
+    entry = pending.entry(node)
     for path, item in entry.main.strings() if entry else ():
         if "meta" in path and str(path[-1]).startswith("sql"):
             yield item

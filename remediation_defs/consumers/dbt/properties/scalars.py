@@ -39,9 +39,7 @@ def rewrite(item: Item, spans: Sequence[Edit]) -> tuple[Edit, ...]:
     if inside is not None:
         found = _reads_as(apply_edits(raw, inside), node.in_flow)
         if found == wanted or (block and _words(found) == _words(wanted)):
-            return tuple(
-                Edit(document.path, node.body + e.start, node.body + e.end, e.text) for e in inside
-            )
+            return tuple(edit.moved(document.path, node.body) for edit in inside)
     if block:
         return ()
     return (Edit(document.path, node.body, node.end, spell(wanted, in_flow=node.in_flow)),)
@@ -77,9 +75,8 @@ def _mapped(raw: str, style: str, value: str, spans: Sequence[Edit]) -> list[Edi
 
     mapped = []
     for span in spans:
-        start, end, text = span.start, span.end, span.text
-        first = place(start, starts, ends)
-        last = first if start == end else place(end, ends, starts)
+        first, text = place(span.start, starts, ends), span.text
+        last = first if span.start == span.end else place(span.end, ends, starts)
         if style == "'":
             text = text.replace("'", "''")
         elif style == '"':

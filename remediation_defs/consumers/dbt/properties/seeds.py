@@ -11,7 +11,6 @@ from remediation_defs.consumers.dbt.properties.configs import Settings
 from remediation_defs.consumers.dbt.properties.csv_columns import csv_spans, header
 from remediation_defs.consumers.dbt.properties.editor import YamlEditor
 from remediation_defs.model.edit import Edit, apply_edits
-from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Node
 
 _TYPE = r"\w+(?:\s+(?:precision|varying))?(?:\s*\([\d\s,]+\))?(?:\s+with(?:out)?\s+time\s+zone)?"
@@ -19,19 +18,17 @@ _TYPE = r"\w+(?:\s+(?:precision|varying))?(?:\s*\([\d\s,]+\))?(?:\s+with(?:out)?
 
 def update_seed(editor: YamlEditor, settings: Settings) -> None:
     seed = editor.owner
-    if seed.package != editor.pending.project.name:
+    if editor.installed:
         if editor.diff.outputs or editor.diff.retyped:
             editor.in_package(seed.package, "The seed")
         return
     text = editor.pending.read(seed.path)
     if text is None:
-        editor.cannot_edit(Reason.NO_SAFE_EDIT, "The seed's file is not committed as UTF-8 text.")
+        editor.cannot_edit("The seed's file is not committed as UTF-8 text.")
         return
     diff, dialect = editor.diff, editor.names.dialect
     if not all(is_plain_cast(u, c, diff.retyped[c], dialect) for c, u in diff.using.items()):
-        editor.cannot_edit(
-            Reason.NO_SAFE_EDIT, "A USING expression cannot convert the values of a file."
-        )
+        editor.cannot_edit("A USING expression cannot convert the values of a file.")
     if spans := csv_spans(editor.names, text, _delimiter(seed)):
         # One edit, not one for each of a large file's rows.
         start, end = spans[0].start, spans[-1].end
@@ -39,9 +36,7 @@ def update_seed(editor: YamlEditor, settings: Settings) -> None:
     _update_types(editor, settings, header(text, _delimiter(seed)))
     unquoted = seed.config.get("quote_columns") is False
     if unquoted and any(map(editor.names.needs_quotes, editor.diff.renamed.values())):
-        editor.cannot_edit(
-            Reason.NO_SAFE_EDIT, "The new name needs quotes, but `quote_columns` is off."
-        )
+        editor.cannot_edit("The new name needs quotes, but `quote_columns` is off.")
 
 
 def is_plain_cast(using: str, column: str, new_type: str, dialect: DialectType) -> bool:
@@ -76,16 +71,15 @@ def _update_types(editor: YamlEditor, settings: Settings, cells: list[str]) -> N
             users = [other for other in place.others if cell in _header(editor, other)]
             if editor.agrees(users, [column]) and item.key and not item.merged:
                 settled |= {cell} - seen
-                if column in diff.dropped or editor.names.superseded(column, cells):
+                if editor.names.leaves(column, cells):
                     removed.append(item)
                     continue
                 editor.replace(item.key, diff.renamed.get(column, cell))
                 if column in diff.retyped:
                     editor.replace(item, in_case_of(item.text, diff.retyped[column]))
             seen.add(cell)
-        editor.remove(
-            removed, with_key=len(place.value.parent.entries if place.value.parent else ()) > 1
-        )
+        holder = place.value.parent
+        editor.remove(removed, with_key=holder is not None and len(holder.entries) > 1)
     for cell in sorted(changing - settled):
         column = columns[cell]
         wanted = diff.retyped.get(column) or declared.get(cell)

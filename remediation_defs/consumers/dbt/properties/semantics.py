@@ -2,8 +2,6 @@
 
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
-from remediation_defs.consumers.dbt.properties.entries import find_entry
-from remediation_defs.repair.reasons import Hold, Reason
 from resources.dbt.project import Node
 
 _SECTIONS = ("entities", "dimensions", "measures")
@@ -17,7 +15,7 @@ def update_semantics(pending: PendingEdits) -> None:
             editor = pending.editor(node, subject)
             if not editor.diff.outputs:
                 continue
-            entry = find_entry(pending.project, pending.read, node)
+            entry = pending.entry(node)
             if entry and node.resource_type == "metric":
                 _update_metric(editor, entry.main)
             elif entry:
@@ -38,10 +36,10 @@ def _hold_unseen(editor: YamlEditor) -> None:
     elements = [e for section in _SECTIONS for e in editor.owner.details.get(section, ())]
     if not any(editor.names.mentions(str(e.get("expr") or e["name"])) for e in elements):
         return
-    if editor.owner.package == editor.pending.project.name:
-        editor.cannot_edit(Reason.NO_SAFE_EDIT, "Its entry was not found in its YAML file.")
-    else:
+    if editor.installed:
         editor.in_package(editor.owner.package, "The semantic model")
+    else:
+        editor.cannot_edit("Its entry was not found in its YAML file.")
 
 
 def _update_model(editor: YamlEditor, model: Item) -> None:
@@ -54,8 +52,7 @@ def _update_model(editor: YamlEditor, model: Item) -> None:
             elif column in editor.diff.renamed:
                 editor.put(element, ["expr"], editor.names.sql(editor.diff.renamed[column]))
             elif column in editor.diff.dropped:
-                detail = f"`{name.text}` reads {column}, which is dropped."
-                editor.hold(Hold(Reason.USED_IN_LOGIC, detail, name.document.path, name.line))
+                editor.uses_dropped(f"`{name.text}` reads {column}", name.location)
 
 
 def _update_metric(editor: YamlEditor, metric: Item) -> None:

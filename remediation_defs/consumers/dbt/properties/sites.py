@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from remediation_defs.consumers.dbt.code import ReadFile
+from remediation_defs.consumers.dbt.code import Path, ReadFile, arguments_of
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.entries import (
-    PROJECT_FILE,
     column_entries,
     find_entry,
     referent,
@@ -16,9 +15,8 @@ from remediation_defs.consumers.dbt.properties.entries import (
 from remediation_defs.consumers.dbt.properties.fragments import unquoted
 from remediation_defs.consumers.dbt.properties.scalars import rewrite
 from remediation_defs.model.edit import Edit, apply_edits
+from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.project import Node, Project
-
-Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ def renamed_entry(written: str, new: str) -> Edit:
 
 
 def _site(item: Item, *, names_column: bool = False) -> Site:
-    return Site(item.document.path, item.line, item.text, item.shared, item, names_column)
+    return Site(*item.location, item.text, item.shared, item, names_column)
 
 
 def value_sites(read: ReadFile, path: str, value: str) -> tuple[Site, ...]:
@@ -94,7 +92,7 @@ def argument_sites(project: Project, read: ReadFile, test: Node) -> Mapping[Path
     sites: dict[Path, Site] = {
         (name, *path): _site(item)
         for name, argument in definition.arguments.items()
-        if name in test.details["test_metadata"].get("kwargs", {})
+        if name in arguments_of(test)
         for path, item in argument.strings()
     }
     if definition.column:
@@ -106,14 +104,14 @@ def argument_sites(project: Project, read: ReadFile, test: Node) -> Mapping[Path
 
 def find_test(project: Project, read: ReadFile, test: Node) -> Definition | None:
     metadata = test.details.get("test_metadata")
-    subject = subject_of(project, read, test) if metadata else None
+    subject = _subject_of(project, read, test) if metadata else None
     entry = find_entry(project, read, subject) if subject else None
     if not metadata or entry is None:
         return None
     kind = ".".join(filter(None, (metadata.get("namespace"), metadata["name"])))
     written = [*definitions(entry.version), *definitions(entry.main)]
     written += [d for column in column_entries(entry) for d in definitions(column, column)]
-    fitting = [d for d in written if d.kind == kind and _fits(d, metadata.get("kwargs", {}))]
+    fitting = [d for d in written if d.kind == kind and _fits(d, arguments_of(test))]
 
     def likeness(definition: Definition) -> tuple[bool, ...]:
         name, where = definition.setting("name").text, definition.setting("where").data
@@ -122,13 +120,12 @@ def find_test(project: Project, read: ReadFile, test: Node) -> Definition | None
     return max(fitting, key=likeness, default=None)
 
 
-def subject_of(project: Project, read: ReadFile, test: Node) -> Node | None:
+def _subject_of(project: Project, read: ReadFile, test: Node) -> Node | None:
     """The node under whose entry a generic test is written."""
     if attached := project.nodes.get(str(test.details.get("attached_node"))):
         return attached
-    call = str(test.details.get("test_metadata", {}).get("kwargs", {}).get("model", ""))
     parents = [project.nodes[parent] for parent in test.parents if parent in project.nodes]
-    return referent(call, parents, read, project)
+    return referent(str(arguments_of(test).get("model", "")), parents, read, project)
 
 
 def definitions(holder: Item, column: Item | None = None) -> Iterator[Definition]:

@@ -17,7 +17,7 @@ _LIST_ENDS = (TokenType.UNION, TokenType.SEMICOLON)
 
 def sql_spans(names: Names, sql: str) -> list[Edit] | None:
     """Make a fixture's query return the changed columns. None if it cannot be read."""
-    if not any(name.lower() in sql.lower() for name in names.diff.outputs):
+    if not names.appearing_in(sql):
         return []
     try:
         tokens = names.dialect.tokenize(masked(sql))
@@ -61,11 +61,8 @@ def _cuts(names: Names, tree: exp.Query, tokens: Sequence[Token]) -> list[Edit] 
     """Remove dropped columns from `select ... union all select ...` over constants."""
     lists = list(_select_lists(tokens))
     by_name = any(union.args.get("by_name") for union in tree.find_all(exp.Union))
-    if (
-        by_name
-        or tree.find(exp.Column, exp.From)
-        or len(lists) != len([*tree.find_all(exp.Select)])
-    ):
+    nested = len(lists) != len([*tree.find_all(exp.Select)])
+    if by_name or nested or tree.find(exp.Column, exp.From):
         return None
     dropped = names.diff.dropped
     gone = {i for i, item in enumerate(tree.selects) if names.column(item.alias) in dropped}
@@ -106,7 +103,7 @@ def _wrapped(
     items = []
     for output in outputs:
         column = names.column(output, exact=True)
-        if column not in names.diff.dropped and not names.superseded(column, outputs):
+        if not names.leaves(column, outputs):
             new = names.diff.renamed.get(column)
             items.append(names.sql(output) + (f" as {names.sql(new)}" if new else ""))
     if not items or not all(outputs):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,7 +10,6 @@ from remediation_defs.consumers.dbt.properties.csv_columns import csv_spans
 from remediation_defs.consumers.dbt.properties.document import Item
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
-    find_entry,
     folders,
     referent,
 )
@@ -25,6 +24,7 @@ class _Use:
     """One `given` or `expect` of one test."""
 
     test: Node
+    model: Node  # the one that is tested
     position: int | None  # among `given`
     subject: Node | None
     spec: Mapping[str, Any]
@@ -36,10 +36,7 @@ def update_unit_tests(pending: PendingEdits) -> None:
     files = defaultdict[tuple[str, str], list[_Use]](list)
     for test in pending.project.nodes.values():
         for use in _uses(pending, test) if test.resource_type == "unit_test" else ():
-            model = _tested(pending, test)
-            entries[test.package, test.path, test.name, model and model.name, use.position].append(
-                use
-            )
+            entries[test.package, test.path, test.name, use.model.name, use.position].append(use)
     for uses in entries.values():
         if not _versions_agree(pending, uses):
             continue
@@ -52,13 +49,10 @@ def update_unit_tests(pending: PendingEdits) -> None:
         _update_file(pending, name, form, uses)
 
 
-def _tested(pending: PendingEdits, test: Node) -> Node | None:
-    parents = (pending.project.nodes.get(parent) for parent in test.parents)
-    return next((node for node in parents if node and node.resource_type == "model"), None)
-
-
 def _uses(pending: PendingEdits, test: Node) -> Iterator[_Use]:
-    model, nodes = _tested(pending, test), pending.project.nodes
+    nodes = pending.project.nodes
+    parents = (nodes[parent] for parent in test.parents if parent in nodes)
+    model = next((node for node in parents if node.resource_type == "model"), None)
     if model is None:
         return
     inputs = [nodes[parent] for parent in model.parents if parent in nodes]
@@ -66,20 +60,20 @@ def _uses(pending: PendingEdits, test: Node) -> Iterator[_Use]:
         call = str(given.get("input", ""))
         is_this = call.strip("{} ") == "this"
         subject = model if is_this else referent(call, inputs, pending.read, pending.project)
-        yield _Use(test, position, subject, given)
-    yield _Use(test, None, model, test.details.get("expect") or {})
+        yield _Use(test, model, position, subject, given)
+    yield _Use(test, model, None, model, test.details.get("expect") or {})
 
 
 def _editor_for(pending: PendingEdits, use: _Use) -> YamlEditor | None:
-    diff = pending.diffs.get(use.subject.unique_id) if use.subject else None
-    return pending.editor(use.test, use.subject.unique_id) if use.subject and diff else None
+    subject = use.subject.unique_id if use.subject else ""
+    return pending.editor(use.test, subject) if subject in pending.diffs else None
 
 
 def _named(editor: YamlEditor, use: _Use) -> list[str]:
     """The changing columns that the rows, as dbt loaded them, may name."""
     rows = use.spec.get("rows") or []
     if isinstance(rows, str):
-        return [column for column in editor.diff.outputs if column.lower() in rows.lower()]
+        return editor.names.appearing_in(rows)
     keys = {editor.names.column(str(key).strip(), exact=True) for row in rows for key in row}
     return [column for column in editor.diff.outputs if column in keys]
 
@@ -87,36 +81,32 @@ def _named(editor: YamlEditor, use: _Use) -> list[str]:
 def _versions_agree(pending: PendingEdits, uses: Sequence[_Use]) -> bool:
     subjects, agreed = [use.subject for use in uses if use.subject], True
     for use in uses:
-        if (editor := _editor_for(pending, use)) and not editor.agrees(
-            subjects, _named(editor, use)
-        ):
-            editor.cannot_edit(
-                Reason.SHARED_DEFINITION, "The test runs on versions that no longer agree."
-            )
+        editor = _editor_for(pending, use)
+        if editor and not editor.agrees(subjects, _named(editor, use)):
+            editor.cannot_edit_shared("The test runs on versions that no longer agree.")
             agreed = False
     return agreed
 
 
 def _written(editor: YamlEditor, use: _Use) -> Item | None:
-    model = _tested(editor.pending, use.test)
-    entry = find_entry(editor.pending.project, editor.pending.read, use.test)
-    if entry is None or entry.main.parent is None or model is None:
+    entry = editor.pending.entry(use.test)
+    if entry is None or entry.main.parent is None:
         return None
     # Tests of different models may have one name.
     namesakes = entry.main.parent.by_name.get(use.test.name, [])
-    test = next((i for i in namesakes if i.get("model").text == model.name), entry.main)
+    test = next((i for i in namesakes if i.get("model").text == use.model.name), entry.main)
     return test.get("expect") if use.position is None else test.get("given").items[use.position]
 
 
 def _update_inline(editor: YamlEditor, use: _Use) -> None:
     if not _named(editor, use):
         return
-    if use.test.package != editor.pending.project.name:
+    if editor.installed:
         editor.in_package(use.test.package, "The unit test")
         return
     written = _written(editor, use)
     if not written:
-        editor.cannot_edit(Reason.NO_SAFE_EDIT, "Its rows were not found in its YAML file.")
+        editor.cannot_edit("Its rows were not found in its YAML file.")
         return
     rows = written.get("rows")
     for row in rows.items:
@@ -129,7 +119,7 @@ def _update_row(editor: YamlEditor, row: Item) -> None:
     removed = []
     for name, value in row.entries.items():
         column = editor.names.column(name, exact=True)
-        if column in editor.diff.dropped or editor.names.superseded(column, list(row.entries)):
+        if editor.names.leaves(column, list(row.entries)):
             removed.append(value)
         elif value.key and column in editor.diff.renamed:
             editor.replace(value.key, editor.diff.renamed[column])
@@ -139,7 +129,7 @@ def _update_row(editor: YamlEditor, row: Item) -> None:
 def _spans(editor: YamlEditor, form: str, text: str) -> list[Edit]:
     spans = sql_spans(editor.names, text) if form == "sql" else csv_spans(editor.names, text)
     if spans is None:
-        editor.cannot_edit(Reason.UNREADABLE_SQL, "The SQL of its fixture cannot be read.")
+        editor.cannot_edit("The SQL of its fixture cannot be read.", reason=Reason.UNREADABLE_SQL)
     return spans or []
 
 
@@ -154,9 +144,7 @@ def _update_file(pending: PendingEdits, name: str, form: str, uses: Sequence[_Us
     unchanged = False
     for use, editor in editors:
         if editor and text is None and _named(editor, use):
-            editor.cannot_edit(
-                Reason.NO_SAFE_EDIT, f"Its fixture {name} is not committed as UTF-8 text."
-            )
+            editor.cannot_edit(f"Its fixture {name} is not committed as UTF-8 text.")
         if editor and text is not None and (spans := _spans(editor, form, text)):
             by_edits[tuple(spans)].append((use, editor))
         else:
@@ -166,7 +154,7 @@ def _update_file(pending: PendingEdits, name: str, form: str, uses: Sequence[_Us
             _copy_file(PurePosixPath(path), apply_edits(text or "", edits), users)
             continue
         for _, user in users:
-            user.edit(replace(span, path=path) for span in edits)
+            user.edit(span.moved(path) for span in edits)
 
 
 def _copy_file(path: PurePosixPath, text: str, users: Sequence[tuple[_Use, YamlEditor]]) -> None:

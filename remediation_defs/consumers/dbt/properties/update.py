@@ -10,13 +10,12 @@ from remediation_defs.consumers.dbt.properties.constraints import (
     update_model_constraints,
 )
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, PropertyEdits, YamlEditor
-from remediation_defs.consumers.dbt.properties.entries import find_entry, yaml_home
+from remediation_defs.consumers.dbt.properties.entries import yaml_home
 from remediation_defs.consumers.dbt.properties.meta import guard_meta
 from remediation_defs.consumers.dbt.properties.seeds import update_seed
 from remediation_defs.consumers.dbt.properties.semantics import update_semantics
 from remediation_defs.consumers.dbt.properties.unit_tests import update_unit_tests
 from remediation_defs.model.table_diff import TableDiff
-from remediation_defs.repair.reasons import Reason
 from resources.dbt.project import Project
 
 
@@ -36,17 +35,15 @@ def edit_properties(
 
 
 def _update_node(editor: YamlEditor) -> None:
-    project, node = editor.pending.project, editor.owner
-    entry = find_entry(project, editor.pending.read, node)
+    node = editor.owner
+    entry = editor.pending.entry(node)
     if entry:
         update_columns(editor, entry)
         update_model_constraints(editor, entry)
     elif columns := ", ".join(sorted(documented(editor))):
         package, path = yaml_home(node)
-        if package == project.name:
-            editor.cannot_edit(
-                Reason.NO_SAFE_EDIT, f"The entry for {columns} was not found in {path}."
-            )
+        if package == editor.pending.project.name:
+            editor.cannot_edit(f"The entry for {columns} was not found in {path}.")
         else:
             editor.in_package(package, f"The entry for {columns}")
     settings = Settings(editor, entry)

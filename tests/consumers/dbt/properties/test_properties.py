@@ -8,12 +8,8 @@ import duckdb
 import pytest
 import yaml
 
-from remediation_defs.consumers.dbt.properties import (
-    argument_sites,
-    companion,
-    value_sites,
-    var_sites,
-)
+from remediation_defs.consumers.dbt.properties.companions import companion
+from remediation_defs.consumers.dbt.properties.sites import argument_sites, value_sites, var_sites
 from remediation_defs.repair.reasons import Reason
 from tests.support.properties import (
     FILES,
