@@ -103,3 +103,9 @@ class Binding:
     renumbered: dict[Span, int] = field(default_factory=dict)  # ordinals, once columns are gone
     unbound: set[str] = field(default_factory=set)  # names that mean nothing here
     problem: str = ""  # why it could not be parsed
+
+    @property
+    def origins(self) -> set[tuple[Relation, str]]:
+        """The table columns that it uses or passes on."""
+        fields = (*self.outputs, *(use.field for use in self.uses))
+        return {each.origin for each in fields if each.origin}

@@ -10,6 +10,7 @@ from remediation_defs.repair.files.statements import (
     add_query,
     column_query,
     name_parts,
+    selecting,
     with_values,
 )
 from remediation_defs.repair.files.traced import (
@@ -18,7 +19,6 @@ from remediation_defs.repair.files.traced import (
     Mode,
     Spot,
     Traced,
-    joined,
     made_up,
 )
 from remediation_defs.repair.files.values import (
@@ -35,7 +35,12 @@ TABLE_KEY = re.compile(r"(?i).*table(?:_?name)?_*|relation|source|(?:source_)?da
 HEADER_KEY = re.compile(r"(?i).*(?:header|fieldnames|labels).*")
 _COLUMN_KEY = re.compile(r"(?i).*(?:col|field|mapping|_map\b|index|primary_key|_keys|cursor|_by).*")
 _CONDITION_KEY = re.compile(r"check_statement|partition_clause|where\w*|\w*filter\w*|date_filter")
-_BY_POSITION = {"insert_rows", "bulk_load", "bulk_dump", "copy_from", "to_sql", "read_sql_table"}
+# What the positional arguments of these calls are.
+_BY_POSITION: dict[str, tuple[str | None, ...]] = {
+    "insert_rows": ("table", None, "fields"),
+    "copy_from": (None, "table"),
+    **dict.fromkeys(("bulk_load", "bulk_dump", "to_sql", "read_sql_table"), ("table",)),
+}
 _WRITES = re.compile(r"insert_rows|bulk_load|copy_from|.*To(?:Postgres|Sql|Redshift)\w*")
 _EXPORTS = re.compile(r"read_sql\w*|\w*To(?:S3|GCS|Gcs|Csv|CSV|S?[Ff][Tt][Pp]|GoogleSheets)\w*")
 _DESTINATION = re.compile(r"(?i)dest|target|sink|output")
@@ -74,10 +79,7 @@ class Tables:
     def add_call(self, call: Call) -> None:
         keywords = dict(call.keywords)
         if call.name in _BY_POSITION:
-            places = (None, "table") if call.name == "copy_from" else ("table", None, "fields")
-            placed = zip(
-                places[: 3 if call.name == "insert_rows" else 2], call.arguments, strict=False
-            )
+            placed = zip(_BY_POSITION[call.name], call.arguments, strict=False)
             keywords.update({place: value for place, value in placed if place})
             keywords.setdefault("table", keywords.get("name"))
         elif not any(map(TABLE_KEY.fullmatch, keywords)):
@@ -101,12 +103,9 @@ class Tables:
         self.listed.add(key)
         side = names.source_side(candidates, self._code)
         self.used.update(spot for name in names.all for spot in name.spots)
-        old = [name for name in names.all if self._repo.old_words.fullmatch(name.text)]
-        if side is None and old:
+        if side is None and (old := self._first_old(names)):
             detail = f"Both sides of {names.label or 'this mapping'} could be the table's columns."
-            self._consumer.holds.append(
-                self._repo.hold(Reason.AMBIGUOUS_MAPPING, detail, old[0].spot())
-            )
+            self._hold(Reason.AMBIGUOUS_MAPPING, detail, old.spot())
         for name in names.sides[side] if side is not None else ():
             self._add_column(name, table, key)
         return True
@@ -114,9 +113,7 @@ class Tables:
     def add_table(self, table: Traced, key: Relation) -> None:
         self.tied.add(key)
         self._consumer.reads.add(key)
-        self.used |= table.spots
-        self.edited |= table.spots
-        add_query(self._consumer, column_query(table, None), self._repo, [key])
+        self._add_use(table, column_query(table, None), key)
 
     def _add(
         self, call: Call, keywords: Mapping[str, Value], table: Traced, key: Relation, writes: bool
@@ -147,40 +144,43 @@ class Tables:
                 self._add_column(option, table, key)
             elif names := names_in(label, option):
                 listed |= self.add_names(names, table, key, wholly=False)
-                old = [n for n in names.all if self._repo.old_words.fullmatch(n.text)]
-                if exports and old and len(names.sides) == 1:
+                if exports and len(names.sides) == 1 and (old := self._first_old(names)):
                     detail = f"The names in {label} are also the names of what it gives out."
-                    self._consumer.holds.append(
-                        self._repo.hold(Reason.EXPORTED_NAME, detail, old[0].spot())
-                    )
+                    self._hold(Reason.EXPORTED_NAME, detail, old.spot())
             elif re.search(r"(?i)columns|fields|mapping", label):
-                detail = f"Its {label} are only known when it runs."
-                self._consumer.holds.append(self._repo.hold(Reason.DYNAMIC_CODE, detail, spot))
+                self._hold(Reason.DYNAMIC_CODE, f"Its {label} are only known when it runs.", spot)
         return listed
 
     def _add_conditions(self, arguments: Pairs, table: Traced, key: Relation) -> bool:
         holders = (part.by_name() for part in parts_of(arguments) if isinstance(part, Pairs))
         found = [(k, v) for each in holders for k, v in each.items() if _CONDITION_KEY.fullmatch(k)]
         for condition in (text for _, value in found for text in texts_in(value)):
-            self.used |= condition.spots
-            self.edited |= condition.spots
             plain = condition.sub(re.compile(r"\{\{.*?\}\}"), lambda match: VALUE)
-            sql = joined(["select (", plain, "\n) as item from ", table.marked(Mode.NAME)])
-            add_query(self._consumer, Query(with_values(sql), True), self._repo, [key])
+            sql = selecting(plain, table.marked(Mode.NAME))
+            self._add_use(condition, Query(with_values(sql), fragment=True), key)
         return any(label == "check_statement" for label, _ in found)
 
     def _add_column(self, name: Traced, table: Traced, key: Relation) -> None:
         diff = self._repo.schemas.diffs[key]
         if name.text.lower() not in self._repo.column_names(key):
             return
-        self.used |= name.spots
-        self.edited |= name.spots
         if diff.column(name.text) in diff.dropped:
-            detail = f"It lists {name.text}, which goes."
-            self._consumer.holds.append(self._repo.hold(Reason.USED_IN_LOGIC, detail, name.spot()))
+            self._hold(Reason.USED_IN_LOGIC, f"It lists {name.text}, which goes.", name.spot())
         exact = diff.column(name.text) == name.text or not name.text.isupper()
         item = '"' + name + '"' if exact else name
-        add_query(self._consumer, column_query(table, item), self._repo, [key])
+        self._add_use(name, column_query(table, item), key)
+
+    def _add_use(self, text: Traced, query: Query, key: Relation) -> None:
+        """The query stands for this text, which is then accounted for and may be edited."""
+        self.used |= text.spots
+        self.edited |= text.spots
+        add_query(self._consumer, query, self._repo, [key])
+
+    def _first_old(self, names: Names) -> Traced | None:
+        return next((name for name in names.all if self._repo.old_words.fullmatch(name.text)), None)
+
+    def _hold(self, reason: Reason, detail: str, spot: Spot | None) -> None:
+        self._consumer.holds.append(self._repo.hold(reason, detail, spot))
 
 
 def is_column_key(label: str) -> bool:

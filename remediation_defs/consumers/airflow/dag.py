@@ -34,6 +34,7 @@ from remediation_defs.repair.files.values import (
     Call,
     Pairs,
     Value,
+    named_in,
     parts_of,
     texts_in,
 )
@@ -116,20 +117,16 @@ class Dag:
         listed = tables.edited - covered
         self._scan.pinned |= exported | {s for text in loose for s in text.spots} - listed
         known = covered | tables.used | tables.elsewhere
-        mirrors = (
-            mirror for at, each in self._scan.mirrors.items() if at in known for mirror in each
-        )
-        known = known | {spot for mirror in mirrors for spot in mirror.spots}
-        drifted_mirrors = [
-            t for t in loose if not _within(t, known) and not re.match(r"\w+://", t.text)
-        ]
-        for text in drifted_mirrors:
+        mirrors = [mirror for spot in known for mirror in self._scan.mirrors.get(spot, ())]
+        known |= {spot for mirror in mirrors for spot in mirror.spots}
+        unexplained = [t for t in loose if not (_within(t, known) or re.match(r"\w+://", t.text))]
+        for text in unexplained:
             if repo.mentioned(text.text) & repo.changed and self._is_command(text):
                 self._hold("It names the table in text that is not plain SQL.", text.spot())
         bare = (t for t in self._strings() if repo.table_words.fullmatch(t.text))
         hinted = any(repo.mentioned(t.text) & repo.changed for t in bare if not t.spots & known)
         if hinted or tables.tied & repo.changed & (tables.called | tables.listed):
-            self._hold_mentions([text for text in drifted_mirrors if not text.spots & exported])
+            self._hold_mentions([text for text in unexplained if not text.spots & exported])
         for spot in tables.opaque:
             self._hold("It uses the table through code that names no columns.", spot)
 
@@ -145,18 +142,15 @@ class Dag:
             if not (results or slight or used or HEADER_KEY.fullmatch(names.label)):
                 yield names
 
-    def _hold_mentions(self, drifted_mirrors: list[Traced]) -> None:
+    def _hold_mentions(self, unexplained: list[Traced]) -> None:
         """Without a query to keep the old name, any other use of it may break."""
-        queried, spot = self._queried_names(), None
-        for text in self._old([*drifted_mirrors, *self._facts.attributes]):
-            if text.text.lower() not in queried:
-                spot = spot or text.spot()
-        if spot:
+        queried, uses = self._queried_names(), self._old([*unexplained, *self._facts.attributes])
+        spots = (text.spot() for text in uses if text.text.lower() not in queried)
+        if spot := next(filter(None, spots), None):
             self._hold("It uses the column's name in a way that cannot be followed.", spot)
 
     def _read_call(self, call: Call, shared: dict[str, Value]) -> None:
-        own = call.keywords.get("params")
-        params = {**shared, **(own.by_name() if isinstance(own, Pairs) else {})}
+        params = shared | named_in(call.keywords.get("params"))
         given = {
             k: v for k, v in call.keywords.items() if not _PROSE.fullmatch(k) and k != "params"
         }
@@ -210,11 +204,9 @@ class Dag:
     def _shared_params(self) -> dict[str, Value]:
         params: dict[str, Value] = {}
         for call in self._facts.calls:
-            defaults = call.keywords.get("default_args")
-            inherited = defaults.by_name().get("params") if isinstance(defaults, Pairs) else None
-            for each in (inherited, call.keywords.get("params")):
-                if call.name in ("DAG", "dag") and isinstance(each, Pairs):
-                    params.update(each.by_name())
+            if call.name in ("DAG", "dag"):
+                for given in (named_in(call.keywords.get("default_args")), call.keywords):
+                    params |= named_in(given.get("params"))
         return params
 
     def _strings(self) -> list[Traced]:

@@ -4,6 +4,7 @@ import re
 
 import yaml
 
+from remediation_defs.repair.files.scan import Unreadable
 from remediation_defs.repair.files.traced import (
     Traced,
     made_up,
@@ -17,14 +18,8 @@ ENDINGS = (".json", ".yml", ".yaml")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/nrt])')
 
 
-class DataError(Exception):
-    def __init__(self, problem: str, offset: int) -> None:
-        super().__init__(problem)
-        self.offset = offset
-
-
 def load_data(path: str, text: str) -> Value:
-    """Raises DataError. JSON is read as the YAML that it is, because YAML's nodes have offsets."""
+    """Raises Unreadable. JSON is read as the YAML that it is, because YAML's nodes have offsets."""
     skipped = int(text.startswith("\ufeff"))
     source = text[skipped:].replace("\t", " ") if path.endswith(".json") else text[skipped:]
     try:
@@ -32,7 +27,7 @@ def load_data(path: str, text: str) -> Value:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or "it is not JSON or YAML"
-        raise DataError(f"{problem}.", mark.index if mark else 0) from error
+        raise Unreadable(f"{problem}.", mark.index if mark else 0) from error
     seen: dict[int, Value] = {}
 
     def convert(node: yaml.Node) -> Value:

@@ -8,8 +8,7 @@ import libcst as cst
 
 from remediation_defs.consumers.airflow.library import (
     UNKNOWN,
-    call_function,
-    call_method,
+    call_library,
 )
 from remediation_defs.consumers.airflow.program import Function, Program
 from remediation_defs.consumers.airflow.strings import interpolated, literal, represented
@@ -27,9 +26,11 @@ from remediation_defs.repair.files.values import (
     Scope,
     Value,
     combined,
+    combined_texts,
     either,
     elements,
     item_of,
+    named_in,
     options_of,
     text_of,
 )
@@ -102,6 +103,7 @@ class Expressions(ABC):
         return self._noted(combined(sides, one))
 
     def lose(self, value: Value) -> None:
+        """Records that a value is used in a way that cannot be followed."""
         if value is not None:
             self.program.now.loose.append(value)
 
@@ -110,21 +112,13 @@ class Expressions(ABC):
         return value
 
     def _offset(self, node: cst.CSTNode, scope: Scope) -> int:
-        source = self.program.source(scope.path)
-        return source.offset(node) if source else 0
+        return self.program.sources[scope.path].offset(node)
 
     def _string(self, node: cst.BaseString, scope: Scope) -> Value:
         parts = list(self._string_parts(node, scope))
         if isinstance(node, cst.SimpleString):
             return name_or_text(text_of(parts[0]))
-        # The same name twice is the same alternative twice.
-        distinct = list({id(part): part for part in parts}.values())
-
-        def build(chosen: Sequence[Value]) -> Value:
-            texts = {id(part): text_of(one) for part, one in zip(distinct, chosen, strict=True)}
-            return joined(texts[id(part)] for part in parts)
-
-        return combined(distinct, build)
+        return combined_texts(parts, joined)
 
     def _string_parts(self, node: cst.BaseString, scope: Scope) -> Iterator[Value]:
         if isinstance(node, cst.ConcatenatedString):
@@ -134,10 +128,9 @@ class Expressions(ABC):
             start = self._offset(node, scope) + len(node.prefix + node.quote)
             yield literal(node.raw_value, scope.path, start, node.prefix, node.quote)
         elif isinstance(node, cst.FormattedString):
-            source = self.program.source(scope.path)
             at = self._offset(node, scope) + len(node.start)
             for part in node.parts:
-                code = source.module.code_for_node(part) if source else ""
+                code = self.program.sources[scope.path].module.code_for_node(part)
                 if isinstance(part, cst.FormattedStringExpression):
                     value = self.value(part.expression, scope)
                     yield literal("", scope.path, at, node.prefix, node.quote)
@@ -209,24 +202,23 @@ class Expressions(ABC):
             function = subject.names.get(name) if isinstance(subject, Scope) else None
         else:
             function = self.value(callee, scope)
-        call = self._arguments(
-            node, Call(name, [], {}, scope.path, self._offset(node, scope)), scope
-        )
+        call = self._with_arguments(name, node, scope)
         if isinstance(function, Function):
             return self.follow(function, call)
         if isinstance(subject, Function):
             return self._task_method(subject, call)
         if name in _LOGGING:
             return None
-        return self._noted(either(self._outside(each, call) for each in options_of(subject)))
+        return self._noted(either(self._call_outside(each, call) for each in options_of(subject)))
 
-    def _arguments(self, node: cst.Call, call: Call, scope: Scope) -> Call:
+    def _with_arguments(self, name: str, node: cst.Call, scope: Scope) -> Call:
+        call = Call(name, [], {}, scope.path, self._offset(node, scope))
         for argument in node.args:
             value = self.value(argument.value, scope)
             if argument.keyword:
                 call.keywords[argument.keyword.value] = value
             elif argument.star == "**":
-                call.keywords.update(value.by_name() if isinstance(value, Pairs) else {})
+                call.keywords.update(named_in(value))
             else:
                 call.arguments += elements(value) if argument.star else [value]
         return call
@@ -238,19 +230,15 @@ class Expressions(ABC):
         keywords = {name: either(elements(value)) for name, value in call.keywords.items()}
         return self.follow(function, replace(call, keywords=keywords))
 
-    def _outside(self, subject: Value, call: Call) -> Value:
-        plain = subject is None
-        known = (
-            call_function(call, self.program) if plain else call_method(subject, call, self.program)
-        )
+    def _call_outside(self, subject: Value, call: Call) -> Value:
+        known = call_library(subject, call, self.program)
         if known is not UNKNOWN:
             return known
         self.lose(subject)
         keywords = dict(call.keywords)
         if isinstance(task := keywords.get("python_callable"), Function):
-            named, given = keywords.pop("op_kwargs", None), keywords.pop("op_args", [])
-            inner = named.by_name() if isinstance(named, Pairs) else {}
-            result = self.follow(task, replace(call, arguments=elements(given), keywords=inner))
+            named, given = named_in(keywords.pop("op_kwargs", None)), keywords.pop("op_args", [])
+            result = self.follow(task, replace(call, arguments=elements(given), keywords=named))
             self.program.now.exported.append(result)
         self.program.now.calls.append(replace(call, keywords=keywords))
         return None

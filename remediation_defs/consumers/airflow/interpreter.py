@@ -1,12 +1,14 @@
 """Following a module's statements: both arms of each `if`, each turn of a known loop."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
 from remediation_defs.consumers.airflow.expressions import Expressions
-from remediation_defs.consumers.airflow.program import Function, Program
+from remediation_defs.consumers.airflow.program import Function, Program, Source
+from remediation_defs.repair.files.scan import Unreadable
 from remediation_defs.repair.files.traced import made_up
 from remediation_defs.repair.files.values import (
     Call,
@@ -20,10 +22,7 @@ from remediation_defs.repair.files.values import (
 
 _DEPTH = 6  # of calls within calls
 _STEPS = 50_000  # statements followed for one file
-
-
-class _TooMuch(Exception):
-    pass
+_TOO_MUCH = "it has too many paths to follow."
 
 
 def follow_files(program: Program, paths: Iterable[str]) -> None:
@@ -34,7 +33,7 @@ def follow_files(program: Program, paths: Iterable[str]) -> None:
     while waiting := [f for node, f in program.functions.items() if node not in program.followed]:
         # Constructors, then the last: helpers come before the callers who know their arguments.
         first = (f for f in waiting if f.owner and f.owner.names.get("__init__") is f)
-        interpreter.orphan(next(first, waiting[-1]))
+        interpreter.uncalled(next(first, waiting[-1]))
 
 
 class _Interpreter(Expressions):
@@ -47,21 +46,26 @@ class _Interpreter(Expressions):
         program = self.program
         if path not in program.modules:
             program.modules[path] = scope = Scope(path)
-            importer, program.entry = program.entry, path
-            try:
-                if source := program.source(path):
-                    self._block(source.module.body, scope)
-            except (_TooMuch, RecursionError):
-                program.problems[path] = ("it has too many paths to follow.", 0)
-            program.entry = importer
+            with self._following(path):
+                program.sources[path] = Source(program.texts[path])
+                self._block(program.sources[path].module.body, scope)
         return program.modules[path]
 
-    def orphan(self, function: Function) -> None:
-        self.program.entry = path = function.scope.path
-        try:
+    def uncalled(self, function: Function) -> None:
+        with self._following(function.scope.path):
             self.lose(self.follow(function, None))
-        except (_TooMuch, RecursionError):
-            self.program.problems[path] = ("it has too many paths to follow.", 0)
+
+    @contextmanager
+    def _following(self, path: str) -> Iterator[None]:
+        """What is seen inside belongs to this file, and so does a failure."""
+        outer, self.program.entry = self.program.entry, path
+        try:
+            yield
+        except Unreadable as error:
+            self.program.problems[path] = error
+        except RecursionError:
+            self.program.problems[path] = Unreadable(_TOO_MUCH)
+        self.program.entry = outer
 
     def follow(self, function: Function, call: Call | None) -> Value:
         node = function.node
@@ -134,7 +138,7 @@ class _Interpreter(Expressions):
         entry = self.program.entry
         self._steps[entry] = self._steps.get(entry, 0) + len(statements)
         if self._steps[entry] > _STEPS:
-            raise _TooMuch
+            raise Unreadable(_TOO_MUCH)
         for statement in statements:
             self._statement(statement, scope)
 

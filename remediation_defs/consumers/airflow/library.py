@@ -1,7 +1,6 @@
 """The functions and methods of Python's library whose effect on text is known."""
 
 import re
-from collections.abc import Sequence
 
 from remediation_defs.consumers.airflow.data_files import ENDINGS
 from remediation_defs.consumers.airflow.program import Program
@@ -23,6 +22,7 @@ from remediation_defs.repair.files.values import (
     either,
     elements,
     item_of,
+    named_in,
     text_of,
 )
 
@@ -31,7 +31,7 @@ _SAME = {"dedent", "cleandoc", "text", "str", "SQL", "Template", "Param", "deepc
 _SAME_METHODS = {"rstrip", "lstrip", "encode", "resolve", "as_posix", "bindparams", "as_string"}
 
 
-def call_function(call: Call, program: Program) -> Value:
+def _function(call: Call, program: Program) -> Value:
     name, given = call.name, call.arguments
     first = given[0] if given else call.keywords.get("default")
     if name in _SAME:
@@ -58,7 +58,9 @@ def call_function(call: Call, program: Program) -> Value:
     return UNKNOWN
 
 
-def call_method(subject: Value, call: Call, program: Program) -> Value:
+def call_library(subject: Value, call: Call, program: Program) -> Value:
+    if subject is None:
+        return _function(call, program)
     if call.name in ("read", "read_text", "open") and isinstance(subject, Traced | Opened):
         file = subject if isinstance(subject, Opened) else _opened(subject, call, program)
         if isinstance(file, Opened) and call.name != "open":
@@ -77,7 +79,7 @@ def call_method(subject: Value, call: Call, program: Program) -> Value:
 def _of_text(text: Traced, call: Call) -> Value:
     name, given = call.name, call.arguments
     first = given[0] if given else None
-    keywords = {**(first.by_name() if isinstance(first, Pairs) else {}), **call.keywords}
+    keywords = {**named_in(first), **call.keywords}
     if name in ("format", "format_map"):
         return formatted(text, given, keywords)
     if name in ("substitute", "safe_substitute"):
@@ -92,7 +94,8 @@ def _of_text(text: Traced, call: Call) -> Value:
         cased = text.text.lower() if name == "lower" else text.text.upper()
         return Traced(cased, text.origins, text.anchors).marked(Mode.NAME)
     if name == "replace" and len(given) == 2 and isinstance(first, Traced):
-        return _replaced(text, first.text, given[1:])
+        old = re.compile(re.escape(first.text))
+        return combined(given[1:], lambda chosen: text.sub(old, lambda match: text_of(chosen[0])))
     if name == "split" and isinstance(first, Traced) and len(given) == 1:
         pieces = re.finditer(f"(?:(?!{re.escape(first.text)}).)+", text.text, re.DOTALL)
         return [name_or_text(text.cut(*piece.span())) for piece in pieces]
@@ -103,11 +106,6 @@ def _as_item(value: Value) -> Traced:
     text = text_of(value)
     is_name = all(origin and origin.mode is Mode.NAME for origin in text.origins)
     return text.marked(Mode.ITEM) if is_name and "." not in text.text else text
-
-
-def _replaced(text: Traced, old: str, new: Sequence[Value]) -> Value:
-    pattern = re.compile(re.escape(old))
-    return combined(new, lambda chosen: text.sub(pattern, lambda match: text_of(chosen[0])))
 
 
 def _of_dict(pairs: Pairs, call: Call) -> Value:

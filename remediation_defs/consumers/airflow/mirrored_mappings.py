@@ -1,13 +1,14 @@
 """Pairing the lists and mappings in Python with their copies in JSON and YAML."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 
 from remediation_defs.consumers.airflow.columns import HEADER_KEY, TABLE_KEY, labelled
 from remediation_defs.consumers.airflow.mappings import Names, resembles
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.repair.files.scan import RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import Traced
-from remediation_defs.repair.files.values import Pairs
+from remediation_defs.repair.files.values import Pairs, named_in
 
 
 def pair_mirrored_mappings(
@@ -30,15 +31,10 @@ def pair_mirrored_mappings(
                 related = stem(copy.path) in repo.texts[path] or stem(path) in copy.path
                 if names.content == copy.content and (related or len(names.all) > 1):
                     facts.files.add(copy.path)
-                    for ours, theirs in _paired(names, copy):
+                    for ours, theirs in zip(chain(*names.rows), chain(*copy.rows), strict=True):
                         _link(ours, theirs, scan)
                 elif related and resembles(names, copy):
                     _mark_drifted(names, copy, scan)
-
-
-def _paired(names: Names, copy: Names) -> Iterator[tuple[Traced, Traced]]:
-    for ours, theirs in zip(names.rows, copy.rows, strict=True):
-        yield from zip(ours, theirs, strict=True)
 
 
 def _link(first: Traced, second: Traced, scan: Scan) -> None:
@@ -56,6 +52,6 @@ def _mark_drifted(names: Names, copy: Names, scan: Scan) -> None:
 
 
 def _of_another_table(holder: Pairs | None, repo: RepoFiles) -> bool:
-    entries = holder.by_name().items() if holder else ()
+    entries = named_in(holder).items()
     tables = [v.text for k, v in entries if TABLE_KEY.fullmatch(k) and isinstance(v, Traced)]
     return bool(tables) and not any(map(repo.table_words.search, tables))

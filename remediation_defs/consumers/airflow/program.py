@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from remediation_defs.consumers.airflow.data_files import DataError, load_data
-from remediation_defs.repair.files.scan import line_starts, nearness, offset_of_line
+from remediation_defs.consumers.airflow.data_files import load_data
+from remediation_defs.repair.files.scan import Unreadable, line_starts, nearness, offset_of_line
 from remediation_defs.repair.files.traced import HOLE, Traced
 from remediation_defs.repair.files.values import Call, Scope, Value
 
@@ -35,13 +35,17 @@ class Facts:
 
 
 class Source:
-    """A parsed module. Raises libcst's ParserSyntaxError."""
+    """A parsed module. Raises Unreadable."""
 
     def __init__(self, text: str) -> None:
         skipped = int(text.startswith("\ufeff"))
-        self.module = cst.parse_module(text[skipped:])
-        wrapper = MetadataWrapper(self.module, unsafe_skip_copy=True)
-        self._positions = wrapper.resolve(PositionProvider)
+        try:
+            self.module = cst.parse_module(text[skipped:])
+            wrapper = MetadataWrapper(self.module, unsafe_skip_copy=True)
+            self._positions = wrapper.resolve(PositionProvider)
+        except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
+            line = getattr(error, "raw_line", 1)
+            raise Unreadable("it is not Python.", offset_of_line(text, line)) from error
         self._lines = [start + skipped for start in line_starts(text[skipped:])]
 
     def offset(self, node: cst.CSTNode) -> int:
@@ -53,36 +57,25 @@ class Program:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.texts = texts
         self.facts: defaultdict[str, Facts] = defaultdict(Facts)
-        self.problems: dict[str, tuple[str, int]] = {}  # of the files that do not parse
+        self.problems: dict[str, Unreadable] = {}
         self.modules: dict[str, Scope] = {}
         self.functions: dict[cst.CSTNode, Function] = {}
         self.followed: set[cst.CSTNode] = set()
         self.entry = ""  # the file whose code is being followed
-        self._sources: dict[str, Source] = {}
+        self.sources: dict[str, Source] = {}
         self._data: dict[str, Value] = {}
 
     @property
     def now(self) -> Facts:
         return self.facts[self.entry]
 
-    def source(self, path: str) -> Source | None:
-        if path not in self._sources and path not in self.problems:
-            text = self.texts[path]
-            try:
-                self._sources[path] = Source(text)
-            except cst.ParserSyntaxError as error:
-                self.problems[path] = ("it is not Python.", offset_of_line(text, error.raw_line))
-            except (cst.CSTValidationError, RecursionError):
-                self.problems[path] = ("it is not Python.", 0)
-        return self._sources.get(path)
-
     def data(self, path: str) -> Value:
         if path not in self._data:
             try:
                 self._data[path] = load_data(path, self.texts[path])
-            except DataError as error:
+            except Unreadable as error:
                 self._data[path] = None
-                self.problems[path] = (str(error), error.offset)
+                self.problems[path] = error
         return self._data[path]
 
     def find(self, name: str, near: str) -> str | None:

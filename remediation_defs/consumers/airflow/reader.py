@@ -12,7 +12,7 @@ from remediation_defs.model.consumer import Consumer
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import HOLE, Traced
 from remediation_defs.repair.files.values import Call, Pairs, parts_of, texts_in
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
 from resources.catalog.urns import decode, entity_type, key_parts
 
@@ -41,16 +41,14 @@ def read_dags(repo: RepoFiles, scan: Scan) -> None:
             step(dag, covered)
     for consumer in consumers:
         consumer.files = program.facts[consumer.path].files
-        scan.claimed |= {o.path for query in consumer.queries for o in query.sql.origins if o}
+        scan.claimed |= {path for query in consumer.queries for path, _ in query.sql.spots}
         for path in sorted(consumer.files & set(program.problems)):
-            if repo.unreadable("airflow", path, ""):
-                consumer.holds.append(
-                    repo.hold(Reason.UNREADABLE_FILE, f"It uses {path}.", (path, 0))
-                )
+            if repo.unreadable("airflow", path, program.problems[path]):
+                consumer.holds.append(Hold(Reason.UNREADABLE_FILE, f"It uses {path}.", path, 1))
     scan.blind_spots += _missing_templates(repo)
     scan.consumers += [consumer for consumer in consumers if consumer.path not in program.problems]
     for path, problem in sorted(program.problems.items()):
-        scan.consumers += repo.unreadable("airflow", path, *problem)
+        scan.consumers += repo.unreadable("airflow", path, problem)
 
 
 def _relevant(repo: RepoFiles) -> list[str]:
@@ -103,11 +101,8 @@ def _consumer(path: str, program: Program, repo: RepoFiles) -> FileConsumer:
         for flow, task in _jobs(in_catalog):
             ours = any(f".{flow}".endswith(f".{name}") for name in ids)
             # The catalog's copy of a task whose code we cannot see keeps a verdict of its own.
-            if (
-                ours
-                and task.rpartition(".")[2] not in unseen
-                and in_catalog not in consumer.known_as
-            ):
+            seen = task.rpartition(".")[2] not in unseen
+            if ours and seen and in_catalog not in consumer.known_as:
                 consumer.known_as.append(in_catalog)
                 consumer.reads |= repo.lineage(in_catalog)
     return consumer

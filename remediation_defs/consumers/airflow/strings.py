@@ -13,10 +13,11 @@ from remediation_defs.repair.files.traced import (
     written_at,
 )
 from remediation_defs.repair.files.values import (
-    Pairs,
     Value,
     combined,
+    combined_texts,
     item_of,
+    named_in,
     text_of,
 )
 
@@ -38,9 +39,8 @@ def literal(body: str, path: str, start: int, prefix: str, quote: str) -> Traced
     text = unescaped(text, _BRACES) if "f" in prefix else text
     text = text if "r" in prefix else unescaped(text, _ESCAPE, _meaning)
     edges = ((0, start), (len(text.text), start + len(body)))
-    return Traced(
-        text.text, text.origins, tuple((at, Origin(path, o, o, quote)) for at, o in edges)
-    )
+    anchors = tuple((at, Origin(path, offset, offset, quote)) for at, offset in edges)
+    return Traced(text.text, text.origins, anchors)
 
 
 def formatted(template: Traced, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
@@ -61,13 +61,12 @@ def formatted(template: Traced, arguments: Sequence[Value], keywords: Mapping[st
 
 def interpolated(template: Traced, operand: Value) -> Value:
     given = iter(operand if isinstance(operand, list) else [operand])
-    named = operand.by_name() if isinstance(operand, Pairs) else {}
     values: list[Value] = []
     for match in _PERCENT.finditer(template.text):
         if match[0] == "%%":
             values.append(made_up("%"))
         else:
-            value = named.get(match[1]) if match[1] else next(given, None)
+            value = named_in(operand).get(match[1]) if match[1] else next(given, None)
             values.append(represented(value) if match[2] == "r" else value)
     return _filled(template, _PERCENT, values)
 
@@ -82,14 +81,7 @@ def represented(value: Value) -> Value:
 
 
 def _filled(template: Traced, pattern: re.Pattern[str], values: Sequence[Value]) -> Value:
-    distinct = list({id(value): value for value in values}.values())
-
-    def build(chosen: Sequence[Value]) -> Value:
-        texts = {id(value): text_of(one) for value, one in zip(distinct, chosen, strict=True)}
-        remaining = iter(values)
-        return template.sub(pattern, lambda match: texts[id(next(remaining))])
-
-    return combined(distinct, build)
+    return combined_texts(values, lambda texts: template.sub(pattern, lambda match: next(texts)))
 
 
 def _meaning(escape: str) -> str:

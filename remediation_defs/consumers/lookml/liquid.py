@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 from remediation_defs.repair.files.branches import branches
 from remediation_defs.repair.files.traced import HOLE, VALUE, Traced, joined
@@ -30,15 +29,13 @@ def _environments(sql: Traced) -> list[Traced]:
     marks = list(_ENVIRONMENT.finditer(sql.text))
     if not marks:
         return [sql]
-    texts = []
+    texts, ends = [], [*(mark.start() for mark in marks[1:]), len(sql.text)]
     for wanted in ("prod", "dev"):
         parts = [sql.cut(0, marks[0].start())]
-        for mark, following in pairwise([*marks, None]):
-            if mark:
-                end = following.start() if following else len(sql.text)
-                line_end = sql.text.find("\n", mark.end(), end)
-                skipped = end if line_end < 0 else line_end
-                parts.append(sql.cut(mark.end() if wanted in mark[0] else skipped, end))
+        for mark, end in zip(marks, ends, strict=True):
+            line_end = sql.text.find("\n", mark.end(), end)
+            skipped = end if line_end < 0 else line_end
+            parts.append(sql.cut(mark.end() if wanted in mark[0] else skipped, end))
         texts.append(joined(parts).strip())
     return texts
 

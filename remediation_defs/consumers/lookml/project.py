@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 from remediation_defs.consumers.lookml.syntax import Block
 from remediation_defs.repair.files.scan import nearness
@@ -70,10 +71,7 @@ class Project:
                 n.text for each in (block, *refinements) for n in each.values.get("extends", ())
             )
             parents = [found for n in names if (found := self.find(block.kind, n, block.path))]
-            merged = None
-            for layer in (*(parent.final for parent in parents), block):
-                merged = merged.overlaid(layer) if merged else layer
-            stages = [merged or block]
+            stages = [reduce(Block.overlaid, [*(parent.final for parent in parents), block])]
             for refinement in refinements:
                 stages += dict.fromkeys(s.overlaid(refinement) for s in (stages[0], stages[-1]))
             self._resolved[block] = Definition(name, block.path, stages, parents)

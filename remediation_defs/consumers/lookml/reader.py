@@ -5,17 +5,19 @@ from collections.abc import Iterator
 
 from remediation_defs.consumers.lookml.project import Definition, Project
 from remediation_defs.consumers.lookml.sql import FIELDS, Aliases, Writer
-from remediation_defs.consumers.lookml.syntax import Block, LookmlError, parse
+from remediation_defs.consumers.lookml.syntax import Block, parse
 from remediation_defs.repair.files.scan import (
     FileConsumer,
     RepoFiles,
     Scan,
-    offset_of_line,
+    Unreadable,
 )
+from remediation_defs.repair.files.statements import selecting
 from remediation_defs.repair.files.traced import Mode, Traced, joined
 from resources.catalog.urns import dataset_key
 
 _STATEMENTS = ("sql", "sql_trigger_value", "sql_trigger", "sql_create", "sql_step")
+_COUNT = "select count(*) as item from "
 _CONDITIONS = ("sql_on", "sql_where", "sql_always_where", "sql_always_having")
 
 
@@ -24,9 +26,8 @@ def read_lookml(repo: RepoFiles, scan: Scan) -> None:
     for path in repo.paths([*repo.repository.lookml, "manifest.lkml"], ".lkml"):
         try:
             files.append(parse(path, repo.texts[path]))
-        except LookmlError as error:
-            offset = offset_of_line(repo.texts[path], error.line)
-            scan.consumers += repo.unreadable("lookml", path, str(error), offset)
+        except Unreadable as error:
+            scan.consumers += repo.unreadable("lookml", path, error)
     project = Project(files)
 
     def writer(kind: str, path: str, name: str) -> Writer:
@@ -76,14 +77,14 @@ def _read_view(view: Definition, writer: Writer, project: Project) -> None:
                 writer.consumer.needs += [explore.key] if explore else []
         tables = writer.tables(stage)
         for table in tables if not stage.children("derived_table") else ():
-            writer.add(joined(["select count(*) as item from ", table]), fragment=False)
+            writer.add(_COUNT + table, fragment=False)
         for sql in _field_sql(stage, writer):
             for text in writer.texts(sql, view.name, views):
                 others = _named_directly(text, view, writer, project)
                 if others or not stage.children("derived_table") or "select" in text.text.lower():
                     for table in tables:
                         source = joined([table + f"\nas {writer.alias(view.name)}", *others], ", ")
-                        writer.add(_selecting(text, source), fragment=True)
+                        writer.add(selecting(text, source), fragment=True)
 
 
 def _field_sql(view: Block, writer: Writer) -> Iterator[Traced]:
@@ -134,10 +135,10 @@ def _read_explore(explore: Definition, writer: Writer, project: Project) -> None
 def _read_moved_view(view: Block, alias: str, writer: Writer) -> None:
     """An explore may put another table under a view's fields."""
     for table in writer.tables(view):
-        writer.add(joined(["select count(*) as item from ", table]), fragment=False)
+        writer.add(_COUNT + table, fragment=False)
         for sql in _field_sql(view, writer):
             for text in writer.texts(sql, alias, {alias: view}):
-                writer.add(_selecting(text, table + f"\nas {writer.alias(alias)}"), fragment=True)
+                writer.add(selecting(text, table + f"\nas {writer.alias(alias)}"), fragment=True)
 
 
 def _read_conditions(block: Block, base: str, views: Aliases, writer: Writer) -> None:
@@ -154,17 +155,11 @@ def _read_conditions(block: Block, base: str, views: Aliases, writer: Writer) ->
                 continue
             tables = joined(sources, " cross join ")
             if key == "sql_always_having":
-                writer.add(_selecting(text, tables), fragment=True)
+                writer.add(selecting(text, tables), fragment=True)
             else:
                 link = "\n" if key == "sql" else " where "
-                writer.add(
-                    joined(["select count(*) as item from ", tables, link, text]), fragment=True
-                )
+                writer.add(_COUNT + tables + link + text, fragment=True)
 
 
 def _source(view: Block, alias: str, writer: Writer) -> Traced:
     return writer.tables(view)[0].marked(Mode.BORROWED) + f"\nas {writer.alias(alias)}"
-
-
-def _selecting(expression: Traced, source: Traced) -> Traced:
-    return joined(["select (", expression, "\n) as item from ", source])

@@ -39,8 +39,7 @@ class Writer:
 
     def add(self, sql: Traced, *, fragment: bool, nameless: bool = False) -> None:
         inlined = tuple(item for item in self._derived.items() if item[0] in sql.text)
-        repo = self._repo
-        named = repo.table_words.search(sql.text) or repo.column_words.search(sql.text)
+        named = self._repo.table_words.search(sql.text) or self._repo.column_words.search(sql.text)
         if fragment and not (named or HOLE in sql.text):
             return
         query = Query(with_values(sql), fragment, inlined, nameless)
@@ -53,7 +52,7 @@ class Writer:
         """What stands for a view in FROM. A derived table keeps its names, so it stays closed."""
         derived = view.children("derived_table")
         if not derived:
-            name = view.value("sql_table_name") or self._implied_table(view)
+            name = view.value("sql_table_name") or self._implied(view, "sql_table_name", view.name)
             texts = self.texts(name, view.name, {view.name: view})
             return [text if " " in text.text else text.marked(Mode.NAME) for text in texts]
         stand_in, sql = f'"derived table {view.name}"', derived[0].value("sql")
@@ -86,13 +85,8 @@ class Writer:
             return None
         return self._implied(field, "sql", f"${{TABLE}}.{field.name}")
 
-    def _implied_table(self, view: Block) -> Traced:
-        return self._implied(view, "sql_table_name", view.name)
-
     def _implied(self, block: Block, key: str, text: str) -> Traced:
-        file = self._repo.texts[block.path]
-        rest = file[block.opens :]
-        opens = block.opens
+        opens, rest = block.opens, self._repo.texts[block.path][block.opens :]
         if below := re.match(r"[ \t]*(?:#[^\r\n]*)?(\r?\n)(?:[ \t]*\r?\n)*([ \t]*)(\}?)", rest):
             opens += below.start(1)
             opening, closing = f"{below[1]}{below[2]}{'  ' * len(below[3])}{key}: ", " ;;"
@@ -147,8 +141,8 @@ class Writer:
 
 def _field(view: Block, name: str) -> tuple[Block | None, str]:
     """The dimension of this name, and its timeframe if it is one of a group."""
-    for field in view.children("dimension", "dimension_group"):
-        if field.kind == "dimension" and field.name == name:
+    for field in view.children("dimension"):
+        if field.name == name:
             return field, ""
     for field in view.children("dimension_group"):
         if name.startswith(f"{field.name}_"):

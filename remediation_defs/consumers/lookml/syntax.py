@@ -8,17 +8,11 @@ from typing import Any
 import lkml
 from lkml.tree import BlockNode, ExpressionSyntaxToken, ListNode, QuotedSyntaxToken
 
+from remediation_defs.repair.files.scan import Unreadable, offset_of_line
 from remediation_defs.repair.files.traced import Traced, unescaped, written_at
 
 _GAP = re.compile(r"(?:[\s:,{}\[\]]|;;|#.*)*")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
-
-
-class LookmlError(Exception):
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem)
-        line = re.search(r"line (\d+)", problem)
-        self.line = int(line[1]) if line else 1
 
 
 @dataclass(eq=False)
@@ -64,12 +58,14 @@ class Block:
 
 
 def parse(path: str, text: str) -> Block:
-    """Raises LookmlError."""
+    """Raises Unreadable."""
     root, source = Block("file", "", path), text.replace("\ufeff", " ").replace("\r", " ")
     try:
         _Cursor(path, text, source).fill(root, lkml.parse(source).container.items)
     except (SyntaxError, KeyError, ValueError, IndexError, RecursionError) as error:
-        raise LookmlError(f"{str(error).strip('.')}.") from error
+        line = re.search(r"line (\d+)", str(error))
+        offset = offset_of_line(text, int(line[1])) if line else 0
+        raise Unreadable(f"{str(error).strip('.')}.", offset) from error
     return root
 
 

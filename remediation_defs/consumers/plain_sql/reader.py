@@ -10,9 +10,8 @@ def read_sql_files(repo: RepoFiles, scan: Scan) -> None:
     folders = [*repo.repository.sql, *repo.repository.airflow]
     for path in repo.paths(folders, ".sql", ".sql.j2"):
         text = repo.texts[path]
-        if path in scan.claimed or not (
-            repo.table_words.search(text) or repo.old_words.search(text)
-        ):
+        relevant = repo.table_words.search(text) or repo.old_words.search(text)
+        if path in scan.claimed or not relevant:
             continue
         consumer = FileConsumer("sql", path, stem(path))
         for script in render(written_at(text, path), {}):

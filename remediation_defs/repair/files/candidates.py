@@ -1,25 +1,10 @@
 """The ways to repair each consumer in a repository, and which one follows a failure."""
 
-from typing import NamedTuple
-
 from remediation_defs.repair.draft import Rejected, Repair
-from remediation_defs.repair.files.proposals import Proposal, propose
+from remediation_defs.repair.files.proposals import METHODS, Method, Proposal, propose
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles
 from remediation_defs.repair.reasons import Hold, Reason
 
-
-class Method(NamedTuple):
-    name: str
-    cast: bool = False  # retyped columns are cast back to today's type
-    aliased: bool = False  # the names in whole queries stay, and their tables get aliases
-
-
-METHODS = (
-    Method("plain"),
-    Method("aliased", aliased=True),
-    Method("cast", cast=True),
-    Method("cast and aliased", cast=True, aliased=True),
-)
 # Where a consumer's edits have several reasons, the first of these is reported.
 _EDIT_REASONS = (Reason.CAST_ADDED, Reason.READ_ALIASED, Reason.COLUMN_REMOVED, Reason.EDITED)
 
@@ -39,7 +24,7 @@ class Candidates:
     def proposal(self, key: str, method: Method) -> Proposal:
         if (key, method) not in self._proposals:
             self._proposals[key, method] = propose(
-                self.consumers[key], self.scan, self.repo, cast=method.cast, aliased=method.aliased
+                self.consumers[key], self.scan, self.repo, method
             )
         return self._proposals[key, method]
 

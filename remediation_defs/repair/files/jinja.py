@@ -66,13 +66,12 @@ def _outputs(template: Traced, names: Mapping[str, Value]) -> list[Traced]:
         match[0]: _value(template.cut(*match.span(1)), names) if match[1] else None
         for match in _OUTPUT.finditer(template.text)
     }
-    values = list(tags.values())
 
     def build(chosen: Sequence[Value]) -> Traced:
         texts = dict(zip(tags, map(text_of, chosen), strict=True))
         return template.sub(_OUTPUT, lambda match: texts[match[0]])
 
-    return [text_of(option) for option in options_of(combined(values, build))]
+    return [text_of(option) for option in options_of(combined(list(tags.values()), build))]
 
 
 def _loop(match: re.Match[str], template: Traced, names: Mapping[str, Value]) -> Traced:

@@ -135,7 +135,7 @@ class _Trial:
         if case.retyped and VALUE in case.old.sql.text and not self._values_survive(case):
             detail = "The column's values change, and it meets a value known only at run time."
             return self._held(case, Reason.VALUES_CHANGE, detail)
-        if rows.doubt or old.idle or self._hollow(case):
+        if rows.doubt or old.idle or self._uses_empty_column(case):
             empty = "Its rows are empty or NULL, so they prove nothing."
             return self._unproved(case, rows.doubt or empty)
         return Evidence(None, {Proof.BUILDS, Proof.SAME_ROWS}, list(_limits(case, old)))
@@ -161,8 +161,7 @@ class _Trial:
 
     def _changed_columns(self, case: _Case) -> list[tuple[Relation, str]]:
         schemas = self._repo.schemas
-        binding = bind(case.old.sql.text, schemas)
-        origins = {f.origin for f in (*binding.outputs, *(use.field for use in binding.uses))}
+        origins = bind(case.old.sql.text, schemas).origins
         return [
             (key, name)
             for key, diff in schemas.diffs.items()
@@ -170,11 +169,11 @@ class _Trial:
             if (key, name) in origins
         ]
 
-    def _hollow(self, case: _Case) -> bool:
+    def _uses_empty_column(self, case: _Case) -> bool:
         """Whether a changed column that it uses has no value at all."""
         columns = enumerate(self._changed_columns(case))
         probes = {n: _probe(quote(name), key, " LIMIT 1") for n, (key, name) in columns}
-        results = run(self._today, probes).values() if probes else ()
+        results = run(self._today, probes).values()
         return any(not (result.rows and result.rows.rows) for result in results)
 
     def _values_survive(self, case: _Case) -> bool:

@@ -1,15 +1,17 @@
 """The edits that one consumer needs, or what stands in their way. Nothing here is proved yet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
+from remediation_defs.repair.draft import Repair
 from remediation_defs.repair.files.placing import place
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan
-from remediation_defs.repair.files.statements import name_parts, without_comments
-from remediation_defs.repair.files.traced import HOLE, Mode
+from remediation_defs.repair.files.statements import is_cte, name_parts, without_comments
+from remediation_defs.repair.files.traced import HOLE, Mode, Traced
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.search import SqlRepair, sql_repairs
 from remediation_defs.sql.bind import bind
@@ -18,12 +20,26 @@ from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
 
 _TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
+_Ways = Iterator[tuple[Reason, tuple[Edit, ...] | None]]  # rewrites of a query, with their reason
+
+
+class Method(NamedTuple):
+    name: str
+    cast: bool = False  # retyped columns are cast back to today's type
+    aliased: bool = False  # the names in whole queries stay, and their tables get aliases
+
+
+METHODS = (
+    Method("plain"),
+    Method("aliased", aliased=True),
+    Method("cast", cast=True),
+    Method("cast and aliased", cast=True, aliased=True),
+)
 
 
 @dataclass
 class Proposal:
     cast: bool = False
-    aliased: bool = False  # it leaves the names in whole queries alone, and aliases their tables
     reads: set[Relation] = field(default_factory=set)
     edits: set[Edit] = field(default_factory=set)
     holds: list[Hold] = field(default_factory=list)
@@ -35,20 +51,13 @@ class Proposal:
     skipped: set[int] = field(default_factory=set)  # unreadable, but renamed through other fields
 
 
-def propose(
-    consumer: FileConsumer,
-    scan: Scan,
-    repo: RepoFiles,
-    *,
-    cast: bool = False,
-    aliased: bool = False,
-) -> Proposal:
-    proposal = Proposal(cast, aliased, set(consumer.reads), holds=list(consumer.holds))
+def propose(consumer: FileConsumer, scan: Scan, repo: RepoFiles, method: Method) -> Proposal:
+    proposal = Proposal(method.cast, set(consumer.reads), holds=list(consumer.holds))
     for number, query in enumerate(consumer.queries):
-        code = without_comments(query.sql.text)
+        text, code = query.sql.text, without_comments(query.sql.text)
         if not (repo.table_words.search(code) or HOLE in code):
             continue
-        repairs = sql_repairs(query.sql.text, repo.schemas, cast=cast, nameless=query.nameless)
+        repairs = sql_repairs(text, repo.schemas, cast=method.cast, nameless=query.nameless)
         repair = next(repairs)
         if repair.reason is Reason.UNREADABLE_SQL and _only_borrows(query, code, repo):
             proposal.skipped.add(number)
@@ -57,7 +66,7 @@ def propose(
             proposal.reads |= repo.mentioned(code)
             proposal.holds += _unbound(query, code, consumer, repo)
             continue
-        if migrated := _migrated(query.sql.text, repo.schemas):
+        if migrated := _migrated(text, repo.schemas):
             proposal.reads |= migrated
             proposal.migrated.add(number)
             continue
@@ -67,9 +76,13 @@ def propose(
             proposal.reads |= reads
             proposal.relevant.add(number)
             proposal.retyped |= {number} if repair.retyped else set()
-            edits = _edits(proposal, query, repair, repairs, scan, repo)
-            proposal.edits |= edits
-            proposal.edited |= {number} if edits else set()
+            ways = _ways(query, repair, repairs, aliased=method.aliased)
+            placed = _placed(query.sql, repair, ways, scan, repo)
+            proposal.holds += [placed.hold] if placed.hold else _drifted(placed.edits, scan, repo)
+            if placed.edits:
+                proposal.edits.update(placed.edits)
+                proposal.reasons.add(placed.reason)
+                proposal.edited.add(number)
     return proposal
 
 
@@ -86,8 +99,7 @@ def _migrated(text: str, schemas: Schemas) -> set[Relation]:
 
 
 def _renamed(binding: Binding, schemas: Schemas) -> set[Relation]:
-    origins = {f.origin for f in (*binding.outputs, *(use.field for use in binding.uses))}
-    reads = {read.key for read in binding.reads}
+    reads, origins = {read.key for read in binding.reads}, binding.origins
     return {
         key
         for key, diff in schemas.diffs.items()
@@ -103,56 +115,38 @@ def _only_borrows(query: Query, code: str, repo: RepoFiles) -> bool:
     return query.fragment and borrowed and HOLE not in code and not (retypes and origins)
 
 
-def _edits(
-    proposal: Proposal,
-    query: Query,
-    repair: SqlRepair,
-    others: Iterator[SqlRepair],
-    scan: Scan,
-    repo: RepoFiles,
-) -> set[Edit]:
-    """Adds their reason to the proposal, or the hold that stands in their way."""
-    sql = query.sql
+def _placed(sql: Traced, best: SqlRepair, ways: _Ways, scan: Scan, repo: RepoFiles) -> Repair:
+    """The first way to repair a query whose edits all have a place in the files, or a hold."""
     mention = repo.old_words.search(without_comments(sql.text))
-    spot = sql.spot(repair.offset or (mention.start() if mention else 0))
-    returned = re.search(r"(?is)\breturning\b(.*)", sql.text)
-    if repair.rewrites is None:
-        dropped = repair.reason is Reason.USED_IN_LOGIC
+
+    def held(reason: Reason, detail: str) -> Repair:
+        spot = sql.spot(best.offset or (mention.start() if mention else 0))
+        return Repair(reason, repo.hold(reason, detail, spot))
+
+    if best.rewrites is None:
+        dropped = best.reason is Reason.USED_IN_LOGIC
         detail = "It uses a column that goes." if dropped else "No edit keeps its meaning."
-        proposal.holds.append(repo.hold(repair.reason, detail, spot))
-        return set()
-    if returned and repair.rewrites and ("*" in returned[1] or repo.old_words.search(returned[1])):
-        proposal.holds.append(
-            repo.hold(Reason.EXPORTED_NAME, "RETURNING would give a new name.", spot)
-        )
-        return set()
-    for reason, rewrites in _to_place(query, repair, others, aliased=proposal.aliased):
-        edits = place(sql, rewrites or (), scan, repo)
-        if edits is not None:
-            proposal.reasons |= {reason} if edits else set()
-            drifted_mirrors = (scan.drifted_mirrors.get((edit.path, edit.start)) for edit in edits)
-            detail = "This copy of an edited list or mapping differs from it."
-            proposal.holds += [
-                repo.hold(Reason.TWIN_DIFFERS, detail, at) for at in drifted_mirrors if at
-            ]
-            return edits
-    hidden = mention and sql.origins[mention.start()] is None and "{%" in _file(query, repo)
+        return held(best.reason, detail)
+    returned = re.search(r"(?is)\breturning\b(.*)", sql.text)
+    if returned and best.rewrites and ("*" in returned[1] or repo.old_words.search(returned[1])):
+        return held(Reason.EXPORTED_NAME, "RETURNING would give a new name.")
+    for reason, rewrites in ways:
+        if (edits := place(sql, rewrites or (), scan, repo)) is not None:
+            return Repair(reason, edits=tuple(sorted(edits)))
+    path = (sql.spot() or ("", 0))[0]
+    has_liquid = path.endswith("lkml") and "{%" in repo.texts.get(path, "")
+    hidden = has_liquid and mention and sql.origins[mention.start()] is None
     detail = "The name is put together, or has another use for which it must stay."
-    proposal.holds.append(
-        repo.hold(Reason.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail, spot)
-    )
-    return set()
+    return held(Reason.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail)
 
 
-def _file(query: Query, repo: RepoFiles) -> str:
-    """The LookML that a query is written in, if any."""
-    path = (query.sql.spot() or ("", 0))[0]
-    return repo.texts[path] if path.endswith("lkml") and path in repo.texts else ""
+def _drifted(edits: Iterable[Edit], scan: Scan, repo: RepoFiles) -> list[Hold]:
+    copies = (scan.drifted_mirrors.get((edit.path, edit.start)) for edit in edits)
+    detail = "This copy of an edited list or mapping differs from it."
+    return [repo.hold(Reason.TWIN_DIFFERS, detail, spot) for spot in copies if spot]
 
 
-def _to_place(
-    query: Query, best: SqlRepair, others: Iterator[SqlRepair], *, aliased: bool
-) -> Iterator[tuple[Reason, tuple[Edit, ...] | None]]:
+def _ways(query: Query, best: SqlRepair, others: Iterator[SqlRepair], *, aliased: bool) -> _Ways:
     """Where a name cannot be edited in place, the table can be made to look as it did."""
     if not (aliased and best.rewrites):
         yield best.reason, best.rewrites
@@ -197,8 +191,7 @@ def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:
     """A table that the warehouse lacks, but that may be the changed one on its connection."""
     for match in _TABLE.finditer(code):
         parts = name_parts(re.sub(r"[`-]", "", match[1]))
-        is_cte = re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", code)
-        if not parts or is_cte or repo.find(parts):
+        if not parts or is_cte(match[1], code) or repo.find(parts):
             continue
         for key in sorted(repo.changed):
             same = [key.schema.lower(), key.name.lower()][-len(parts) :] == parts[-2:]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.stages import Verification
-from remediation_defs.repair.files.proposals import propose
+from remediation_defs.repair.files.proposals import METHODS, propose
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan
 from remediation_defs.repair.files.statements import without_comments
 from remediation_defs.repair.files.trial import clones_for, run, sets_up
@@ -45,7 +45,9 @@ def _problems(
     # Proposals take the text for today's, so only what could not be read at all counts here.
     judged = (Reason.NO_SAFE_EDIT, Reason.USED_IN_LOGIC)
     yield from consumer.holds
-    yield from (h for h in propose(consumer, scan, repo).holds if h.reason not in judged)
+    yield from (
+        h for h in propose(consumer, scan, repo, METHODS[0]).holds if h.reason not in judged
+    )
     queries = dict(enumerate(consumer.queries))
     relevant = {n for n, query in queries.items() if repo.table_words.search(query.sql.text)}
     if not relevant:

@@ -1,7 +1,7 @@
 """What a tool's scanner is given, and what it adds to a scan: consumers and their SQL."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,12 +10,11 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.draft import Upstream
-from remediation_defs.repair.files.traced import Mode, Spot, Traced
+from remediation_defs.repair.files.traced import HOLE, Mode, Spot, Traced
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
 from resources.catalog.urns import name_matches
-from resources.engines.clone import Clone
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,14 @@ class Scan:
     blind_spots: list[str] = field(default_factory=list)
 
 
+class Unreadable(Exception):
+    """A file does not parse."""
+
+    def __init__(self, problem: str, offset: int = 0) -> None:
+        super().__init__(problem)
+        self.offset = offset
+
+
 Scanner = Callable[["RepoFiles", Scan], None]
 
 
@@ -123,9 +130,6 @@ class RepoFiles:
     def hold(self, reason: Reason, detail: str, spot: Spot | None) -> Hold:
         return Hold(reason, detail, *self.locate(spot)) if spot else Hold(reason, detail)
 
-    def clones(self, relations: Collection[Relation]) -> tuple[Clone, Clone]:
-        return self.context.warehouse.clones(sorted(relations), self.upstream)
-
     @cached_property
     def schemas(self) -> Schemas:
         return self.context.warehouse.schemas(self.upstream)
@@ -159,18 +163,15 @@ class RepoFiles:
         """The watched relations whose name is in this text, unless under another schema's."""
         found = set()
         for match in self.table_words.finditer(text):
-            before = re.search(r'(?<![\w\ue000])(\w+)["`]?\.["`]?$', text[: match.start()][-200:])
+            before = re.search(rf'(?<![\w{HOLE}])(\w+)["`]?\.["`]?$', text[: match.start()][-200:])
             for key in self.watched:
-                owners = (key.schema.lower(), key.database.lower())
-                if key.name.lower() == match[0].lower() and (
-                    not before or before[1].lower() in owners
-                ):
+                ours = not before or before[1].lower() in (key.schema.lower(), key.database.lower())
+                if ours and key.name.lower() == match[0].lower():
                     found.add(key)
         return found
 
     def find(self, parts: Sequence[str]) -> Relation | None:
-        schemas = self.schemas
-        return schemas.find(parts) or schemas.find(parts, after=True)
+        return self.schemas.find(parts) or self.schemas.find(parts, after=True)
 
     def column_names(self, key: Relation) -> set[str]:
         diff = self.schemas.diffs.get(key)
@@ -190,13 +191,15 @@ class RepoFiles:
             or any(name_matches(urn, f"{key.schema}.{key.name}") for urn in urns)
         }
 
-    def unreadable(self, kind: str, path: str, problem: str, offset: int = 0) -> list[FileConsumer]:
+    def unreadable(self, kind: str, path: str, error: Unreadable) -> list[FileConsumer]:
         """A held consumer for a file that does not parse, if it mentions the table or column."""
         text = self.texts[path]
         reads = self.mentioned(text)
         if not (reads or self.old_words.search(text)):
             return []
-        hold = self.hold(Reason.UNREADABLE_FILE, f"It cannot be read: {problem}", (path, offset))
+        hold = self.hold(
+            Reason.UNREADABLE_FILE, f"It cannot be read: {error}", (path, error.offset)
+        )
         return [FileConsumer(kind, path, stem(path), holds=[hold], reads=reads)]
 
 

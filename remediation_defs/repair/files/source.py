@@ -11,11 +11,12 @@ from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Verification
 from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
-from remediation_defs.repair.files.candidates import METHODS, Candidates
+from remediation_defs.repair.files.candidates import Candidates
 from remediation_defs.repair.files.conflicts import conflicts, editors_of, obstacles, shared_with
 from remediation_defs.repair.files.findings import verification_of
 from remediation_defs.repair.files.loading import Files, load_files
 from remediation_defs.repair.files.proof import Evidence, prove
+from remediation_defs.repair.files.proposals import METHODS
 from remediation_defs.repair.files.recheck import recheck_repository
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scanner
 from remediation_defs.repair.reasons import Hold, Reason

@@ -9,7 +9,6 @@ from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
 from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Traced, joined
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import written
-from resources.engines.registry import engine_for
 
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*"|\$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$"""
@@ -79,9 +78,7 @@ def add_query(
 ) -> None:
     sql = query.sql.sub(_TABLE, lambda match: _qualified(match, query.sql, repo, tied))
     # An expression that is named after its function keeps its name when its columns change.
-    nameless = (
-        query.nameless or engine_for(repo.schemas.dialect).rules.names_expressions_after_function
-    )
+    nameless = query.nameless or repo.schemas.rules.names_expressions_after_function
     query = replace(query, sql=sql, nameless=nameless)
     if query not in consumer.queries:
         consumer.queries.append(query)
@@ -91,6 +88,15 @@ def column_query(table: Traced, name: Traced | None) -> Query:
     """Stands for a use of one column by its name alone, or of only the table."""
     item = name.marked(Mode.NAME) if name else "count(*)"
     return Query(joined(["select ", item, " as item from ", table.marked(Mode.NAME)]), True)
+
+
+def selecting(expression: Traced, source: Traced) -> Traced:
+    """A query around an expression, which may end in a comment."""
+    return joined(["select (", expression, "\n) as item from ", source])
+
+
+def is_cte(name: str, sql: str) -> bool:
+    return bool(re.search(rf"(?i){re.escape(name)}\s+as\s*\(", sql))
 
 
 def name_parts(text: str) -> list[str]:
@@ -200,7 +206,7 @@ def _has_names(options: str, repo: RepoFiles, *, exports: bool) -> bool:
         return True
     if not exports or re.search(r"\bheader\s+'?(?:false|off|0)\b", options):
         return False
-    return "header" in options or engine_for(repo.schemas.dialect).rules.copy_writes_header
+    return "header" in options or repo.schemas.rules.copy_writes_header
 
 
 def _tied_table(parts: list[str], repo: RepoFiles, tied: Collection[Relation]) -> Relation | None:
@@ -213,7 +219,7 @@ def _qualified(
     match: re.Match[str], sql: Traced, repo: RepoFiles, tied: Collection[Relation]
 ) -> Traced | None:
     parts = name_parts(match[1])
-    if len(parts) != 1 or re.search(rf"(?i){re.escape(match[1])}\s+as\s*\(", sql.text):
+    if len(parts) != 1 or is_cte(match[1], sql.text):
         return None
     found = _tied_table(parts, repo, tied)
     if found is None or repo.find(parts) in tied:

@@ -33,7 +33,7 @@ def clones_for(
     """The tables that these queries read, as they are today and after the change."""
     texts = {full_text(query) for query in queries}
     reads = {read.key for text in texts for read in bind(text, repo.schemas).reads}
-    return repo.clones({*reads, *also})
+    return repo.context.warehouse.clones(sorted({*reads, *also}), repo.upstream)
 
 
 def full_text(query: Query) -> str:
@@ -117,8 +117,8 @@ def _write(clone: Clone, sql: str, tree: exp.Expr) -> Result:
         source.set("with_", source.args.get("with_") or tree.args.get("with_"))
         return Result(clone.capture(source.sql(clone.dialect)), target=("",))
     rows = clone.capture(everything)
-    filled = isinstance(tree, exp.Create) or not earlier
-    idle = not filled and earlier is not None and clone.compare(earlier, rows).same
+    created = isinstance(tree, exp.Create)
+    idle = not created and earlier is not None and clone.compare(earlier, rows).same
     return Result(rows, target=tuple(part.name for part in table.parts), idle=idle)
 
 

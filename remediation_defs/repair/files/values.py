@@ -74,12 +74,28 @@ def text_of(value: Value) -> Traced:
     return value if isinstance(value, Traced) else made_up(HOLE)
 
 
+def named_in(value: Value) -> dict[str, Value]:
+    """A dict's values by name. Anything else has none."""
+    return value.by_name() if isinstance(value, Pairs) else {}
+
+
 def combined(values: Sequence[Value], build: Callable[[Sequence[Value]], Value]) -> Value:
     """Build something from each combination of these values' alternatives."""
     choices = list(islice(product(*map(options_of, values)), _MOST + 1))
     if len(choices) > _MOST:
         return build([None if isinstance(value, Either) else value for value in values])
     return either(map(build, choices))
+
+
+def combined_texts(values: Sequence[Value], build: Callable[[Iterator[Traced]], Value]) -> Value:
+    """Like `combined`, for the fields of a string. A value used twice is the same both times."""
+    distinct = {id(value): value for value in values}
+
+    def with_texts(chosen: Sequence[Value]) -> Value:
+        texts = dict(zip(distinct, map(text_of, chosen), strict=True))
+        return build(texts[id(value)] for value in values)
+
+    return combined(list(distinct.values()), with_texts)
 
 
 def elements(value: Value) -> list[Value]:
@@ -96,9 +112,8 @@ def item_of(value: Value, key: Value) -> Value:
     if isinstance(value, Pairs) and value.items:
         return either(v for _, v in value.items) if name is None else value.by_name().get(name)
     if isinstance(value, list) and value:
-        return {str(number): each for number, each in enumerate(value)}.get(
-            name or "", either(value)
-        )
+        by_index = {str(number): each for number, each in enumerate(value)}
+        return by_index.get(name or "", either(value))
     return None
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from remediation_defs.consumers.dbt.artifacts.roots import status_in_catalog
 from remediation_defs.consumers.dbt.properties.seeds import is_plain_cast
 from remediation_defs.model.change import Change
 from remediation_defs.model.relation import Column, Relation
+from remediation_defs.operations.status import listed_status
 from resources.engines.postgres.ddl.views import _pruned
 
 TABLE = Relation("shop", "raw", "t")
@@ -34,7 +34,7 @@ def test_anything_more_is_not_a_plain_cast(using):
 
 def test_a_column_may_take_the_type_it_is_named_after():
     change = Change(action="retype", relation="raw.t", column="date", to="date")
-    situation = status_in_catalog(TABLE, [Column("date", "text")], [change], detected=False)
+    situation = listed_status(TABLE, [Column("date", "text")], [change], detected=False)
     assert situation.diff.retyped == {"date": "date"}
 
 

@@ -46,12 +46,10 @@ class ChangedColumns:
             known = listed.get(output.name.lower())
             columns[output.name.lower()] = Column(output.name, known.type if known else "unknown")
         self.tables[resource.relation] = tuple(columns.values())
+        carried = self.carried.get(resource.relation, {}) | usage.outputs
         self.carried[resource.relation] = {
             column.name: change
-            for name, change in {
-                **self.carried.get(resource.relation, {}),
-                **usage.outputs,
-            }.items()
+            for name, change in carried.items()
             if (column := columns.get(name.lower()))
         }
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 from remediation_defs.consumers.dbt.artifacts.changed_columns import ChangedColumns
 from remediation_defs.consumers.dbt.artifacts.compiled_node import CompiledNode
-from remediation_defs.consumers.dbt.artifacts.roots import status_in_catalog
 from remediation_defs.consumers.dbt.artifacts.verdicts import NodeCheck
 from remediation_defs.consumers.dbt.findings import consumer_of
 from remediation_defs.consumers.dbt.graph import Graph
@@ -15,7 +14,7 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.operations.relations import relation_of
-from remediation_defs.operations.status import Progress
+from remediation_defs.operations.status import ChangeStatus, Progress, listed_status
 from remediation_defs.repair.draft import Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.loop import RepairLoop
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
@@ -48,12 +47,7 @@ class ArtifactsSource(ConsumerSource):
         self._changes = defaultdict[Relation, list[Change]](list)
         for change in request.changes:
             self._changes[relation_of(change).folded].append(change)
-        self._statuses = {
-            key: status_in_catalog(
-                relation_of(own[0]), self._tables.get(key, ()), own, detected=request.detected
-            )
-            for key, own in self._changes.items()
-        }
+        self._statuses = {key: self._status(key, request) for key in self._changes}
         self.roots = {key: status.diff for key, status in self._statuses.items()}
         self._downstream = self._graph.downstream(self.roots)
         self._columns = ChangedColumns(self._adapter, self._tables, self.roots, self._changes)
@@ -128,6 +122,17 @@ class ArtifactsSource(ConsumerSource):
             and finding.consumer.id not in answered
             and finding.consumer.kind != "test"  # whose ID changes with its column
         )
+
+    def _status(self, key: Relation, request: SchemaChange) -> ChangeStatus:
+        changes = self._changes[key]
+        relation = relation_of(changes[0])
+        if not (columns := self._tables.get(key)):
+            raise BadInput(
+                "missing_relation",
+                f"catalog.json has no columns for {relation}.",
+                "Load or build it, then run `dbt docs generate`.",
+            )
+        return listed_status(relation, columns, changes, detected=request.detected)
 
     def _finding(self, key: str, repair: Repair) -> Finding:
         consumer = consumer_of(self._graph, self._downstream, self._graph.resources[key])

@@ -121,8 +121,7 @@ class NodeCheck:
         if usage.binding.open:  # as when whole rows are gathered and spread again
             self._columns.pass_on_by_name(self._resource, self._changed)
         self._columns.pass_on(self._resource, usage)
-        fields = [*(use.field for use in usage.binding.uses), *usage.binding.outputs]
-        origins = {field.origin[1] for field in fields if field.origin}
+        origins = {column for _, column in usage.binding.origins}
         subject = ", ".join([n for n in names if n in origins] or names) or "the changed table"
         if usage.offsets:
             how, offsets = f"It uses {subject}", [*usage.offsets]
