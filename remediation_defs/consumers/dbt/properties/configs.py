@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import Any
 
 from remediation_defs.consumers.dbt.code import strings_in
@@ -16,7 +15,6 @@ from remediation_defs.consumers.dbt.properties.document import (
 from remediation_defs.consumers.dbt.properties.editor import YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
     YamlEntry,
-    folders,
     other_versions,
 )
 from remediation_defs.consumers.dbt.properties.fragments import JINJA, Mention
@@ -160,7 +158,7 @@ class Settings:
         if self.entry:
             editor.put(self.entry.own, ["config", *keys] if in_config else keys, value)
             return
-        document, name = self._project_file, self._own_name
+        document, name = self._project_file, _fqn(node)
         if document is None or self._others_under(name):
             editor.cannot_edit_shared(f"It has no place of its own for `{keys[0]}`.")
             return
@@ -178,7 +176,7 @@ class Settings:
         document = self._project_file
         if document is None or not (section := document.root.get(f"{node.resource_type}s")):
             return
-        name = self._own_name
+        name = _fqn(node)
         for depth in range(len(name), -1, -1):
             level = section.get(*name[:depth])
             if value := level.get(f"+{key}") or level.get(key):
@@ -196,27 +194,7 @@ class Settings:
             return []
         if holder is self.entry.main:
             return other_versions(self.editor.pending.project, self.editor.owner)
-        return self._others_under(self._own_name[:2])
-
-    @cached_property
-    def _own_name(self) -> tuple[str, ...]:
-        return self._full_name(self.editor.owner)
-
-    @cached_property
-    def _folders(self) -> list[str]:
-        return folders(self.editor.pending.read, self.editor.owner.resource_type)
-
-    def _full_name(self, node: Node) -> tuple[str, ...]:
-        """dbt's `fqn`: the keys that lead to a node in dbt_project.yml."""
-        if node.resource_type == "source":
-            return node.package, str(node.details.get("source_name")), node.name
-        path = PurePosixPath(node.path)
-        root = next((f for f in self._folders if path.is_relative_to(f)), path.parts[0])
-        inner = path.relative_to(root).parts[:-1]
-        in_block = node.resource_type == "snapshot" and path.suffix == ".sql"
-        version = node.details.get("version")
-        suffix = [] if version is None else [f"v{version}"]
-        return node.package, *inner, *[path.stem] * in_block, node.name, *suffix
+        return self._others_under(_fqn(self.editor.owner)[:-1])
 
     def _others_under(self, prefix: tuple[str, ...]) -> list[Node]:
         node = self.editor.owner
@@ -225,7 +203,7 @@ class Settings:
             for other in self.editor.pending.project.nodes.values()
             if other.resource_type == node.resource_type
             and other is not node
-            and self._full_name(other)[: len(prefix)] == prefix
+            and _fqn(other)[: len(prefix)] == prefix
         ]
 
     def _move(self) -> None:
@@ -249,6 +227,11 @@ class Settings:
             editor.replace(place.value, new)
         else:
             self.set(["alias"], new)
+
+
+def _fqn(node: Node) -> tuple[str, ...]:
+    """The keys that lead to a node in dbt_project.yml."""
+    return tuple(node.details["fqn"])
 
 
 def _unescaped(raw: str) -> str:

@@ -93,7 +93,7 @@ def _declared_keys(node: Node) -> Iterator[Mapping[str, Any]]:
 def _target(pending: PendingEdits, key: Mapping[str, Any]) -> str:
     """The unique ID of the node that a foreign key points at, if it may be a changed one."""
     text = str(key.get("to") or key.get("expression") or "")
-    if node := referent(text, pending.project.nodes.values(), pending.read, pending.project):
+    if node := referent(text, pending.project.nodes.values(), pending.project):
         return node.unique_id
     if match := _REFERENCES.match(masked(text)):
         schema, name = (unquoted(part or "").lower() for part in match.group(1, 2))

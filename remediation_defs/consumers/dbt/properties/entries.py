@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.fragments import JINJA
-from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.project import Node, Project
 
 _CALL = re.compile(r"\b(ref|source)\s*\(([^()]*)\)")
@@ -92,7 +91,7 @@ def column_entries(entry: YamlEntry) -> Iterator[Item]:
             yield column
 
 
-def referent(text: str, among: Iterable[Node], read: ReadFile, project: Project) -> Node | None:
+def referent(text: str, among: Iterable[Node], project: Project) -> Node | None:
     """The node that a `ref()` or `source()` call means."""
     call = _CALL.search(text)
     if not call:
@@ -104,18 +103,10 @@ def referent(text: str, among: Iterable[Node], read: ReadFile, project: Project)
         return next((n for n in found if n.details.get("source_name") == words[0]), None)
     found = [n for n in found if n.resource_type in ("model", "seed", "snapshot")]
     found = [n for n in found if len(words) == 1 or n.package == words[0]]
-    if version:
-        found = [n for n in found if str(n.details.get("version")) == version[1]]
-    elif len(found) > 1 and (entry := find_entry(project, read, found[0])) and entry.version:
-        numbers = [item.get("v").data for item in entry.main.get("versions").items]
-        newest = max(numbers, key=lambda v: (len(str(v)), str(v)))
-        latest = str(entry.main.get("latest_version").data or newest)
-        found = [n for n in found if str(n.details.get("version")) == latest]
+    found = [n for n in found if _has_version(n, version[1] if version else None)]
     return min(found, key=lambda node: node.package != project.name, default=None)
 
 
-def folders(read: ReadFile, kind: str) -> list[str]:
-    """The project's folders for models, seeds, snapshots or tests."""
-    document = open_document(read, PROJECT_FILE)
-    listed = document.root.get(f"{kind}-paths").items if document else ()
-    return [re.sub(r"^\./|/$", "", item.text) for item in listed] or [f"{kind}s"]
+def _has_version(node: Node, wanted: str | None) -> bool:
+    """A call that names no version means the latest."""
+    return str(node.details.get("version")) == str(wanted or node.details.get("latest_version"))

@@ -104,7 +104,7 @@ def argument_sites(project: Project, read: ReadFile, test: Node) -> Mapping[Path
 
 def find_test(project: Project, read: ReadFile, test: Node) -> Definition | None:
     metadata = test.details.get("test_metadata")
-    subject = _subject_of(project, read, test) if metadata else None
+    subject = _subject_of(project, test) if metadata else None
     entry = find_entry(project, read, subject) if subject else None
     if not metadata or entry is None:
         return None
@@ -120,12 +120,12 @@ def find_test(project: Project, read: ReadFile, test: Node) -> Definition | None
     return max(fitting, key=likeness, default=None)
 
 
-def _subject_of(project: Project, read: ReadFile, test: Node) -> Node | None:
+def _subject_of(project: Project, test: Node) -> Node | None:
     """The node under whose entry a generic test is written."""
     if attached := project.nodes.get(str(test.details.get("attached_node"))):
         return attached
     parents = [project.nodes[parent] for parent in test.parents if parent in project.nodes]
-    return referent(str(arguments_of(test).get("model", "")), parents, read, project)
+    return referent(str(arguments_of(test).get("model", "")), parents, project)
 
 
 def definitions(holder: Item, column: Item | None = None) -> Iterator[Definition]:

@@ -7,15 +7,15 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from remediation_defs.consumers.dbt.properties.csv_columns import csv_spans
-from remediation_defs.consumers.dbt.properties.document import Item
+from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
 from remediation_defs.consumers.dbt.properties.entries import (
-    folders,
     referent,
 )
 from remediation_defs.consumers.dbt.properties.sql_fixtures import sql_spans
 from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.reasons import Reason
+from resources.dbt.layout import PROJECT_FILE
 from resources.dbt.project import Node
 
 
@@ -59,7 +59,7 @@ def _uses(pending: PendingEdits, test: Node) -> Iterator[_Use]:
     for position, given in enumerate(test.details.get("given") or ()):
         call = str(given.get("input", ""))
         is_this = call.strip("{} ") == "this"
-        subject = model if is_this else referent(call, inputs, pending.read, pending.project)
+        subject = model if is_this else referent(call, inputs, pending.project)
         yield _Use(test, model, position, subject, given)
     yield _Use(test, model, None, model, test.details.get("expect") or {})
 
@@ -169,7 +169,10 @@ def _copy_file(path: PurePosixPath, text: str, users: Sequence[tuple[_Use, YamlE
 
 
 def _fixture_path(pending: PendingEdits, file_name: str) -> str:
-    roots = [f"{folder}/fixtures/" for folder in folders(pending.read, "test")]
+    document = open_document(pending.read, PROJECT_FILE)
+    listed = document.root.get("test-paths").items if document else ()
+    folders = [item.text.removeprefix("./").removesuffix("/") for item in listed] or ["tests"]
+    roots = [f"{folder}/fixtures/" for folder in folders]
     prefix = pending.project.in_repository("")
     known = (path.removeprefix(prefix) for path in pending.project.hashes)
     nested = [p for p in known if p.startswith(tuple(roots)) and p.endswith(f"/{file_name}")]

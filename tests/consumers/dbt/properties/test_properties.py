@@ -17,6 +17,7 @@ from tests.support.properties import (
     edits_of,
     node_named,
     outcome,
+    parsed,
     patched,
     read_cases,
     run_case,
@@ -90,6 +91,19 @@ def test_an_installed_semantic_model_is_held_only_if_it_names_the_column(project
     installed = with_node(project, node_named(project, "sales"), package="kit", yaml_package="kit")
     result = run_case(installed, FILES, {"following": ["measured"], "rename": {column: "other"}})
     assert [hold.reason for hold in result.holds.values()] == [Reason.INSTALLED_PACKAGE] * held
+
+
+def test_a_source_in_a_subfolder_gets_its_settings_from_that_folder(tmp_path):
+    settings = "sources:\n  shop:\n    staging:\n      raw:\n        +event_time: seen_at\n"
+    files = {
+        "profiles.yml": FILES["profiles.yml"],
+        "dbt_project.yml": f"name: shop\nprofile: shop\n{settings}",
+        "models/staging/sources.yml": "sources: [{name: raw, tables: [{name: visits}]}]\n",
+    }
+    case = {"producers": ["raw.visits"], "rename": {"seen_at": "visited_at"}}
+    result = run_case(parsed(tmp_path, files), files, case)
+    assert not result.holds
+    assert "+event_time: visited_at" in patched(files, edits_of(result))["dbt_project.yml"]
 
 
 def test_postgres_needs_quotes_for_capitals(project):
