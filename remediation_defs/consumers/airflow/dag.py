@@ -155,7 +155,8 @@ class Dag:
             k: v for k, v in call.keywords.items() if not _PROSE.fullmatch(k) and k != "params"
         }
         values = [*call.arguments, *given.values()]
-        certain = [given["sql"]] if "sql" in given else call.arguments[: call.name in _RUNNERS]
+        first = call.arguments[:1] if call.name in _RUNNERS else []
+        certain = [given["sql"]] if "sql" in given else first
         if any(part is None for part in parts_of(certain)):
             self.consumer.queries.append(Query(written_at(HOLE, call.path, call.offset)))
         for text in texts_in(values):
@@ -219,16 +220,17 @@ class Dag:
     def _old(self, texts: Iterable[Traced]) -> list[Traced]:
         return [text for text in texts if self._repo.old_words.search(text.text)]
 
+    def _statements(self) -> list[str]:
+        return [query.sql.text for query in self.consumer.queries if not query.fragment]
+
     def _queried_names(self) -> set[str]:
         """The names in its queries' results, which stay, so that Python may go on using them."""
-        schemas = self._repo.schemas
-        queries = (query.sql.text for query in self.consumer.queries if not query.fragment)
-        return {output.name.lower() for sql in queries for output in bind(sql, schemas).outputs}
+        bindings = (bind(sql, self._repo.schemas) for sql in self._statements())
+        return {output.name.lower() for binding in bindings for output in binding.outputs}
 
     def _explained(self, key: Relation) -> bool:
         """Whether SQL, or a call with the table's name, accounts for its use of the table."""
-        whole = (query.sql.text for query in self.consumer.queries if not query.fragment)
-        in_sql = any(key in self._repo.mentioned(sql) or HOLE in sql for sql in whole)
+        in_sql = any(key in self._repo.mentioned(sql) or HOLE in sql for sql in self._statements())
         return in_sql or key in self._tables.called
 
     def _is_command(self, text: Traced) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from remediation_defs.repair.files.traced import HOLE, Traced
-from remediation_defs.repair.files.values import Pairs, Value, options_of
+from remediation_defs.repair.files.values import Pairs, Value, named_in, options_of
 
 _SOURCE = re.compile(
     r"(?i)(?:src|source|from|input|warehouse|db|internal|old)(?:_\w+)?|col(?:umn)?"
@@ -68,7 +68,7 @@ def names_in(label: str, value: Value) -> Names | None:
         simple = all(isinstance(item, Traced) for _, item in value.items)
         rows = [[key, item] if simple else [key] for key, item in value.items]
     elif isinstance(value, list) and value and all(isinstance(each, Pairs) for each in value):
-        records = [each.by_name() for each in value if isinstance(each, Pairs)]
+        records = [named_in(each) for each in value]
         shared = (key for key in records[0] if all(isinstance(r.get(key), Traced) for r in records))
         titles = tuple(sorted(shared))
         rows = [[record[title] for title in titles] for record in records]

@@ -34,7 +34,7 @@ _DOLLAR = re.compile(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)")
 def literal(body: str, path: str, start: int, prefix: str, quote: str) -> Traced:
     """The value of the text between a literal's quotes, or between an f-string's fields."""
     prefix = prefix.lower()
-    quote = "r" * ("r" in prefix) + quote
+    quote = f"r{quote}" if "r" in prefix else quote
     text = written_at(body, path, start, quote)
     text = unescaped(text, _BRACES) if "f" in prefix else text
     text = text if "r" in prefix else unescaped(text, _ESCAPE, _meaning)

@@ -13,9 +13,12 @@ _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _INSIDE = re.compile(rf"{_STRING}|[{{}}]|%\}}", re.DOTALL)
 _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
 _SQL_COMMENT = re.compile(r"'[^'\n]*'|(--[^\n]*|/\*.*?\*/)", re.DOTALL)
+_CHARACTER = re.compile(r"\\[\\'\"ntr]|\r\n|.", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 # What these blocks render is captured, and may never be printed.
 _CAPTURING = ("set", "call", "filter")
+
+Kind = Literal["text", "expression", "statement", "comment"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Part:
-    kind: Literal["text", "expression", "statement", "comment"]
+    kind: Kind
     start: int
     end: int
     inner: Span  # without delimiters and whitespace control
@@ -95,9 +98,7 @@ def strings(text: str, part: Part) -> Iterator[Span]:
 def string_value(text: str, literal: Span) -> tuple[str, list[int]]:
     """What a literal means, and the offset of each character of that, and of its end."""
     value, offsets = [], []
-    for match in re.compile(r"\\[\\'\"ntr]|\r\n|.", re.DOTALL).finditer(
-        text, literal[0] + 1, literal[1] - 1
-    ):
+    for match in _CHARACTER.finditer(text, literal[0] + 1, literal[1] - 1):
         token = match[0]
         value.append(_ESCAPES.get(token[1], token[1]) if len(token) == 2 else token)
         offsets.append(match.start())
@@ -127,17 +128,13 @@ def is_config(text: str, part: Part) -> bool:
 def body_start(text: str) -> int:
     """Where the query begins, after any leading `config()` and Jinja comments."""
     for part in scan(text):
-        piece = text[part.start : part.end]
-        if not (
-            part.kind == "comment" or is_config(text, part) or not piece.strip("\ufeff \t\r\n")
-        ):
-            return part.start + len(piece) - len(piece.lstrip("\ufeff \t\r\n"))
+        code = text[part.start : part.end].lstrip("\ufeff \t\r\n")
+        if code and part.kind != "comment" and not is_config(text, part):
+            return part.end - len(code)
     return len(text)
 
 
-def _split(
-    text: str,
-) -> Iterator[tuple[Literal["text", "expression", "statement", "comment"], int, int, Span]]:
+def _split(text: str) -> Iterator[tuple[Kind, int, int, Span]]:
     position = 0
     while opening := _OPENING.search(text, position):
         start = opening.start()

@@ -48,7 +48,10 @@ def _parse(template: Traced) -> _Choice | None:
         elif len(stack) == 1:
             return None
         elif word.startswith("end"):
-            top.arms = top.arms[top.test.startswith("case") :] + [[]] * (not top.complete)
+            if top.test.startswith("case"):
+                del top.arms[0]  # what stands before the first `when` is never rendered
+            if not top.complete:
+                top.arms.append([])
             stack.pop()
         else:
             top.arms.append([])

@@ -33,22 +33,20 @@ _DETAILS = {
 
 def verification_of(found: Candidates, draft: Draft, files: Files) -> Verification:
     """Only the consumers that the change reaches are listed."""
-    name, findings = found.repo.repository.name, dict[str, Finding]()
+    name = found.repo.repository.name
     listed: dict[str, Proposal] = {}
     for key, repair in draft.repairs.items():
         proposal = found.current(key, draft.rejected)
         if repair.hold or repair.edits or proposal.reads or listed.keys() & found.needs(key):
             listed[key] = proposal
-    for key, proposal in listed.items():
-        consumer = _consumer(found, key, proposal, listed)
-        findings[key] = _finding(consumer, draft.repairs[key], found.repo)
+    consumers = [_consumer(found, key, proposal, listed) for key, proposal in listed.items()]
     edits = {key: draft.repairs[key].edits for key in listed}
     patches = tuple(file_patches(name, edits, files.texts.get))
     paths = {patch.path for patch in patches}.union(*(found.consumers[k].paths for k in listed))
     hashes = {path: digest_of(files.data[path]) for path in sorted(paths & set(files.data))}
     empty = (f"{name} has no DAG, LookML or SQL file in {f}." for f in files.empty_folders)
     return Verification(
-        findings=tuple(findings.values()),
+        findings=tuple(_finding(each, draft.repairs[each.id], found.repo) for each in consumers),
         patches=patches,
         files_read={name: hashes} if hashes else {},
         blind_spots=(*empty, *found.scan.blind_spots),

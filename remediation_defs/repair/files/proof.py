@@ -111,14 +111,14 @@ class _Trial:
             detail = f"It fails in the sandbox without the change: {old.error}"
             held = self._held(case, Reason.BASELINE_FAILS, detail)
             return held if case.edited or case.retyped else Evidence(notes=[detail])
-        if new.error or bool(old.rows) != bool(new.rows) or _partial(old) != _partial(new):
+        if new.error or bool(old.rows) != bool(new.rows) or old.refused != new.refused:
             detail = f"It fails after the change: {new.error or 'its target refuses the rows.'}"
             return self._held(case, Reason.BUILD_FAILS, detail)
         if old.rows is None or new.rows is None:
             return self._unproved(case, "It gives no rows to compare.")
         names = [[column.name for column in rows.columns] for rows in (old.rows, new.rows)]
         pairs = self._pairs_in_changed_table(old.rows, old.target, case)
-        renamed = not (old.target or case.old.nameless) and names[0] != names[1]
+        renamed = not (old.target or old.refused or case.old.nameless) and names[0] != names[1]
         if renamed or (pairs is None and len(names[0]) != len(names[1])):
             return self._held(case, Reason.COLUMNS_DIFFER, "Its output names would change.")
         rows = compare_rows(
@@ -154,7 +154,7 @@ class _Trial:
     ) -> Pairs | None:
         """If a changed table was written to, what the change itself alters is left out."""
         schemas = self._repo.schemas
-        key = schemas.find(target) if any(target) else None
+        key = schemas.find(target) if target else None
         if not (key and (diff := schemas.diffs.get(key))):
             return None
         return paired(old, diff.dropped, [] if case.retyped else [n.lower() for n in diff.retyped])
@@ -194,12 +194,8 @@ def _probe(value: str, relation: Relation, tail: str = "") -> Query:
     return Query(made_up(f"SELECT {value} FROM {relation.sql} WHERE {value} IS NOT NULL{tail}"))
 
 
-def _partial(result: Result) -> bool:
-    return result.target == ("",)
-
-
 def _limits(case: _Case, result: Result) -> Iterator[str]:
     if VALUE in case.old.sql.text:
         yield "Rows were compared without the conditions that take a value at run time."
-    if _partial(result):
+    if result.refused:
         yield "Its target could not be written in the sandbox; the rows meant for it were compared."

@@ -58,7 +58,7 @@ class FileConsumer:
 
     @property
     def paths(self) -> set[str]:
-        written = {o.path for query in self.queries for o in query.sql.origins if o}
+        written = {path for query in self.queries for path, _ in query.sql.spots}
         return {self.path, *self.files, *written}
 
 

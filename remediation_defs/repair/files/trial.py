@@ -24,6 +24,7 @@ class Result:
     rows: Capture | None = None  # of a query, or of the table that a statement wrote
     error: str = ""
     target: tuple[str, ...] = ()  # the name of that table
+    refused: bool = False  # that table could not be written, so `rows` are those meant for it
     idle: bool = False  # the statement changed no row
 
 
@@ -115,7 +116,7 @@ def _write(clone: Clone, sql: str, tree: exp.Expr) -> Result:
             raise
         source = source.copy()
         source.set("with_", source.args.get("with_") or tree.args.get("with_"))
-        return Result(clone.capture(source.sql(clone.dialect)), target=("",))
+        return Result(clone.capture(source.sql(clone.dialect)), refused=True)
     rows = clone.capture(everything)
     created = isinstance(tree, exp.Create)
     idle = not created and earlier is not None and clone.compare(earlier, rows).same

@@ -63,7 +63,9 @@ def either(options: Iterable[Value]) -> Value:
     flat: list[Value] = []
     for option in options:
         flat += [each for each in options_of(option) if each not in flat]
-    return flat[0] if len(flat) == 1 else Either(flat[:_MOST] + [None] * (len(flat) > _MOST))
+    if len(flat) > _MOST:
+        return Either([*flat[:_MOST], None])
+    return flat[0] if len(flat) == 1 else Either(flat)
 
 
 def options_of(value: Value) -> list[Value]:

@@ -130,11 +130,11 @@ class Settings:
     def _splice(self, literal: Literal, spans: Sequence[Edit]) -> None:
         mark, offset = self._code[literal.start - 1], literal.start
         for span in spans:
-            start, end, text = span.start, span.end, span.text
-            start -= self._code[offset + start - 1] == "\\"
-            end += self._code[offset + end - 1] == "\\"
-            text = text.replace("\\", "\\\\").replace(mark, "\\" + mark)
-            self.editor.edit([Edit(self.editor.owner.path, offset + start, offset + end, text)])
+            start, end = offset + span.start, offset + span.end
+            start -= 1 if self._code[start - 1] == "\\" else 0
+            end += 1 if self._code[end - 1] == "\\" else 0
+            text = span.text.replace("\\", "\\\\").replace(mark, "\\" + mark)
+            self.editor.edit([Edit(self.editor.owner.path, start, end, text)])
 
     def _override(self, key: str, place: Place, items: Sequence[Item]) -> None:
         """Give the node its own copy of a value that it shares with nodes that do not change."""

@@ -10,6 +10,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.sql.binding import span_of
 from remediation_defs.sql.names import RESERVED
 from resources.engines.registry import engine_for
 
@@ -141,10 +142,9 @@ class Names:
             return list(_by_token(tokens))
         places = []
         for column in tree.find_all(exp.Column):
-            name, ours = self._named_by(column), self._reads_relation(column)
-            if "start" in name.meta and ours is not False:
-                start, end = name.meta["start"], name.meta["end"] + 1
-                places.append((start - len(prefix), end - len(prefix), bool(ours)))
+            span, ours = span_of(self._named_by(column)), self._reads_relation(column)
+            if span and ours is not False:
+                places.append((span[0] - len(prefix), span[1] - len(prefix), bool(ours)))
         return places
 
     def _named_by(self, column: exp.Column) -> exp.Expr:

@@ -30,7 +30,7 @@ def add_item(sequence: Item, value: Mapping[str, Any]) -> Edit:
     dash = _dash(document, node.children[-1])
     lines = block([dict(value)], document.column(dash), document)
     spaced = len(node.children) > 1 and _blank(document, document.line_start(dash) - 1)
-    return _insert(document, node.end, [""] * spaced + lines)
+    return _insert(document, node.end, ["", *lines] if spaced else lines)
 
 
 def block(value: Any, margin: int, document: Document | None) -> list[str]:
@@ -149,7 +149,8 @@ def _fill(empty: Item, value: Any) -> Edit:
         return Edit(document.path, node.body, node.end, spell(value))
     if not empty.key:
         return _insert(document, len(document.text), block(value, 0, document))
-    step = _steps(document)[isinstance(value, list)]
+    map_step, list_step = _steps(document)
+    step = list_step if isinstance(value, list) else map_step
     lines = block(value, document.column(empty.key.slot.start) + step, document)
     return _insert(document, empty.key.slot.end, lines)
 

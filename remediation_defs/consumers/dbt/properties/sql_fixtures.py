@@ -6,9 +6,10 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from remediation_defs.consumers.dbt.properties.fragments import Names, masked
+from remediation_defs.consumers.dbt.properties.fragments import Mention, Names, masked
 from remediation_defs.consumers.dbt.properties.layout import cut
 from remediation_defs.model.edit import Edit
+from remediation_defs.sql.binding import span_of
 
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
@@ -27,26 +28,23 @@ def sql_spans(names: Names, sql: str) -> list[Edit] | None:
     if not isinstance(tree, exp.Query):
         return None
     found = [
-        (names.column(name.name, exact=name.quoted), name.meta["start"], name.meta["end"] + 1)
+        Mention(names.column(name.name, exact=name.quoted), *span)
         for name in tree.find_all(exp.Identifier)
-        if "start" in name.meta and _names_a_column(name)
+        if (span := span_of(name)) and _names_a_column(name)
     ]
-    changing = [place for place in found if place[0] in names.diff.outputs]
+    changing = [mention for mention in found if mention.column in names.diff.outputs]
     if not changing:
         return []
-    written = [sql[start:end] for _, start, end in found]
+    written = [sql[mention.start : mention.end] for mention in found]
     ctes = {cte.alias for cte in tree.find_all(exp.CTE)}
     reads_tables = any(t.name and t.name not in ctes for t in tree.find_all(exp.Table))
-    dropping = any(column in names.diff.dropped for column, _, _ in changing)
+    dropping = any(mention.column in names.diff.dropped for mention in changing)
     cuts = _cuts(names, tree, tokens) if dropping else []
-    if reads_tables or cuts is None or any(names.superseded(c, written) for c, _, _ in changing):
-        return _wrapped(names, tree, tokens, {column for column, _, _ in found})
+    if reads_tables or cuts is None or any(names.superseded(m.column, written) for m in changing):
+        return _wrapped(names, tree, tokens, {mention.column for mention in found})
     # The query reads nothing else, so renaming a name throughout keeps its meaning.
-    return cuts + [
-        Edit.in_text(start, end, names.sql(names.diff.renamed[column], sql[start:end]))
-        for column, start, end in changing
-        if column in names.diff.renamed and not any(cut.start <= start < cut.end for cut in cuts)
-    ]
+    kept = [m for m in changing if not any(cut.start <= m.start < cut.end for cut in cuts)]
+    return cuts + names.renames(sql, [m for m in kept if m.column in names.diff.renamed])
 
 
 def _names_a_column(name: exp.Identifier) -> bool:
