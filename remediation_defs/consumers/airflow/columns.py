@@ -13,22 +13,8 @@ from remediation_defs.repair.files.statements import (
     selecting,
     with_values,
 )
-from remediation_defs.repair.files.traced import (
-    HOLE,
-    VALUE,
-    Mode,
-    Spot,
-    Traced,
-    made_up,
-)
-from remediation_defs.repair.files.values import (
-    Call,
-    Pairs,
-    Value,
-    options_of,
-    parts_of,
-    texts_in,
-)
+from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Spot, Traced, made_up
+from remediation_defs.repair.files.values import Call, Pairs, Value, options_of, parts_of, texts_in
 from remediation_defs.repair.reasons import Reason
 
 TABLE_KEY = re.compile(r"(?i).*table(?:_?name)?_*|relation|source|(?:source_)?dataset|model")

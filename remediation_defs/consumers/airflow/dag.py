@@ -3,41 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from remediation_defs.consumers.airflow.columns import (
-    HEADER_KEY,
-    Tables,
-    is_column_key,
-    labelled,
-)
+from remediation_defs.consumers.airflow.columns import HEADER_KEY, Tables, is_column_key, labelled
 from remediation_defs.consumers.airflow.data_files import ENDINGS
 from remediation_defs.consumers.airflow.mappings import Names
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.jinja import render
-from remediation_defs.repair.files.scan import (
-    FileConsumer,
-    Query,
-    RepoFiles,
-    Scan,
-    stem,
-)
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan, stem
 from remediation_defs.repair.files.statements import add_script, looks_like_sql
-from remediation_defs.repair.files.traced import (
-    HOLE,
-    Spot,
-    Traced,
-    made_up,
-    unescaped,
-    written_at,
-)
-from remediation_defs.repair.files.values import (
-    Call,
-    Pairs,
-    Value,
-    named_in,
-    parts_of,
-    texts_in,
-)
+from remediation_defs.repair.files.traced import HOLE, Spot, Traced, made_up, unescaped, written_at
+from remediation_defs.repair.files.values import Call, Pairs, Value, named_in, parts_of, texts_in
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.bind import bind
 

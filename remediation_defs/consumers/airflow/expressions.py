@@ -6,19 +6,10 @@ from dataclasses import replace
 
 import libcst as cst
 
-from remediation_defs.consumers.airflow.library import (
-    UNKNOWN,
-    call_library,
-)
+from remediation_defs.consumers.airflow.library import UNKNOWN, call_library
 from remediation_defs.consumers.airflow.program import Function, Program
 from remediation_defs.consumers.airflow.strings import interpolated, literal, represented
-from remediation_defs.repair.files.traced import (
-    Traced,
-    joined,
-    made_up,
-    name_or_text,
-    written_at,
-)
+from remediation_defs.repair.files.traced import Traced, joined, made_up, name_or_text, written_at
 from remediation_defs.repair.files.values import (
     Call,
     Either,

@@ -5,13 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-from remediation_defs.repair.files.traced import (
-    Origin,
-    Traced,
-    made_up,
-    unescaped,
-    written_at,
-)
+from remediation_defs.repair.files.traced import Origin, Traced, made_up, unescaped, written_at
 from remediation_defs.repair.files.values import (
     Value,
     combined,

@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from remediation_defs.consumers.lookml.project import Definition, Project
 from remediation_defs.consumers.lookml.sql import FIELDS, Aliases, Writer
 from remediation_defs.consumers.lookml.syntax import Block, parse
-from remediation_defs.repair.files.scan import (
-    FileConsumer,
-    RepoFiles,
-    Scan,
-    Unreadable,
-)
+from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, Unreadable
 from remediation_defs.repair.files.statements import selecting
 from remediation_defs.repair.files.traced import Mode, Traced, joined
 from resources.catalog.urns import dataset_key

@@ -9,12 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from remediation_defs.consumers.dbt.properties.document import (
-    Document,
-    Item,
-    Route,
-    Written,
-)
+from remediation_defs.consumers.dbt.properties.document import Document, Item, Route, Written
 from remediation_defs.model.edit import Edit, apply_edits
 
 _ANCHOR = re.compile(r"(?<=- )&\S+\s+(?=\w)|(?:(?<!-) )?&[^\s,\[\]{}]+")

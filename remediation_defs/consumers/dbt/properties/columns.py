@@ -12,11 +12,7 @@ from remediation_defs.consumers.dbt.properties.entries import (
     other_versions,
 )
 from remediation_defs.consumers.dbt.properties.fragments import unquoted
-from remediation_defs.consumers.dbt.properties.sites import (
-    definitions,
-    find_test,
-    renamed_entry,
-)
+from remediation_defs.consumers.dbt.properties.sites import definitions, find_test, renamed_entry
 from resources.dbt.project import Node
 
 # People put `a || b` or `address.city` where a name goes, to test or to document it.

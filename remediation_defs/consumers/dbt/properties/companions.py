@@ -7,17 +7,9 @@ from typing import Any
 
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.properties import layout
-from remediation_defs.consumers.dbt.properties.document import (
-    Document,
-    Item,
-    open_document,
-)
+from remediation_defs.consumers.dbt.properties.document import Document, Item, open_document
 from remediation_defs.consumers.dbt.properties.entries import find_entry, yaml_home
-from remediation_defs.consumers.dbt.properties.fragments import (
-    JINJA,
-    needs_quotes,
-    unquoted,
-)
+from remediation_defs.consumers.dbt.properties.fragments import JINJA, needs_quotes, unquoted
 from remediation_defs.model.edit import Edit
 from resources.dbt.project import Node, Project
 

@@ -7,16 +7,9 @@ from typing import Any
 
 from remediation_defs.consumers.dbt.code import strings_in
 from remediation_defs.consumers.dbt.properties.config_call import Literal, literals
-from remediation_defs.consumers.dbt.properties.document import (
-    Document,
-    Item,
-    open_document,
-)
+from remediation_defs.consumers.dbt.properties.document import Document, Item, open_document
 from remediation_defs.consumers.dbt.properties.editor import YamlEditor
-from remediation_defs.consumers.dbt.properties.entries import (
-    YamlEntry,
-    other_versions,
-)
+from remediation_defs.consumers.dbt.properties.entries import YamlEntry, other_versions
 from remediation_defs.consumers.dbt.properties.fragments import JINJA, Mention
 from remediation_defs.model.edit import Edit, apply_edits, line_of
 from resources.dbt.layout import PROJECT_FILE

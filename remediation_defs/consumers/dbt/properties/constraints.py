@@ -13,10 +13,7 @@ from remediation_defs.consumers.dbt.properties.entries import (
     referent,
     yaml_home,
 )
-from remediation_defs.consumers.dbt.properties.fragments import (
-    masked,
-    unquoted,
-)
+from remediation_defs.consumers.dbt.properties.fragments import masked, unquoted
 from remediation_defs.model.edit import Edit
 from resources.dbt.project import Node
 

@@ -7,11 +7,7 @@ from typing import Any
 
 from remediation_defs.consumers.dbt.code import Path, ReadFile, arguments_of
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
-from remediation_defs.consumers.dbt.properties.entries import (
-    column_entries,
-    find_entry,
-    referent,
-)
+from remediation_defs.consumers.dbt.properties.entries import column_entries, find_entry, referent
 from remediation_defs.consumers.dbt.properties.fragments import unquoted
 from remediation_defs.consumers.dbt.properties.scalars import rewrite
 from remediation_defs.model.edit import Edit, apply_edits

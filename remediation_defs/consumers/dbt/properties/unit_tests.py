@@ -9,9 +9,7 @@ from typing import Any
 from remediation_defs.consumers.dbt.properties.csv_columns import csv_spans
 from remediation_defs.consumers.dbt.properties.document import Item, open_document
 from remediation_defs.consumers.dbt.properties.editor import PendingEdits, YamlEditor
-from remediation_defs.consumers.dbt.properties.entries import (
-    referent,
-)
+from remediation_defs.consumers.dbt.properties.entries import referent
 from remediation_defs.consumers.dbt.properties.sql_fixtures import sql_spans
 from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.reasons import Reason
