@@ -203,11 +203,4 @@ def _labelled_link(urn: str, url: str, label: str) -> Write:
 def _receipt(
     effect: Effect, delivery: Delivery, detail: str, link: str = "", **data: JsonValue
 ) -> Receipt:
-    return Receipt(
-        effect=effect.kind,
-        target=effect.target,
-        status=Status.SUCCEEDED,
-        detail=detail,
-        link=link,
-        data={"plan_digest": delivery.plan.digest, **data},
-    )
+    return effect.receipt(Status.SUCCEEDED, detail, link, plan_digest=delivery.plan.digest, **data)

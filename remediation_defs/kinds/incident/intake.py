@@ -39,7 +39,7 @@ def _urgent(services: Services) -> Iterator[Incident]:
     """A scan that outlasts its tick goes on in the next. One that fails starts again."""
     values, settings = services.ledger.values, services.settings
     deadline = time.monotonic() + settings.sensor.tick_seconds
-    if cursor := values.get(_SCAN, ["cursor"]).get("cursor"):
+    if cursor := values.find(_SCAN, "cursor"):
         values.delete(_SCAN, ["cursor"])
     while True:
         page = services.catalog.scan("incident", [INFO], {"state": "ACTIVE"}, cursor)

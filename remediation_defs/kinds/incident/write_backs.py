@@ -105,4 +105,4 @@ def _keeps_documents(services: Services) -> bool:
 
 
 def _receipt(effect: Effect, detail: str, status: Status = Status.SUCCEEDED) -> Receipt:
-    return Receipt(effect=effect.kind, target=effect.target, status=status, detail=detail)
+    return effect.receipt(status, detail)

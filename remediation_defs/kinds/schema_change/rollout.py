@@ -4,6 +4,7 @@ from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.consumers.dbt.source import DbtSource
 from remediation_defs.model.consumer import Verdict
+from remediation_defs.model.patch import patched_consumers
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
@@ -24,7 +25,7 @@ _DESCRIPTIONS = {
 
 
 def with_rollout(verification: Verification, dbt: DbtSource, draft: Draft) -> Verification:
-    patched = {key for p in verification.patches for each in p.splices for key in each.consumers}
+    patched = patched_consumers(verification.patches)
     order = tuple(f.consumer.id for f in verification.findings if f.consumer.id in patched)
     rollout = _choose(dbt.graph, dbt.changed)
     steps = _steps(dbt, draft, rollout, order)

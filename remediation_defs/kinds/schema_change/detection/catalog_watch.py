@@ -33,7 +33,7 @@ class CatalogWatch:
         # Another catalog or another scope starts afresh, with a sweep.
         sensor = services.settings.sensor
         self._key = digest_of([datahub_url(services.settings), sensor.include, sensor.exclude])
-        self._saved = services.ledger.values.get(_NAMESPACE, [self._key]).get(self._key, {})
+        self._saved = services.ledger.values.find(_NAMESPACE, self._key) or {}
         self._at = _Position(**self._saved)
 
     def follow_feed(self, budget: Budget) -> list[str]:

@@ -34,7 +34,7 @@ def _commits(services: Services, now: float) -> dict[str, str]:
     """Where the profiles are read. Finding out fetches remotes, which is too much for each tick."""
     repositories = [repository for repository in services.settings.repositories if repository.dbt]
     key = digest_of(repositories)
-    last = services.ledger.values.get(_NAMESPACE, [key]).get(key)
+    last = services.ledger.values.find(_NAMESPACE, key)
     if last and now < last["at"] + services.settings.sensor.warehouse_seconds:
         return dict(last["commits"])
     commits = {each.name: pin(services.home, each).commit for each in repositories}
@@ -45,7 +45,7 @@ def _commits(services: Services, now: float) -> dict[str, str]:
 def _visit(services: Services, target: Target, now: float) -> bool:
     values = services.ledger.values
     key = digest_of([target.adapter, target.database, target.name, str(target.folder)])
-    last = values.get(_NAMESPACE, [key]).get(key)
+    last = values.find(_NAMESPACE, key)
     warehouse = open_warehouse([target], services.settings.sandbox)
     stamp = warehouse.stamp()  # before the visit, so that a write during it is seen next time
     if last and stamp is not None and stamp == last["stamp"]:

@@ -42,7 +42,7 @@ def recheck(
     """It runs dbt, so the answer is kept for as long as the commits and decisions stay."""
     values, key = services.ledger.values, delivery.migration.id
     question = digest_of([delivery.plan.digest, delivery.decisions, commits])
-    kept = values.get(_RECHECKS, [key]).get(key, {})
+    kept = values.find(_RECHECKS, key) or {}
     known = kept.get("question") == question
     if known and (not kept["problems"] or time.time() - kept["at"] < _FAILURE_KEPT_SECONDS):
         return tuple(kept["problems"])

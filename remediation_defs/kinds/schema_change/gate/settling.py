@@ -52,7 +52,7 @@ def _count(delivery: Delivery, unready: Collection[str]) -> str:
 
 def _undecided(services: Services, delivery: Delivery) -> Iterator[str]:
     plan, ledger = delivery.plan, services.ledger
-    names = {finding.consumer.id: finding.consumer.name for finding in plan.verification.findings}
+    names = plan.verification.names
     given = decisions_given(ledger.plans, plan, ledger.approvals.list(plan.migration_id))
     awaited: dict[str, tuple[str, ...]] = {}
     stranded: set[str] = set()
