@@ -96,7 +96,7 @@ def fail_killed_runs(services: Services, instance: dg.DagsterInstance) -> int:
     return failed
 
 
-def has_released_lease(services: Services, run_id: str) -> bool:
+def has_let_go(services: Services, run_id: str) -> bool:
     """Whether the run ended by itself, or `fail_killed_runs` has dealt with it."""
     return services.ledger.leases.is_released(_RUN_LEASE + run_id)
 

@@ -17,7 +17,7 @@ from resources.dagster_wiring import (
     PARTITION_TAG,
     TICKET_TAG,
     fail_killed_runs,
-    has_released_lease,
+    has_let_go,
 )
 from resources.services import Services
 from sensors.runs import running_sensor, tick_result
@@ -80,7 +80,7 @@ def _submitted(services: Services, instance: dg.DagsterInstance) -> Iterator[dg.
 
 
 def _is_final(services: Services, instance: dg.DagsterInstance, run_id: str) -> bool:
-    if not has_released_lease(services, run_id):
+    if not has_let_go(services, run_id):
         return False
     record = instance.get_run_record_by_id(run_id)  # it may have been found killed just now
     return not (record and _will_resume(services, instance, record))
