@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from remediation_defs.impact.facts import ASPECTS, Facts
-from remediation_defs.impact.sameness import evident_siblings, plausible_siblings, spellings, twins
+from remediation_defs.impact.facts import Facts, read_facts
+from remediation_defs.impact.sameness import siblings_of, spellings, twins
 from remediation_defs.model.errors import BadInput
 from resources.catalog.port import Catalog, Edge
-from resources.catalog.urns import dataset_key, entity_type, field_key
+from resources.catalog.urns import dataset_key, entity_type, field_key, split_field
 
 MOST_ENTITIES = 250_000
 _RUN = "dataProcessInstance"
@@ -66,7 +66,7 @@ class Downstream:
     def field_readers(self, fields: Collection[str]) -> set[Link]:
         """Entities outside the cone with a column edge from one of these schemaField URNs."""
         edges = self._catalog.edges(fields, _READS_FIELD, "in") if fields else ()
-        links = {(_parent(edge.destination), _parent(edge.source)) for edge in edges}
+        links = {(split_field(e.destination)[0], split_field(e.source)[0]) for e in edges}
         links = {link for link in links if link[1] not in self.members}
         self.read({reader for _, reader in links})
         return {link for link in links if not self.facts[link[1]].removed}
@@ -81,8 +81,7 @@ class Downstream:
 
     def read(self, urns: Collection[str]) -> None:
         new = {urn for urn in urns if urn not in self.facts}
-        found = self._catalog.get(new, ASPECTS) if new else {}
-        self.facts |= {urn: Facts(urn, found.get(urn, {}), self._namespace) for urn in new}
+        self.facts |= read_facts(self._catalog, new, self._namespace)
 
     def _admit(self, certain: set[str], reached: set[str]) -> set[str]:
         """The next level: these URNs without soft-deleted consumers, and their twins."""
@@ -102,15 +101,13 @@ class Downstream:
                     self.lookalikes.add((urn, other))
         return level - self.members
 
-    def _siblings(self, urn: str) -> Iterator[str]:
+    def _siblings(self, urn: str) -> set[str]:
+        """Record them. What the catalog wrongly pairs with it counts as a reader."""
         facts = self.facts[urn]
-        evident = [upstream for upstream in facts.upstreams if evident_siblings(urn, upstream)]
-        for other in {*facts.siblings, *evident}:
-            if plausible_siblings(urn, other):
-                self.same.add((urn, other))
-                yield other
-            elif other not in facts.upstreams:
-                self.links.add((urn, other))
+        siblings = siblings_of(facts)
+        self.same |= {(urn, other) for other in siblings}
+        self.links |= {(urn, other) for other in {*facts.siblings} - siblings - {*facts.upstreams}}
+        return siblings
 
     def _follow(self, level: set[str]) -> set[str]:
         """Record the level's links. Returns other spellings of its URNs that have readers.
@@ -156,8 +153,3 @@ def _ensure_within_limit(entities: int) -> None:
             f"More than {MOST_ENTITIES:,} catalog entities are downstream, which is the limit.",
             "Start from a table further downstream, or remove stale lineage from the catalog.",
         )
-
-
-def _parent(urn: str) -> str:
-    key = field_key(urn)
-    return key[0] if key else urn

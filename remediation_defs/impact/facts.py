@@ -1,13 +1,14 @@
 """Reading one entity's aspects, without what we wrote there ourselves."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from remediation_defs.impact.lineage import Field
-from resources.catalog.port import Aspect, Json
+from resources.catalog.own_names import PROPOSED, WARNING, application_urn, tag_urn
+from resources.catalog.port import Aspect, Catalog, Json
 from resources.catalog.registry import values_at
 from resources.catalog.urns import entity_type, field_key, key_parts, short_name, simple_path
 
@@ -36,10 +37,6 @@ ASPECTS = (
     *(edited for _, edited in _PROPERTIES.values() if edited),
     *("domains", "editableSchemaMetadata", "globalTags", "glossaryTerms", "ownership", "siblings"),
 )
-
-# How the catalog write-backs mark their text.
-PROPOSED = "(Proposed by Remediation Graph.)"
-WARNING = "**Remediation warning"
 
 _EXPOSURE = re.compile(r"urn:li:dashboard:\(dbt,(?:.*\.)?(exposure\.[^.]+\.[^.]+)\)")
 
@@ -97,7 +94,7 @@ class Facts:
     @property
     def description(self) -> str:
         edited = _PROPERTIES.get(entity_type(self.urn), ("", ""))[1]
-        lines = "".join(self._at(f"{edited}/description")).splitlines()
+        lines = "".join(self._at(f"{edited}/description")).split("\n")
         text = "\n".join(line for line in lines if not line.startswith(WARNING)).strip()
         if text and not text.endswith(PROPOSED):
             return text
@@ -105,7 +102,7 @@ class Facts:
 
     @property
     def owners(self) -> set[str]:
-        ours = f"urn:li:application:{self.namespace}"
+        ours = application_urn(self.namespace)
         owners = self._at("ownership/owners/*")
         return {o["owner"] for o in owners if (o.get("source") or {}).get("url") != ours}
 
@@ -171,7 +168,15 @@ class Facts:
     def _labels(self, holder: Json) -> set[str]:
         tags = values_at(holder, ["globalTags", "tags", "*", "tag"])
         terms = values_at(holder, ["glossaryTerms", "terms", "*", "urn"])
-        return {*(t for t in tags if not t.startswith(f"urn:li:tag:{self.namespace}.")), *terms}
+        return {*(t for t in tags if not t.startswith(tag_urn(self.namespace, ""))), *terms}
+
+
+def read_facts(
+    catalog: Catalog, urns: Collection[str], namespace: str, aspects: Collection[str] = ASPECTS
+) -> dict[str, Facts]:
+    """For each of the URNs, even one of which the catalog holds nothing."""
+    found = catalog.get(urns, aspects) if urns else {}
+    return {urn: Facts(urn, found.get(urn, {}), namespace) for urn in urns}
 
 
 def _columns(urns: Any) -> Iterator[tuple[str, str]]:

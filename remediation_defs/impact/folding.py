@@ -8,7 +8,7 @@ from remediation_defs.impact.downstream import Downstream
 from remediation_defs.impact.facts import Facts
 from remediation_defs.impact.lineage import Asset, Field
 from remediation_defs.impact.sameness import groups
-from resources.catalog.urns import DBT, dataset_key, entity_type, field_urn
+from resources.catalog.urns import DBT_DATASETS, entity_type, field_urn
 
 
 @dataclass(eq=False)
@@ -153,7 +153,6 @@ def _add_column_edges(folded: Iterable[Group], group_of: Mapping[str, Group]) ->
 
 
 def _precedence(facts: Facts) -> tuple[bool, bool, bool, bool, str]:
-    key = dataset_key(facts.urn)
-    on_dbt = key is not None and key.platform == DBT
+    on_dbt = facts.urn.startswith(DBT_DATASETS)
     is_source = facts.unique_id.startswith("source.")
     return not facts.unique_id, is_source, not on_dbt, not facts.stored, facts.urn

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any, cast
 
 from resources.catalog.embedded.indexing import edges_of
-from resources.catalog.port import Catalog, Edge, Entities, Json
-from resources.catalog.urns import dataset_key, field_key
+from resources.catalog.port import Catalog, Edge, Entities, Json, read_aspect
+from resources.catalog.urns import dataset_key, split_field
 
 LINEAGE = "upstreamLineage"
 _BY_SYNC = "inferred by catalog sync"
@@ -45,11 +45,10 @@ class _Declared:
 
     def edges(self, *arguments: Any, **options: Any) -> Sequence[Edge]:
         edges = self._catalog.edges(*arguments, **options)
-        readers = {_dataset(edge.source) for edge in edges if edge.name == "DownstreamOf"}
+        readers = {split_field(edge.source)[0] for edge in edges if edge.name == "DownstreamOf"}
         readers = set(filter(dataset_key, readers))
         hidden = set()
-        for urn, found in (self._catalog.get(readers, [LINEAGE]) if readers else {}).items():
-            lineage = found[LINEAGE].value
+        for urn, lineage in read_aspect(self._catalog, readers, LINEAGE).items():
             hidden |= _edges(urn, lineage) - _edges(urn, _declared(lineage))
         return [edge for edge in edges if edge not in hidden]
 
@@ -61,7 +60,3 @@ def _declared(lineage: Json) -> Json:
 
 def _edges(urn: str, lineage: Json) -> set[Edge]:
     return set(edges_of(urn, LINEAGE, lineage))
-
-
-def _dataset(urn: str) -> str:
-    return (field_key(urn) or (urn,))[0]

@@ -1,17 +1,11 @@
 """Finds the datasets that stand for relations and for dbt nodes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 from remediation_defs.impact.code_graph import CodeNode
 from remediation_defs.impact.downstream import downstream_links
-from remediation_defs.impact.facts import Facts
-from remediation_defs.impact.sameness import (
-    evident_siblings,
-    groups,
-    plausible_siblings,
-    spellings,
-    twins,
-)
+from remediation_defs.impact.facts import Facts, read_facts
+from remediation_defs.impact.sameness import groups, siblings_of, spellings, twins
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
 from resources.catalog.port import Catalog
@@ -20,6 +14,7 @@ from resources.catalog.urns import (
     dataset_key,
     dataset_urn,
     entity_type,
+    platform_instance,
     relation_urn,
 )
 
@@ -102,29 +97,23 @@ class Locator:
         """Those in the configured environment and instance, if there are any."""
         keys = {urn: key for urn in urns if (key := dataset_key(urn))}
         keys = {u: key for u, key in keys.items() if key.env == self._settings.env} or keys
-        instances: Mapping[bool, str] = {
-            True: self._settings.dbt_platform_instance,
-            False: self._settings.platform_instance,
-        }
         inside = {
             urn
             for urn, key in keys.items()
-            if not (instance := instances[key.platform == DBT])
+            if not (instance := platform_instance(key.platform, self._settings))
             or key.name.lower().startswith(f"{instance.lower()}.")
         }
         return inside or set(keys)
 
     def _facts(self, urns: Collection[str]) -> list[Facts]:
-        found = self._catalog.get(urns, _IDENTITY) if urns else {}
-        return [Facts(urn, found.get(urn, {}), self._namespace) for urn in sorted(urns)]
+        return list(read_facts(self._catalog, sorted(urns), self._namespace, _IDENTITY).values())
 
 
 def _same_tables(found: list[Facts]) -> Iterator[tuple[str, str]]:
     alike: dict[str, list[Facts]] = {}
     for facts in found:
         urn = facts.urn
-        yield from ((urn, other) for other in facts.siblings if plausible_siblings(urn, other))
-        yield from ((urn, other) for other in facts.upstreams if evident_siblings(urn, other))
+        yield from ((urn, other) for other in siblings_of(facts))
         earlier = alike.setdefault(urn.lower(), [])
         yield from ((urn, other.urn) for other in earlier if twins(facts, other))
         earlier.append(facts)

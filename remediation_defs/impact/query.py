@@ -15,7 +15,7 @@ from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Relation
 from resources.catalog.choice import datahub_url
-from resources.catalog.urns import field_key, simple_path
+from resources.catalog.urns import simple_path, split_field
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Node, Project
 from resources.services import Services
@@ -48,7 +48,7 @@ def ask(services: Services, target: str, column: str = "") -> Answer:
 
 def _answer(services: Services, target: str, column: str) -> Answer:
     if target.lower().startswith("urn:"):
-        parent, path = field_key(target) or (target, "")
+        parent, path = split_field(target)
         return _from_catalog(services, known_urns(services, parent), column or simple_path(path))
     projects = _projects(services)
     try:

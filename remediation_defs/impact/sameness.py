@@ -11,7 +11,13 @@ _READERS = frozenset(
 ) | {"superset", "tableau"}
 
 
-def plausible_siblings(one: str, other: str) -> bool:
+def siblings_of(facts: Facts) -> set[str]:
+    """The other URNs of its table, whether the catalog pairs them or only lineage links them."""
+    paired = {other for other in facts.siblings if _plausible_siblings(facts.urn, other)}
+    return paired | {other for other in facts.upstreams if _evident_siblings(facts.urn, other)}
+
+
+def _plausible_siblings(one: str, other: str) -> bool:
     """DataHub pairs a dbt node with anything that reads only it. To fold that would hide it."""
     first, second = dataset_key(one), dataset_key(other)
     if first is None or second is None:
@@ -22,14 +28,14 @@ def plausible_siblings(one: str, other: str) -> bool:
     return not readers and _parts(first)[-1] == _parts(second)[-1]
 
 
-def evident_siblings(one: str, other: str) -> bool:
+def _evident_siblings(one: str, other: str) -> bool:
     """A dbt node and its table, linked by lineage, whether or not DataHub has paired them yet."""
     first, second = dataset_key(one), dataset_key(other)
     if first is None or second is None or (first.platform == DBT) == (second.platform == DBT):
         return False
     shared = min(len(_parts(first)), len(_parts(second)), 3)  # before these comes the instance
     same_name = _parts(first)[-shared:] == _parts(second)[-shared:]
-    return same_name and first.env == second.env and plausible_siblings(one, other)
+    return same_name and first.env == second.env and _plausible_siblings(one, other)
 
 
 def twins(one: Facts, other: Facts) -> bool:

@@ -108,3 +108,9 @@ class Catalog(Protocol):
         A `urn` matches in any letter case. So does a `name`, which may be the last dotted parts of
         a longer one. Only the embedded catalog also finds datasets that are merely referenced.
         """
+
+
+def read_aspect(catalog: Catalog, urns: Collection[str], aspect: str) -> dict[str, Json]:
+    """Its value by URN, for those that have it."""
+    entities = catalog.get(urns, [aspect]) if urns else {}
+    return {urn: aspects[aspect].value for urn, aspects in entities.items()}

@@ -75,8 +75,11 @@ def relation_urn(platform: str, relation: Relation, settings: CatalogSettings) -
     """The URN that DataHub's dbt source gives a relation, on `dbt` or on the warehouse platform."""
     parts = (relation.database, relation.schema, relation.name)
     name = ".".join(filter(None, parts)).replace('"', "").lower()
-    instance = settings.dbt_platform_instance if platform == DBT else settings.platform_instance
-    return dataset_urn(platform, name, settings.env, instance)
+    return dataset_urn(platform, name, settings.env, platform_instance(platform, settings))
+
+
+def platform_instance(platform: str, settings: CatalogSettings) -> str:
+    return settings.dbt_platform_instance if platform == DBT else settings.platform_instance
 
 
 def dataset_key(urn: str) -> DatasetKey | None:
@@ -107,6 +110,11 @@ def field_key(urn: str) -> tuple[str, str] | None:
     except ValueError:
         return None
     return (parent, decode(",".join(path))) if path else None
+
+
+def split_field(urn: str) -> tuple[str, str]:
+    """The entity and the stored field path, which is empty unless this is a schemaField URN."""
+    return field_key(urn) or (urn, "")
 
 
 def simple_path(path: str) -> str:

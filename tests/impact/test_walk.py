@@ -6,6 +6,7 @@ from remediation_defs.delivery.catalog import marks
 from remediation_defs.delivery.catalog.writes import write
 from remediation_defs.impact.gaps import gap_notes, models_at_risk
 from remediation_defs.impact.walk import walk
+from resources.catalog.own_names import tag_urn
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
 from tests.support.datahub.records import (
@@ -201,7 +202,7 @@ def test_our_write_backs_change_nothing_that_a_walk_reports(catalog, downstream)
     )
     for urn in (ORDERS, A, B):
         ours = (
-            marks.add_tag(urn, marks.tag_urn("remediation", "held")),
+            marks.add_tag(urn, tag_urn("remediation", "held")),
             marks.propose_owners(urn, "remediation", ["urn:li:corpGroup:finance"]),
             marks.propose_description(urn, "Orders."),
         )

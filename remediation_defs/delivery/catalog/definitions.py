@@ -1,7 +1,7 @@
 """The entities that our marks refer to. Write these first."""
 
-from remediation_defs.delivery.catalog.marks import application_urn, property_urn
 from remediation_defs.delivery.catalog.writes import ASSET_TYPES, Write, unless_present
+from resources.catalog.own_names import application_urn, property_urn
 
 # Every kind shares these, so that one search finds all that a migration touched.
 PROPERTIES = {

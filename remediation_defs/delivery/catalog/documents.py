@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from remediation_defs.delivery.catalog.definitions import define_application
-from remediation_defs.delivery.catalog.marks import application_urn, is_asset
+from remediation_defs.delivery.catalog.marks import is_asset
 from remediation_defs.delivery.catalog.writes import Write, audit_stamp, contains, members
+from resources.catalog.own_names import application_urn
 from resources.catalog.port import Catalog, Json
 from resources.catalog.urns import entity_type
 

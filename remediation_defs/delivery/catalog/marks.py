@@ -4,29 +4,15 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from remediation_defs.delivery.catalog.writes import ACTOR, ASSET_TYPES, Write, audit_stamp
+from resources.catalog.own_names import PROPOSED, WARNING, application_urn, property_urn
 from resources.catalog.port import Json
 from resources.catalog.urns import entity_type
-
-PROPOSED = "(Proposed by Remediation Graph.)"  # ends every description that we write
-WARNING = "**Remediation warning"  # starts every line that we add to an ML model
 
 _SOURCE = "attribution\u241fsource"  # how a keyed PATCH spells a nested key
 
 
 def is_asset(urn: str) -> bool:
     return entity_type(urn) in ASSET_TYPES
-
-
-def application_urn(namespace: str) -> str:
-    return f"urn:li:application:{namespace}"
-
-
-def tag_urn(namespace: str, name: str) -> str:
-    return f"urn:li:tag:{namespace}.{name}"
-
-
-def property_urn(namespace: str, name: str) -> str:
-    return f"urn:li:structuredProperty:{namespace}.{name}"
 
 
 def add_tag(urn: str, tag: str) -> Write:
@@ -92,13 +78,6 @@ def propose_owners(urn: str, namespace: str, owners: Sequence[str]) -> Write:
         lambda stored: bool(stored.get("owners")),
         lambda stored: stored | {"owners": entries, "lastModified": audit_stamp()},
     )
-
-
-def their_owners(stored: Json, namespace: str) -> tuple[str, ...]:
-    """The owners in an ownership aspect, without those that we proposed."""
-    ours = application_urn(namespace)
-    owners = stored.get("owners", ())
-    return tuple(sorted({o["owner"] for o in owners if (o.get("source") or {}).get("url") != ours}))
 
 
 def propose_description(urn: str, text: str) -> Write:

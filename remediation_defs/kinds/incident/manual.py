@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from remediation_defs.delivery.catalog.writes import Write, audit_stamp, members, write
-from remediation_defs.impact.facts import Facts
+from remediation_defs.impact.facts import read_facts
 from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
 from remediation_defs.kinds.incident.activations import end_inactive
 from remediation_defs.kinds.incident.incidents import INFO, NO_ACTION, read_incident
@@ -97,12 +97,8 @@ def _entities(services: Services, subject: str, columns: Sequence[str]) -> list[
 
 
 def _column(services: Services, urns: list[str], column: str) -> str:
-    stored = services.catalog.get(urns, ["schemaMetadata"])
-    fields = [
-        (urn, field)
-        for urn in urns
-        for field in Facts(urn, stored.get(urn, {}), services.settings.namespace).fields
-    ]
+    stored = read_facts(services.catalog, urns, services.settings.namespace, ["schemaMetadata"])
+    fields = [(urn, field) for urn, facts in stored.items() for field in facts.fields]
     name = simple_path(column)
     matches = [each for each in fields if each[1].name == name] or [
         each for each in fields if each[1].name.lower() == name.lower()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from resources.catalog.port import Catalog, Json
+from resources.catalog.port import Catalog, Json, read_aspect
 from resources.catalog.urns import entity_type
 
 RUN = "dataProcessInstance"
@@ -29,12 +29,11 @@ def runs_of(catalog: Catalog, urns: Collection[str]) -> dict[str, list[Run]]:
     edges = catalog.edges(urns, ["InstanceOf"], "in") if urns else ()
     pairs = [(edge.destination, edge.source) for edge in edges if entity_type(edge.source) == RUN]
     pairs += [(urn, urn) for urn in urns if entity_type(urn) == RUN]
-    stored = catalog.get({run for _, run in pairs}, [_PROPERTIES]) if pairs else {}
+    stored = read_aspect(catalog, {run for _, run in pairs}, _PROPERTIES)
     found: dict[str, list[Run]] = {}
     for owner, run in pairs:
-        properties = stored[run][_PROPERTIES].value if run in stored else {}
         # Some sources write 0 where they do not know.
-        created = (properties.get("created") or {}).get("time") or None
+        created = (stored.get(run, {}).get("created") or {}).get("time") or None
         found.setdefault(owner, []).append(Run(run, created))
     return found
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from remediation_defs.delivery.catalog.marks import property_urn
 from remediation_defs.impact.lineage import Asset, Lineage
 from remediation_defs.impact.walk import walk
 from remediation_defs.kinds.incident.incidents import Incident
@@ -10,7 +9,8 @@ from remediation_defs.kinds.incident.window import written_window
 from remediation_defs.model.settings.incidents import IncidentSettings, control_fingerprint
 from remediation_defs.model.stages import Impact, RunReport, Step
 from remediation_defs.model.values import Value, digest_of
-from resources.catalog.port import Json
+from resources.catalog.own_names import property_urn
+from resources.catalog.port import Json, read_aspect
 from resources.catalog.urns import DBT, entity_type, field_key, short_name
 from resources.controls.urls import shown_url, url_fault
 from resources.controls.wire import is_clean
@@ -20,7 +20,6 @@ ACTION, WEBHOOK = "businessAction", "remediationWebhook"
 _ENTITY_TYPES = {"dataJob": "DATA_JOB", "mlModel": "ML_MODEL"}
 # The catalog files every dbt exposure as a dashboard, though these act on what they read.
 _EXPOSURE_TYPES = {"ml": "ML_MODEL", "application": "DATA_JOB"}
-_PROPERTIES, _DASHBOARD = "structuredProperties", "dashboardInfo"
 
 
 class Target(Value):
@@ -98,10 +97,9 @@ def playbook_value(stored: Json, namespace: str, name: str) -> str:
 def _targets(services: Services, assets: Sequence[Asset]) -> Iterator[Target]:
     kinds = _entity_types(services, [urn for asset in assets for urn in asset.urns])
     ids = {urn: each.id for each in assets for urn in [u for u in each.urns if u in kinds][:1]}
-    found = services.catalog.get(ids, [_PROPERTIES]) if ids else {}
+    found = read_aspect(services.catalog, ids, "structuredProperties")
     for urn, consumer in ids.items():
-        aspect = found.get(urn, {}).get(_PROPERTIES)
-        stored, namespace = aspect.value if aspect else {}, services.settings.namespace
+        stored, namespace = found.get(urn, {}), services.settings.namespace
         action, url = (playbook_value(stored, namespace, name) for name in (ACTION, WEBHOOK))
         kind = kinds[urn]
         yield Target(
@@ -119,10 +117,9 @@ def _entity_types(services: Services, urns: list[str]) -> dict[str, str]:
     """For each of these that is a target, the type that its grant names."""
     kinds = {urn: _ENTITY_TYPES.get(entity_type(urn), "") for urn in urns}
     exposures = [urn for urn in urns if urn.startswith(f"urn:li:dashboard:({DBT},")]
-    stored = services.catalog.get(exposures, [_DASHBOARD]) if exposures else {}
-    for urn, aspects in stored.items():
-        custom = aspects[_DASHBOARD].value.get("customProperties") if aspects else None
-        kinds[urn] = _EXPOSURE_TYPES.get((custom or {}).get("exposure_type", "").lower(), "")
+    for urn, info in read_aspect(services.catalog, exposures, "dashboardInfo").items():
+        custom = info.get("customProperties") or {}
+        kinds[urn] = _EXPOSURE_TYPES.get(custom.get("exposure_type", "").lower(), "")
     return {urn: kind for urn, kind in kinds.items() if kind}
 
 

@@ -8,8 +8,10 @@ from remediation_defs.delivery.catalog.documents import Document, document_urn, 
 from remediation_defs.impact.baseline import columns_in
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.migration import Migration
+from remediation_defs.model.relation import Column
 from remediation_defs.model.stages import Impact
 from remediation_defs.operations.registry import operation_for
+from resources.catalog.port import read_aspect
 from resources.catalog.urns import name_matches
 from resources.services import Services
 
@@ -53,13 +55,16 @@ def roots_of(change: Change, impact: Impact) -> list[str]:
     return [urn for urn in impact.roots if urn == name or name_matches(urn, name)]
 
 
+def catalog_columns(services: Services, urns: Collection[str], name: str) -> list[Column]:
+    """The columns of these datasets that have this name, in any letter case."""
+    schemas = read_aspect(services.catalog, urns, "schemaMetadata")
+    columns = (column for urn in sorted(schemas) for column in columns_in(schemas[urn]))
+    return [column for column in columns if column.name.lower() == name.lower()]
+
+
 def _catalog_type(services: Services, change: Change, impact: Impact) -> str:
-    entities = services.catalog.get(roots_of(change, impact), ["schemaMetadata"])
-    for _, aspects in sorted(entities.items()):
-        for column in columns_in(aspects["schemaMetadata"].value):
-            if column.name.lower() == change.column.lower() and column.type:
-                return column.type
-    return ""
+    columns = catalog_columns(services, roots_of(change, impact), change.column)
+    return next((column.type for column in columns if column.type), "")
 
 
 def _sentence(playbook: Document) -> str:

@@ -13,7 +13,7 @@ from resources.catalog.embedded.indexing import edges_of, name_key, terms_of
 from resources.catalog.embedded.patching import patched
 from resources.catalog.port import Aspect, Conflict, Json, Proposal
 from resources.catalog.registry import TIMESERIES
-from resources.catalog.urns import DBT, dataset_key, entity_type
+from resources.catalog.urns import DBT_DATASETS, entity_type
 from resources.catalog.validation import check_target, rejection, validated
 
 _Key = tuple[str, str]  # URN and aspect name
@@ -114,8 +114,8 @@ class _Batch:
             upstream["dataset"]
             for upstream in (self._value(urn, "upstreamLineage") or {}).get("upstreams", ())
         ]
-        on_dbt = [upstream for upstream in upstreams if _on_dbt(upstream)]
-        if not _on_dbt(urn):
+        on_dbt = [upstream for upstream in upstreams if upstream.startswith(DBT_DATASETS)]
+        if not urn.startswith(DBT_DATASETS):
             if len(on_dbt) == 1:
                 yield on_dbt[0], urn
         elif len(upstreams) == 1 and not on_dbt:
@@ -155,11 +155,6 @@ class _Batch:
 
 def _replacing(table: Table) -> Any:
     return insert(table).prefix_with("OR REPLACE")
-
-
-def _on_dbt(urn: str) -> bool:
-    key = dataset_key(urn)
-    return key is not None and key.platform == DBT
 
 
 def _entity(urn: str, *, stored: bool) -> Json:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from resources.catalog.port import Catalog
+from resources.catalog.port import Catalog, read_aspect
 from resources.catalog.urns import DBT_DATASETS, entity_type, short_name
 
 
@@ -30,9 +30,9 @@ class Subject:
     @cached_property
     def urns(self) -> tuple[str, ...]:
         """With its siblings, the warehouse's first."""
-        aspect = self.catalog.get([self.urn], ["siblings"]).get(self.urn, {}).get("siblings")
+        aspect = read_aspect(self.catalog, [self.urn], "siblings").get(self.urn)
         # DataHub also pairs a view with the one dbt node it reads, which is another relation.
-        siblings = aspect.value["siblings"] if aspect else ()
+        siblings = aspect["siblings"] if aspect else ()
         urns = {self.urn, *(urn for urn in siblings if _table(urn) == _table(self.urn))}
         return tuple(sorted(urns, key=lambda urn: (urn.startswith(DBT_DATASETS), urn)))
 

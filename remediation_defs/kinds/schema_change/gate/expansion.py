@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from remediation_defs.kinds.schema_change.playbook_history import roots_of
+from remediation_defs.kinds.schema_change.playbook_history import catalog_columns, roots_of
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Column, Relation, quote
 from remediation_defs.operations.registry import operation_for
-from resources.catalog.urns import DBT_DATASETS, simple_path
+from resources.catalog.urns import DBT_DATASETS
 from resources.dbt.reader import open_targets
 from resources.engines.interface import Tables, Warehouse
 from resources.engines.registry import open_warehouse
@@ -78,11 +78,7 @@ class Expansion:
         urns = [
             urn for urn in roots_of(change, self._plan.impact) if not urn.startswith(DBT_DATASETS)
         ]
-        return any(
-            simple_path(field["fieldPath"]).lower() == change.to.lower()
-            for aspects in self._services.catalog.get(urns, ["schemaMetadata"]).values()
-            for field in aspects["schemaMetadata"].value.get("fields", ())
-        )
+        return bool(catalog_columns(self._services, urns, change.to))
 
 
 def _open(services: Services) -> Warehouse | None:

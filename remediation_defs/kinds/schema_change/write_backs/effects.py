@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from remediation_defs.delivery.catalog.documents import document_urn
-from remediation_defs.delivery.catalog.marks import is_asset, property_urn, tag_urn
+from remediation_defs.delivery.catalog.marks import is_asset
 from remediation_defs.kinds.schema_change.playbook_history import patterns, roots_of
 from remediation_defs.kinds.schema_change.write_backs.gaps import (
     Assets,
@@ -19,8 +19,8 @@ from remediation_defs.model.migration import Migration
 from remediation_defs.model.stages import Impact, Verification
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.repair.reasons import Reason
+from resources.catalog.own_names import property_urn, tag_urn
 from resources.catalog.urns import entity_type
-from resources.dbt.project import Project
 from resources.services import Services
 
 
@@ -49,20 +49,12 @@ _FAILED = {
 
 
 def catalog_effects(
-    services: Services,
-    migration: Migration,
-    impact: Impact,
-    verification: Verification,
-    projects: Sequence[Project] | None = None,
+    services: Services, migration: Migration, impact: Impact, verification: Verification
 ) -> tuple[Effect, ...]:
-    """List them after the review effects, whose links they record.
-
-    Pass `projects` if they are open already. Otherwise they are opened only if an asset lacks an
-    owner or a description.
-    """
+    """List them after the review effects, whose links they record."""
     findings = [f for f in verification.findings if any(map(is_asset, f.consumer.urns))]
-    assets = Assets(services, impact, findings, projects)
-    roots = [urn for urn in impact.roots if assets.exists(urn)]
+    assets = Assets(services, impact, findings)
+    roots = [urn for urn in impact.roots if assets.facts[urn].stored]
     effects = [
         *_marks(services.settings.namespace, roots, findings),
         *_assertions(findings),

@@ -8,47 +8,41 @@ from functools import cached_property
 from typing import Any
 
 from remediation_defs.delivery.catalog.code_owners import code_owners, read_rules
-from remediation_defs.delivery.catalog.marks import PROPOSED, is_asset, their_owners
+from remediation_defs.delivery.catalog.marks import is_asset
 from remediation_defs.impact.dbt_aspects import declared_owners
+from remediation_defs.impact.facts import read_facts
 from remediation_defs.model.consumer import Consumer, Finding
 from remediation_defs.model.stages import Impact
-from resources.catalog.port import Json
 from resources.catalog.urns import entity_type, short_name
-from resources.dbt.project import Node, Project
+from resources.dbt.project import Node
 from resources.dbt.reader import open_projects
 from resources.services import Services
 
-_INGESTED = ("status", "datasetProperties", "schemaMetadata", "upstreamLineage")
-_DESCRIBED = ("editableDatasetProperties", "datasetProperties")
+_ASPECTS = (
+    "datasetProperties",
+    "editableDatasetProperties",
+    "ownership",
+    "schemaMetadata",
+    "status",
+    "upstreamLineage",
+)
 
 
 class Assets:
     """The evidence about a plan's assets: one read of the catalog, and code only when asked."""
 
-    def __init__(
-        self,
-        services: Services,
-        impact: Impact,
-        findings: Sequence[Finding],
-        projects: Sequence[Project] | None,
-    ) -> None:
-        self._services, self._impact, self._projects = services, impact, projects
+    def __init__(self, services: Services, impact: Impact, findings: Sequence[Finding]) -> None:
+        self._services, self._impact = services, impact
         self.consumers = {finding.consumer.id: finding.consumer for finding in findings}
         urns = {*impact.roots, *(urn for c in self.consumers.values() for urn in c.urns)}
-        self._entities = services.catalog.get(urns, {*_INGESTED, *_DESCRIBED, "ownership"})
+        self.facts = read_facts(services.catalog, urns, services.settings.namespace, _ASPECTS)
         self._rules: dict[str, str] = {}
 
-    def exists(self, urn: str) -> bool:
-        return any(name in self._entities.get(urn, {}) for name in _INGESTED)
-
     def owners(self, urns: Iterable[str]) -> tuple[str, ...]:
-        namespace = self._services.settings.namespace
-        found = (their_owners(self._value(urn, "ownership"), namespace) for urn in urns)
-        return tuple(sorted({owner for owners in found for owner in owners}))
+        return tuple(sorted({owner for urn in urns for owner in self.facts[urn].owners}))
 
     def description(self, urns: Iterable[str]) -> str:
-        texts = (self._value(u, name).get("description") or "" for u in urns for name in _DESCRIBED)
-        return next((t.strip() for t in texts if t.strip() and not t.endswith(PROPOSED)), "")
+        return next(filter(None, (self.facts[urn].description for urn in urns)), "")
 
     def upstreams(self, consumer: Consumer) -> list[tuple[str, ...]]:
         """The URNs of each affected asset that it reads."""
@@ -73,14 +67,8 @@ class Assets:
 
     @cached_property
     def _nodes(self) -> dict[tuple[str, str], Node]:
-        projects = self._projects
-        if projects is None:
-            projects = open_projects(self._services, self._impact.commits)
+        projects = open_projects(self._services, self._impact.commits)
         return {(p.repository, key): node for p in projects for key, node in p.nodes.items()}
-
-    def _value(self, urn: str, name: str) -> Json:
-        aspect = self._entities.get(urn, {}).get(name)
-        return aspect.value if aspect else {}
 
 
 def propose_owners(assets: Assets) -> dict[str, Any]:

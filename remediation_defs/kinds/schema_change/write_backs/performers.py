@@ -25,7 +25,8 @@ from remediation_defs.model.migration import KindName, State
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.values import digest_of
 from remediation_defs.report.escape import markdown
-from resources.catalog.port import Json
+from resources.catalog.own_names import WARNING, tag_urn
+from resources.catalog.port import Json, read_aspect
 from resources.catalog.urns import field_urn, short_name, simple_path
 from resources.services import Services
 
@@ -54,8 +55,7 @@ class _Task:
         return write(self.services.catalog, writes)
 
     def read(self, aspect: str) -> dict[str, Json]:
-        entities = self.services.catalog.get(list(self.assets), [aspect])
-        return {urn: aspects[aspect].value for urn, aspects in entities.items()}
+        return read_aspect(self.services.catalog, self.assets, aspect)
 
 
 _Step = Callable[[_Task], str]  # returns what was read back, for the receipt
@@ -196,10 +196,10 @@ def _warn(task: _Task) -> str:
         ]
     )
     # The tag stays for as long as any migration's warning does.
-    tag, edited = marks.tag_urn(task.namespace, "at_risk"), task.read("editableMlModelProperties")
+    tag, edited = tag_urn(task.namespace, "at_risk"), task.read("editableMlModelProperties")
     writes = [define_tag(tag, "An input of this ML model may change. Its description says how.")]
     for urn in task.assets:
-        at_risk = marks.WARNING in (edited.get(urn, {}).get("description") or "")
+        at_risk = WARNING in (edited.get(urn, {}).get("description") or "")
         writes.append((marks.add_tag if at_risk else marks.remove_tag)(urn, tag))
     task.write(writes)
     return f"The warning stands on {len(warned)} of {counted(len(task.assets), 'model')}."

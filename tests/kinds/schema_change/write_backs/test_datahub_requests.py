@@ -8,12 +8,13 @@ from remediation_defs.delivery.catalog import assertions, marks
 from remediation_defs.delivery.catalog.writes import write
 from remediation_defs.model.errors import Failure
 from resources.catalog import lag
+from resources.catalog.own_names import tag_urn
 from tests.support.datahub.server import Fault
 from tests.support.synced_shop import urn
 
 pytestmark = pytest.mark.parametrize("site", ["stand-in"], indirect=True)
 
-TAG = marks.tag_urn("remediation", "schema_change")
+TAG = tag_urn("remediation", "schema_change")
 
 
 def test_tagging_two_hundred_assets_takes_a_few_requests(site, catalog):

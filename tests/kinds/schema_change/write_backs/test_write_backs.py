@@ -22,6 +22,7 @@ from remediation_defs.model.plan import Approval, Delivery, Plan
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Impact, Verification
+from resources.catalog.own_names import PROPOSED, WARNING
 from resources.catalog.port import Proposal
 from resources.catalog.urns import field_urn
 from tests.support.datahub.fixtures import on_every_version
@@ -231,7 +232,7 @@ def test_a_decision_or_a_new_state_revises_what_shows_it_and_keeps_peoples_notes
 def test_an_ml_model_is_warned_until_each_migration_is_over(services):
     first = perform(services, planned(services))
     second = perform(services, planned(services, RETYPE))
-    assert ml_description(services).count(marks.WARNING) == 2
+    assert ml_description(services).count(WARNING) == 2
     assert ml_description(services).endswith("Predicts churn.")
     perform(services, replace(first, decisions={"churn": Decision.NOT_AFFECTED}))
     assert first.migration.id not in ml_description(services)
@@ -253,7 +254,7 @@ def test_missing_owners_and_descriptions_are_proposed_from_upstream(services):
     (owner,) = value(services, STAGED, "ownership")["owners"]
     assert owner["owner"] == PLATFORM_TEAM
     description = value(services, STAGED, "editableDatasetProperties")["description"]
-    assert "One row for each order." in description and description.endswith(marks.PROPOSED)
+    assert "One row for each order." in description and description.endswith(PROPOSED)
     # There is no evidence for these.
     assert value(services, TOTALS, "editableDatasetProperties") == {}
     assert value(services, MODEL, "ownership") == {}
@@ -300,7 +301,7 @@ def test_our_marks_outlive_an_ingestion_that_replaces_its_own_aspects(services):
     assert TAG in tags(services, STAGED_TABLE)
     assert properties(services, STAGED)["state"] == "PREPARED"
     assert value(services, STAGED, "editableDatasetProperties")["description"]
-    assert marks.WARNING in ml_description(services)
+    assert WARNING in ml_description(services)
 
 
 def test_the_old_column_is_deprecated_only_by_the_deferred_effect(services):
