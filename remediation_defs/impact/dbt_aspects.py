@@ -11,9 +11,8 @@ from remediation_defs.impact.table_aspects import AUDIT_STAMP, Described, descri
 from remediation_defs.model.settings.catalog import CatalogSettings
 from resources.catalog.port import Json
 from resources.catalog.urns import DBT, dataset_urn, encode, platform_urn, relation_urn
-from resources.dbt.project import Node, Project
+from resources.dbt.project import BUILT_TYPES, Node, Project
 
-_PRODUCERS = ("model", "seed", "snapshot")
 _EXPOSURE_TYPES = {"ml": "ML Model"}
 
 
@@ -88,7 +87,7 @@ def _datasets(project: Project, naming: CatalogSettings) -> dict[str, _Dataset]:
         if node.resource_type == "semantic_model":
             urn = dataset_urn(DBT, unique_id.lower(), naming.env, naming.dbt_platform_instance)
             found[unique_id] = _Dataset(project, node, urn, "")
-        elif node.relation and node.resource_type in (*_PRODUCERS, "source"):
+        elif node.relation and node.resource_type in (*BUILT_TYPES, "source"):
             urn = relation_urn(DBT, node.relation, naming)
             table = relation_urn(project.target.adapter, node.relation, naming)
             built = node.materialized != "ephemeral"
@@ -99,7 +98,7 @@ def _datasets(project: Project, naming: CatalogSettings) -> dict[str, _Dataset]:
 def _describe_dataset(dataset: _Dataset) -> Described:
     node = dataset.node
     custom = _custom_properties(node) | {"node_type": node.resource_type}
-    if node.resource_type in _PRODUCERS:
+    if node.resource_type in BUILT_TYPES:
         custom |= {"materialization": node.materialized, "language": node.language}
     aspects = _shared_aspects(node) | {
         "datasetProperties": {

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from remediation_defs.impact import gaps
 from remediation_defs.impact.query import Answer
+from remediation_defs.model.wording import counted
 from remediation_defs.report.escape import one_line
 from resources.catalog.urns import short_name
 
@@ -35,7 +36,7 @@ def print_answer(console: Console, answer: Answer) -> None:
     lineage = answer.lineage
     subject = ".".join(filter(None, (lineage.roots[0].name, answer.column)))
     count = len(lineage.consumers)
-    found = f"{count} consumer{'' if count == 1 else 's'}" if count else "no known consumer"
+    found = counted(count, "consumer") if count else "no known consumer"
     console.print(Text(one_line(f"{subject} has {found}."), "bold"), soft_wrap=True)
     for urn in lineage.root_urns:
         console.print(Text(f"  {one_line(urn)}", "dim"), soft_wrap=True)

@@ -53,7 +53,8 @@ class Group:
 
     def traced_urns(self) -> set[str]:
         """The schemaField URNs by which others may refer to its traced columns."""
-        paths = {f.path for facts in self.facts for f in facts.fields if self._is_traced(f.name)}
+        fields = (own for facts in self.facts for own in facts.fields)
+        paths = {own.path for own in fields if self.column(own.name) in self.traced}
         paths |= {spelling for name in self.traced for spelling in (name, name.lower())}
         return {field_urn(urn, path) for urn in self.aliases for path in paths}
 
@@ -78,9 +79,6 @@ class Group:
             stored=any(facts.stored for facts in self.facts),
             production=any(facts.production for facts in self.facts),
         )
-
-    def _is_traced(self, name: str) -> bool:
-        return self.column(name) in self.traced
 
 
 def describe_dbt_id(unique_id: str) -> tuple[str, str]:

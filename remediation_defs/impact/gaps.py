@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from remediation_defs.impact.lineage import Asset, Lineage
+from remediation_defs.model.wording import first_few
 
 _SHOWN = 10
 
@@ -33,7 +34,5 @@ def gap_notes(lineage: Lineage) -> tuple[str, ...]:
 
 
 def listed(names: Iterable[str]) -> str:
-    """The first few, and how many more there are."""
-    distinct = sorted(set(names))
-    more = f" and {len(distinct) - _SHOWN} more" if len(distinct) > _SHOWN else ""
-    return ", ".join(distinct[:_SHOWN]) + more
+    """Sorted, without repeats, and cut short if there are many."""
+    return first_few(sorted(set(names)), _SHOWN)

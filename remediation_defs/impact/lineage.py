@@ -1,7 +1,8 @@
 """What a walk finds: the assets downstream of some roots, with siblings folded into one."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
+from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.model.consumer import Consumer
 from remediation_defs.model.values import Value, digest_of
 
@@ -42,6 +43,16 @@ class Lineage(Value):
     roots: tuple[Asset, ...] = ()
     consumers: tuple[Asset, ...] = ()  # upstreams first
     blind_spots: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, assets: Mapping[str, Asset], roots: Collection[str]) -> "Lineage":
+        """From assets by ID. They come upstreams first, and otherwise nearest first."""
+        nearest = sorted(assets, key=lambda id_: (assets[id_].hops, id_))
+        ordered = upstreams_first(nearest, {id_: assets[id_].upstreams for id_ in assets})
+        return cls(
+            roots=tuple(assets[id_] for id_ in ordered if id_ in roots),
+            consumers=tuple(assets[id_] for id_ in ordered if id_ not in roots),
+        )
 
     @property
     def assets(self) -> tuple[Asset, ...]:

@@ -8,7 +8,7 @@ from remediation_defs.impact.gaps import listed
 from remediation_defs.impact.inferred import without_inferred
 from remediation_defs.impact.lineage import Asset, Lineage
 from remediation_defs.impact.locate import Locator
-from remediation_defs.impact.ordering import distances, upstreams_first
+from remediation_defs.impact.ordering import distances
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
@@ -144,14 +144,7 @@ def _joined(lineage: Lineage, code: CodeGraph, homes: Mapping[str, set[str]]) ->
             if node.hops == 0:
                 roots.add(id_)
     roots = {assets[id_].unique_id or id_ for id_ in roots}
-    by_id = _by_unique_id(assets)
-    reads = {id_: asset.upstreams for id_, asset in by_id.items()}
-    nearest = sorted(by_id, key=lambda id_: (by_id[id_].hops, id_))
-    ordered = [by_id[id_] for id_ in upstreams_first(nearest, reads)]
-    return Lineage(
-        roots=tuple(asset for asset in ordered if asset.id in roots),
-        consumers=tuple(asset for asset in ordered if asset.id not in roots),
-    )
+    return Lineage.of(_by_unique_id(assets), roots)
 
 
 def _places(

@@ -21,6 +21,11 @@ _IN_ADDRESS = re.compile(
 )
 
 
+def typed_text(argument: str) -> str:
+    """An argument in another encoding than the locale's cannot be stored or sent as it is."""
+    return argument.encode(errors="replace").decode().strip()
+
+
 def pasted_urn(text: str) -> str:
     """The URN in the address of a DataHub page. Any other text stays as it is."""
     return unquote(found[1]) if (found := _IN_ADDRESS.match(text)) else text

@@ -10,7 +10,7 @@ from remediation_defs.impact.code_graph import code_graph
 from remediation_defs.impact.gaps import gap_notes, listed
 from remediation_defs.impact.lineage import Lineage
 from remediation_defs.impact.merged_lineage import Subject, disagreements, merge_lineage
-from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
+from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn, typed_text
 from remediation_defs.impact.walk import walk
 from remediation_defs.model.errors import BadInput, did_you_mean
 from remediation_defs.model.relation import Relation
@@ -32,8 +32,7 @@ class Answer:
 
 def ask(services: Services, target: str, column: str = "") -> Answer:
     """`target` is a URN, or a relation's name in the dbt projects or the catalog."""
-    # An argument in another encoding than the locale's cannot be sent anywhere as it is.
-    target, column = (text.encode(errors="replace").decode().strip() for text in (target, column))
+    target, column = typed_text(target), typed_text(column)
     try:
         return _answer(services, pasted_urn(target), simple_path(_unquoted(column)))
     except BadInput as error:

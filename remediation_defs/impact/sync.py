@@ -14,6 +14,7 @@ from remediation_defs.impact.gaps import listed
 from remediation_defs.impact.table_aspects import Described, describe_schema, describe_table
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.settings.catalog import CatalogSettings
+from remediation_defs.model.wording import counted
 from resources.catalog.choice import datahub_url
 from resources.catalog.port import Conflict, Json, Proposal
 from resources.catalog.urns import DBT, relation_urn
@@ -44,7 +45,7 @@ class Synced:
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        summary = f"Read {self.projects} dbt project{'' if self.projects == 1 else 's'}"
+        summary = f"Read {counted(self.projects, 'dbt project')}"
         if self.entities or self.removed:
             summary += f": {self.entities} catalog entities, {self.changed} new or changed"
             summary += f", {self.removed} removed" if self.removed else ""

@@ -9,7 +9,7 @@ from remediation_defs.impact.contradictions import await_any, contradiction, mis
 from remediation_defs.impact.downstream import Downstream, Link
 from remediation_defs.impact.folding import Group, fold, trace
 from remediation_defs.impact.lineage import Lineage
-from remediation_defs.impact.ordering import distances, upstreams_first
+from remediation_defs.impact.ordering import distances
 from resources.catalog.lag import IndexWait
 from resources.catalog.port import Catalog
 from resources.catalog.urns import field_key, short_name, simple_path
@@ -29,7 +29,7 @@ def walk(
     wait = IndexWait()
     while True:
         cone = Downstream(catalog, namespace)
-        lineage = _walk_once(cone, _by_entity(roots), also)
+        lineage = _walk_once(cone, _by_entity(roots), also or {})
         missing = missing_links(catalog, cone)
         if not missing:
             return lineage
@@ -40,9 +40,9 @@ def walk(
 
 
 def _walk_once(
-    cone: Downstream, columns: Mapping[str, set[str]], also: Mapping[str, int] | None
+    cone: Downstream, columns: Mapping[str, set[str]], also: Mapping[str, int]
 ) -> Lineage:
-    cone.extend([*columns, *(also or ())])
+    cone.extend([*columns, *also])
     by_column: set[Link] = set()
     while True:
         group_of = fold(cone)
@@ -56,9 +56,10 @@ def _walk_once(
     for _, reader in by_column:
         group_of[reader].reads_column = True
     starts = {group_of[urn].id: 0 for urn in columns}
-    others = {group_of[urn].id: hops for urn, hops in (also or {}).items()}
+    others = {group_of[urn].id: hops for urn, hops in also.items()}
     blind_spots = tuple(_blind_spots(cone, [group_of[urn] for urn in columns]))
-    return _arrange(group_of, by_column, starts, others, blind_spots)
+    lineage = _arrange(group_of, by_column, starts, others)
+    return lineage.model_copy(update={"blind_spots": blind_spots})
 
 
 def _by_entity(roots: Mapping[str, Collection[str]]) -> dict[str, set[str]]:
@@ -74,7 +75,6 @@ def _arrange(
     by_column: set[Link],
     starts: Mapping[str, int],
     others: Mapping[str, int],
-    blind_spots: tuple[str, ...],
 ) -> Lineage:
     groups = {group.id: group for group in group_of.values()}
     tables = {id_: {group_of[up].id for up, _ in g.links} - {id_} for id_, g in groups.items()}
@@ -84,13 +84,7 @@ def _arrange(
     # Table-level edges count the hops. Weaker ties place only what those do not reach.
     hops = distances(distances(starts, tables), reads)
     hops = distances({**others, **hops}, reads)
-    nearest = sorted(hops, key=lambda id_: (hops[id_], id_))
-    assets = [groups[id_].asset(hops[id_], reads[id_]) for id_ in upstreams_first(nearest, reads)]
-    return Lineage(
-        roots=tuple(asset for asset in assets if asset.id in starts),
-        consumers=tuple(asset for asset in assets if asset.id not in starts),
-        blind_spots=blind_spots,
-    )
+    return Lineage.of({id_: groups[id_].asset(hops[id_], reads[id_]) for id_ in hops}, starts)
 
 
 def _blind_spots(cone: Downstream, roots: list[Group]) -> Iterator[str]:

@@ -73,3 +73,8 @@ class Finding(Value):
     def word(self) -> str:
         """The verdict as people read it."""
         return EXPOSED if self.exposed else self.promise or self.verdict.value
+
+    def held(self, reason: str, detail: str, next_step: str) -> "Finding":
+        """Its proofs stay, so that an approver can still decide to apply its patch."""
+        hold = {"reason": reason, "detail": detail, "next_step": next_step}
+        return self.model_copy(update={"verdict": Verdict.HELD, **hold})

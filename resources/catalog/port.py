@@ -62,6 +62,7 @@ class Rejected(Failure):
     """The catalog found a write invalid. Sending it again cannot help."""
 
 
+Direction = Literal["in", "out"]
 Lookup = Literal["urn", "name", "dbt_unique_id"]
 
 
@@ -85,7 +86,7 @@ class Catalog(Protocol):
         self,
         urns: Collection[str],
         names: Collection[str],
-        direction: Literal["in", "out"],
+        direction: Direction,
         sources: Collection[str] = (),
     ) -> Sequence[Edge]:
         """Every edge with one of these names that enters or leaves one of these URNs.

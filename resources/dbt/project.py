@@ -8,6 +8,8 @@ from typing import Any
 from remediation_defs.model.relation import Relation
 from resources.engines.interface import Target
 
+BUILT_TYPES = ("model", "seed", "snapshot")  # the resource types that dbt builds a relation for
+
 
 @dataclass(frozen=True)
 class Node:

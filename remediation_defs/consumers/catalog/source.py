@@ -157,6 +157,4 @@ def _built_on_held_repairs(
 
 
 def _held(finding: Finding, reason: Reason, detail: str) -> Finding:
-    """Its proofs stay, so that an approver can still decide to apply its patch."""
-    change = {"verdict": Verdict.HELD, "reason": reason.value, "next_step": NEXT_STEPS[reason]}
-    return finding.model_copy(update={**change, "detail": detail})
+    return finding.held(reason.value, detail, NEXT_STEPS[reason])

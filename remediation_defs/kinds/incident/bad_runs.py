@@ -8,6 +8,7 @@ from remediation_defs.kinds.incident.downstream import Reached, Storage
 from remediation_defs.kinds.incident.run_history import RUN, Attempt, Run, attempts_of, runs_of
 from remediation_defs.kinds.incident.window import shown
 from remediation_defs.model.stages import Ran, RunReport
+from remediation_defs.model.wording import counted
 from resources.catalog.port import Catalog
 from resources.catalog.urns import entity_type
 
@@ -95,7 +96,7 @@ class _History:
         inside = [each for each in attempts if self._overlaps(each, end)]
         unread = any((run.created or 0) <= end for run in likely[_MOST_RUNS:])
         if starts := sorted(each.start or each.end or 0 for each in inside):
-            return Ran.RAN, starts, _counted(inside, starts, unread)
+            return Ran.RAN, starts, _in_words(inside, starts, unread)
         if unread or any(self._overlaps(each, end) is None for each in attempts):
             return Ran.UNKNOWN, [], "The catalog does not time all its runs, so it stays exposed."
         detail = "No recorded run falls in that time. History can have gaps, so it stays exposed."
@@ -114,8 +115,8 @@ class _History:
         return True if known and min(known) <= end and max(known) >= self._since else None
 
 
-def _counted(attempts: list[Attempt], starts: list[int], unread: bool) -> str:
-    count = f"{'at least ' if unread else ''}{len(starts)} time{'' if len(starts) == 1 else 's'}"
+def _in_words(attempts: list[Attempt], starts: list[int], unread: bool) -> str:
+    count = f"{'at least ' if unread else ''}{counted(len(starts), 'time')}"
     when = f"at {shown(starts[0])}" if len(starts) == 1 else f"first at {shown(starts[0])}"
     if len(starts) > 1 and not unread:
         when += f" and last at {shown(starts[-1])}"

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from remediation_defs.model.settings import Settings
-from resources.dbt.project import Node, Project
+from resources.dbt.project import BUILT_TYPES, Node, Project
 from resources.git.checkout import is_url
 from resources.git.tree import normalise
 
@@ -36,7 +36,7 @@ class DbtCommands:
         self._meanings = Counter(
             word
             for node in project.nodes.values()
-            if node.resource_type in ("model", "seed", "snapshot")
+            if node.resource_type in BUILT_TYPES
             for word in {node.name, *(part.split(".")[0] for part in _fqn(node)[:2])}
         )
 

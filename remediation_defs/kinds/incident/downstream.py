@@ -10,10 +10,9 @@ from remediation_defs.impact.lineage import Asset, Lineage
 from remediation_defs.impact.ordering import upstreams_first
 from resources.catalog.port import Aspect
 from resources.catalog.urns import DBT, entity_type, relation_urn
-from resources.dbt.project import Node, Project
+from resources.dbt.project import BUILT_TYPES, Node, Project
 from resources.services import Services
 
-_BUILT = ("model", "seed", "snapshot")
 _READS_ITSELF = re.compile(r"(?<!delete )\b(from|join)\s+\{\{-?\s*this\s*-?\}\}", re.IGNORECASE)
 
 
@@ -70,7 +69,7 @@ def downstream(services: Services, lineage: Lineage, projects: Sequence[Project]
     """Upstreams first, with the roots. It includes dbt nodes that the catalog does not have yet."""
     assets = {asset.id: asset for asset in lineage.assets}
     matched = list(_matches(services, lineage.assets, projects))
-    builders = {id_: each for id_, each in matched if each.node.resource_type in _BUILT}
+    builders = {id_: each for id_, each in matched if each.node.resource_type in BUILT_TYPES}
     ids = {each.node.unique_id: id_ for id_, each in matched}
     reads = {id_: set(asset.upstreams) for id_, asset in assets.items()}
     nodes = {key: Builder(p, node) for p in projects for key, node in p.nodes.items()}
@@ -79,7 +78,7 @@ def downstream(services: Services, lineage: Lineage, projects: Sequence[Project]
         if node.relation:
             id_ = ids.get(node.unique_id, node.unique_id)
             reads.setdefault(id_, set()).update(ids.get(each, each) for each in node.parents)
-            if node.kind in _BUILT:
+            if node.kind in BUILT_TYPES:
                 builders.setdefault(id_, nodes[node.unique_id])
     unbuilt = [urn for id_, asset in assets.items() if id_ not in builders for urn in asset.urns]
     tables = [urn for urn in unbuilt if entity_type(urn) == "dataset"]
@@ -108,7 +107,7 @@ def _matches(
     by_table, by_name = [], []
     for project in projects:
         for node in project.nodes.values():
-            if not node.relation or node.resource_type not in (*_BUILT, "source"):
+            if not node.relation or node.resource_type not in (*BUILT_TYPES, "source"):
                 continue
             urns = (
                 relation_urn(platform, node.relation, services.settings.catalog).lower()
@@ -138,7 +137,7 @@ def _storage_in_catalog(asset: Asset, stored: Mapping[str, Mapping[str, Aspect]]
     described = [{n: a.value for n, a in stored.get(urn, {}).items()} for urn in asset.urns]
     for aspects in described:
         custom = aspects.get("datasetProperties", {}).get("customProperties") or {}
-        if asset.kind in _BUILT and custom.get("materialization"):
+        if asset.kind in BUILT_TYPES and custom.get("materialization"):
             return _MATERIALIZATIONS.get(custom["materialization"], Storage.CUSTOM)
     for aspects in described:
         is_view = "view" in map(str.lower, aspects.get("subTypes", {}).get("typeNames") or ())

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from remediation_defs.kinds.incident.activations import still_active
 from remediation_defs.kinds.incident.incidents import Activation
-from remediation_defs.kinds.incident.targets import Exposure, Target, read_impact
+from remediation_defs.kinds.incident.targets import Exposure, Target, read_targets
 from remediation_defs.kinds.incident.verdicts import reason_for
 from remediation_defs.model.plan import Plan
+from remediation_defs.model.stages import Impact
 from resources.catalog.urns import short_name
 from resources.services import Services
 
@@ -23,8 +24,8 @@ def stale(services: Services, plan: Plan) -> Iterator[str]:
             yield "The incident was resolved or withdrawn, so abort this migration."
         return
     reasons = {finding.consumer.id: finding.reason for finding in plan.verification.findings}
-    then = _by_urn(Exposure.of(plan.impact))
-    now = _by_urn(Exposure.of(read_impact(services, incident)))
+    _, impact = read_targets(services, incident)
+    then, now = _targets(plan.impact), _targets(impact)
     for target in sorted(then.keys() | now.keys()):
         name = short_name(target)
         if target not in then or target not in now:
@@ -40,13 +41,14 @@ def new_targets(services: Services, plan: Plan) -> tuple[str, ...]:
     incident = still_active(services, Activation.model_validate(plan.request.body))
     if incident is None:
         return ()
-    known = _by_urn(Exposure.of(plan.impact))
+    _, impact = read_targets(services, incident)
+    known = _targets(plan.impact)
     return tuple(
-        f"{short_name(each.urn)} is now downstream. Run `remediate plan again {plan.migration_id}`."
-        for each in Exposure.of(read_impact(services, incident)).targets
-        if each.urn not in known
+        f"{short_name(urn)} is now downstream. Run `remediate plan again {plan.migration_id}`."
+        for urn in _targets(impact)
+        if urn not in known
     )
 
 
-def _by_urn(exposure: Exposure) -> dict[str, Target]:
-    return {target.urn: target for target in exposure.targets}
+def _targets(impact: Impact) -> dict[str, Target]:
+    return {target.urn: target for target in Exposure.of(impact).targets}

@@ -6,7 +6,7 @@ from functools import partial
 
 from remediation_defs.delivery.catalog.writes import Write, audit_stamp, members, write
 from remediation_defs.impact.facts import read_facts
-from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn
+from remediation_defs.impact.naming import datasets_named, known_urns, pasted_urn, typed_text
 from remediation_defs.kinds.incident.activations import end_inactive
 from remediation_defs.kinds.incident.incidents import INFO, NO_ACTION, read_incident
 from remediation_defs.kinds.incident.status import set_status
@@ -37,7 +37,7 @@ def raise_incident(
     if not title.strip():
         raise BadInput("no_title", "An incident needs a title.", "Say what is wrong with --title.")
     window = typed_window(since, until, Window())
-    found = [urn for each in subjects for urn in _entities(services, _text(each), columns)]
+    found = [urn for each in subjects for urn in _entities(services, typed_text(each), columns)]
     whole = [urn for urn in found if not field_key(urn)]
     # A table that is named as a whole covers its columns.
     fields = {urn: key[0] for urn in found if (key := field_key(urn)) and key[0] not in whole}
@@ -45,8 +45,8 @@ def raise_incident(
     entities, stamp = list(dict.fromkeys([*whole, *fields.values(), *fields])), audit_stamp()
     info = {
         "type": "OPERATIONAL" if whole else "FIELD",
-        "title": _text(title),
-        "description": _text(description),
+        "title": typed_text(title),
+        "description": typed_text(description),
         "entities": entities,
         "priority": PRIORITIES.index(priority.lower()),
         "status": {"state": "ACTIVE", "stage": "TRIAGE", "lastUpdated": stamp},
@@ -74,7 +74,7 @@ def resolve_incident(services: Services, urn: str, message: str, *, withdraw: bo
     """False if it was not active."""
     active = read_incident(services.catalog, urn).active
     stage, word = (NO_ACTION, "Withdrawn") if withdraw else ("FIXED", "Resolved")
-    line = f"{word} by hand. {_text(message)}"
+    line = f"{word} by hand. {typed_text(message)}"
     write(services.catalog, [set_status(urn, stage, line, resolve=True)])
     end_inactive(services, [urn])
     return active
@@ -93,7 +93,7 @@ def _entities(services: Services, subject: str, columns: Sequence[str]) -> list[
             f"DataHub takes no {'column incident' if columns else 'incident'} on {urns[0]}.",
             "Name the table that it reads.",
         )
-    return [_column(services, urns, _text(column)) for column in columns] or urns[:1]
+    return [_column(services, urns, typed_text(column)) for column in columns] or urns[:1]
 
 
 def _column(services: Services, urns: list[str], column: str) -> str:
@@ -112,8 +112,3 @@ def _column(services: Services, urns: list[str], column: str) -> str:
             did_you_mean(name, (field.name for _, field in fields)) or "Leave --column out.",
         )
     return field_urn(urns[0], column)
-
-
-def _text(argument: str) -> str:
-    """An argument in another encoding than the locale's cannot be stored as it is."""
-    return argument.encode(errors="replace").decode().strip()

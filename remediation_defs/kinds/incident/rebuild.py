@@ -1,12 +1,13 @@
 """The steps that get bad data out of every table, upstreams first. The product runs none."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from remediation_defs.kinds.incident.dbt_commands import DbtCommands, every_batch
 from remediation_defs.kinds.incident.downstream import Builder, Reached, Storage
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.stages import Step
+from remediation_defs.model.wording import first_few
 from resources.catalog.urns import entity_type
 from resources.engines.registry import engine_for
 
@@ -77,6 +78,16 @@ _OUTSIDE = _Remedy(
     note="Only the catalog knows these. If a load appends or merges, remove the bad rows first.",
     by_hand=True,
 )
+_REMEDIES = {
+    Storage.TABLE: _RUN,
+    Storage.VIEW: _RUN,  # it holds no rows, but PostgreSQL drops it when its table is rebuilt
+    Storage.SEED: _SEED,
+    Storage.SNAPSHOT: _SNAPSHOT,
+    Storage.READS_ITSELF: _READS_ITSELF,
+    Storage.INCREMENTAL: _INCREMENTAL,
+    Storage.CUSTOM: _CUSTOM,
+    Storage.MATERIALIZED_VIEW: _RECREATE,
+}
 
 
 @dataclass
@@ -100,7 +111,7 @@ def rebuild_steps(settings: Settings, reached: Sequence[Reached]) -> tuple[Step,
     if shown := [each.id for each in reached if _shows_data(each)]:
         description = "Refresh any extract or cache behind the dashboards and charts"
         steps.append(Step(name="refresh", description=description, consumers=tuple(shown)))
-    roots = _listed(each.name for each in reached if each.is_root)
+    roots = first_few((each.name for each in reached if each.is_root), _NAMED)
     first = Step(name="correct", description=f"Correct the bad data of {roots}, or its cause")
     return (first, *steps) if steps else ()
 
@@ -114,25 +125,12 @@ def _remedy(table: Reached) -> _Remedy | None:
         return None
     if table.builder is None:
         return None if table.is_root or table.storage is Storage.VIEW else _OUTSIDE
-    config = table.builder.node.config
-    protected = config.get("full_refresh") is False
-    match table.storage:
-        case Storage.SEED:
-            return _SEED
-        case Storage.SNAPSHOT:
-            return _SNAPSHOT
-        case Storage.READS_ITSELF:
-            return _READS_ITSELF
-        case Storage.MICROBATCH:
-            return _microbatch(table.builder, protected)
-        case Storage.INCREMENTAL:
-            return _PROTECTED if protected else _INCREMENTAL
-        case Storage.CUSTOM:
-            return _PROTECTED if protected else _CUSTOM
-        case Storage.MATERIALIZED_VIEW:
-            return _RECREATE
-    # A view holds no rows, but PostgreSQL drops it when the table under it is rebuilt.
-    return _RUN
+    protected = table.builder.node.config.get("full_refresh") is False
+    if table.storage is Storage.MICROBATCH:
+        return _microbatch(table.builder, protected)
+    if protected and table.storage in (Storage.INCREMENTAL, Storage.CUSTOM):
+        return _PROTECTED
+    return _REMEDIES[table.storage]
 
 
 def _microbatch(builder: Builder, protected: bool) -> _Remedy:
@@ -223,20 +221,15 @@ def _notes(group: _Group, waits_for: dict[str, set[str]]) -> Iterator[str]:
         yield group.remedy.note
     if waiting := [table for table in group.tables if waits_for[table.id]]:
         upstreams = sorted({name for table in waiting for name in waits_for[table.id]})
-        names = _listed(table.name for table in waiting)
-        yield f"Still bad after this, unless you first corrected {_listed(upstreams)}: {names}."
+        first = first_few(upstreams, _NAMED)
+        names = first_few((table.name for table in waiting), _NAMED)
+        yield f"Still bad after this, unless you first corrected {first}: {names}."
     if unseen := [table.name for table in group.tables if not table.urns]:
-        yield f"In the dbt project, but not in the catalog's lineage: {_listed(unseen)}."
+        yield f"In the dbt project, but not in the catalog's lineage: {first_few(unseen, _NAMED)}."
     if group.project is None:
         for storage, what in (
             (Storage.INCREMENTAL, "dbt incremental models, which need a full refresh"),
             (Storage.SNAPSHOT, "dbt snapshots, whose history must be corrected by hand"),
         ):
             if alike := [table.name for table in group.tables if table.storage is storage]:
-                yield f"The catalog calls these {what}: {_listed(alike)}."
-
-
-def _listed(names: Iterable[str]) -> str:
-    every = list(names)
-    more = f" and {len(every) - _NAMED} more" if len(every) > _NAMED else ""
-    return ", ".join(every[:_NAMED]) + more
+                yield f"The catalog calls these {what}: {first_few(alike, _NAMED)}."

@@ -11,15 +11,14 @@ def set_status(urn: str, stage: str, line: str, *, resolve: bool = False) -> Wri
     """An incident that is no longer active is left alone, and one that stays active stays FIXED."""
 
     def wanted(stored: Json) -> Json:
-        status = stored["status"]
+        status: Json = stored["status"]
         lines = (status.get("message") or "").splitlines()
         theirs = [each for each in lines if not each.startswith(_OURS)]
-        moved: Json = status | {
+        return status | {
             "state": "RESOLVED" if resolve else "ACTIVE",
             "stage": "FIXED" if status.get("stage") == "FIXED" and not resolve else stage,
             "message": "\n".join([*theirs, _OURS + " ".join(line.split())]),
         }
-        return moved
 
     return Write(
         urn,

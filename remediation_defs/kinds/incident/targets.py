@@ -55,10 +55,6 @@ def inputs_of(incident: Incident, targets: Iterable[Target], settings: IncidentS
     return digest_of([incident.entities, grants, settings.resolve, *window])
 
 
-def read_impact(services: Services, incident: Incident) -> Impact:
-    return read_targets(services, incident)[1]
-
-
 def read_targets(services: Services, incident: Incident) -> tuple[Lineage, Impact]:
     flows = _jobs_of_flows(services, incident.entities)
     roots = [*incident.entities, *(job for jobs in flows.values() for job in jobs)]

@@ -5,17 +5,14 @@ from collections.abc import Mapping
 from pydantic import JsonValue
 
 from remediation_defs.delivery.freshness import stale_files
-from remediation_defs.kinds.schema_change.gate import (
-    canonical_producer_pr,
-    review_effects,
-    review_performers,
-    settle_gate,
-)
+from remediation_defs.kinds.schema_change.gate.effects import review_effects, review_performers
+from remediation_defs.kinds.schema_change.gate.settling import settle_gate
 from remediation_defs.kinds.schema_change.lineage import lineage_drift, read_lineage
 from remediation_defs.kinds.schema_change.planner import Planner
 from remediation_defs.kinds.schema_change.readers import new_code_readers
 from remediation_defs.kinds.schema_change.subjects import resolve_request
-from remediation_defs.kinds.schema_change.write_backs import catalog_effects, catalog_performers
+from remediation_defs.kinds.schema_change.write_backs.effects import catalog_effects
+from remediation_defs.kinds.schema_change.write_backs.performers import catalog_performers
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.kind import Kind, Performer
@@ -26,6 +23,7 @@ from remediation_defs.operations.relations import changed_columns
 from resources.dbt.project import Project
 from resources.dbt.reader import open_projects
 from resources.git.checkout import pin
+from resources.github.address import pull_address
 from resources.services import Services
 
 
@@ -40,8 +38,10 @@ class SchemaChangeKind:
         self._projects: tuple[Project, ...] = ()
 
     def resolve(self, body: Mapping[str, JsonValue]) -> Request:
-        request = SchemaChange.model_validate(body)
-        producer_pr = canonical_producer_pr(self._services.settings, request.producer_pr)
+        request, github = SchemaChange.model_validate(body), self._services.settings.github
+        # One spelling for each pull request, so that a repeated request finds its migration.
+        typed = request.producer_pr
+        producer_pr = str(pull_address(typed, github)) if typed.strip() else ""
         request = request.model_copy(update={"producer_pr": producer_pr})
         return resolve_request(self._services, request, self._open())
 

@@ -80,16 +80,13 @@ class _View:
         return self.assets[key].name if key in self.assets and key not in self.roots else key
 
     def _key(self, asset: Asset) -> str:
+        nodes = [self._in_code[id_] for id_ in asset.unique_ids if id_ in self._in_code]
+        tables = {node.relation.folded for node in nodes if node.relation}
+        urns = {*asset.urns, *asset.deleted}
         for subject, origin in zip(self._found.subjects, self._origins, strict=True):
-            nodes = (self._in_code.get(unique_id) for unique_id in asset.unique_ids)
-            tables = {node.relation.folded for node in nodes if node and node.relation}
-            if subject.relation.folded in tables or set(subject.urns) & {
-                *asset.urns,
-                *asset.deleted,
-            }:
+            if subject.relation.folded in tables or urns.intersection(subject.urns):
                 return str(origin.relation)
-        known = sorted(unique_id for unique_id in asset.unique_ids if unique_id in self._in_code)
-        return known[0] if known else asset.id.lower()
+        return min((node.unique_id for node in nodes), default=asset.id.lower())
 
     def _bypass(self, key: str) -> None:
         upstreams = {up for up, down in self.edges if down == key and up != key}

@@ -89,5 +89,4 @@ def _waiting(finding: Finding, awaited: Sequence[str]) -> Finding:
 
 
 def _held(finding: Finding, reason: str, why: str, next_step: str) -> Finding:
-    change = {"verdict": Verdict.HELD, "reason": reason, "next_step": next_step}
-    return finding.model_copy(update={**change, "detail": f"{why} {finding.detail}".strip()})
+    return finding.held(reason, f"{why} {finding.detail}".strip(), next_step)

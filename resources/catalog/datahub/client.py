@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangeProposalClass
 
@@ -20,6 +20,7 @@ from resources.catalog.datahub.versions import Version, read_version
 from resources.catalog.port import (
     Aspect,
     Changes,
+    Direction,
     Edge,
     Entities,
     FeedUnavailable,
@@ -109,7 +110,7 @@ class DataHubCatalog:
         self,
         urns: Collection[str],
         names: Collection[str],
-        direction: Literal["in", "out"],
+        direction: Direction,
         sources: Collection[str] = (),
     ) -> Sequence[Edge]:
         if not (urns and names):

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Literal
 from urllib.parse import quote
 
 from remediation_defs.model.errors import Failure
@@ -16,10 +15,8 @@ from resources.catalog.datahub.queries import (
     every_page,
 )
 from resources.catalog.datahub.transport import Transport
-from resources.catalog.port import Edge, Json
+from resources.catalog.port import Direction, Edge, Json
 from resources.catalog.urns import entity_type
-
-Direction = Literal["in", "out"]
 
 _BATCH = 500
 _PAGE = 2000

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, select
 
@@ -15,6 +14,7 @@ from resources.catalog.embedded.writing import write
 from resources.catalog.port import (
     Aspect,
     Changes,
+    Direction,
     Edge,
     Entities,
     FeedUnavailable,
@@ -69,7 +69,7 @@ class EmbeddedCatalog:
         self,
         urns: Collection[str],
         names: Collection[str],
-        direction: Literal["in", "out"],
+        direction: Direction,
         sources: Collection[str] = (),
     ) -> Sequence[Edge]:
         edge = tables.edges.c

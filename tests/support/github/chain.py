@@ -16,7 +16,8 @@ from remediation_defs.delivery.freshness import stale_files
 from remediation_defs.delivery.migrations import abort_migration, open_migration
 from remediation_defs.delivery.record import load_status
 from remediation_defs.delivery.settle import settle
-from remediation_defs.kinds.schema_change import gate
+from remediation_defs.kinds.schema_change.gate.effects import review_effects, review_performers
+from remediation_defs.kinds.schema_change.gate.settling import settle_gate
 from remediation_defs.kinds.schema_change.reservations import reserve
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.consumer import Consumer, Finding
@@ -92,16 +93,16 @@ class ChainKind:
         )
 
     def effects(self, migration, impact, verification):
-        return gate.review_effects(self.services, migration, impact, verification)
+        return review_effects(self.services, migration, impact, verification)
 
     def performers(self):
-        return gate.review_performers(self.services)
+        return review_performers(self.services)
 
     def stale(self, plan):
         return stale_files(self.services, plan)
 
     def settle(self, delivery):
-        return gate.settle_gate(self.services, delivery, self)
+        return settle_gate(self.services, delivery, self)
 
     def recheck(self, plan, commits):
         self.rechecks += 1

@@ -82,10 +82,7 @@ def read_steps(text: str) -> list[Step]:
 
 def _brief(statement: Sequence[Token]) -> str:
     """A statement without its string values, which may be data or passwords."""
-    hidden = [
-        Token(t.kind, "'...'", t.line, t.spaced) if t.kind == "text" else t for t in statement
-    ]
-    text = joined(hidden)
+    text = joined([replace(t, text="'...'") if t.kind == "text" else t for t in statement])
     return text if len(text) <= 160 else f"{text[:157]}..."
 
 

@@ -16,16 +16,10 @@ from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.kind import Performer
 from remediation_defs.model.migration import Migration
-from remediation_defs.model.settings import Settings
 from remediation_defs.model.stages import Impact, Verification
 from resources.github.address import pull_address
 from resources.github.client import GitHub
 from resources.services import Services
-
-
-def canonical_producer_pr(settings: Settings, text: str) -> str:
-    """One spelling for each pull request. Contacts nothing."""
-    return str(pull_address(text, settings.github)) if text.strip() else ""
 
 
 def review_effects(

@@ -17,6 +17,7 @@ from remediation_defs.model.consumer import Finding, Proof, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.migration import Migration
 from remediation_defs.model.stages import Impact, Verification
+from remediation_defs.model.wording import counted
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.repair.reasons import Reason
 from resources.catalog.own_names import property_urn, tag_urn
@@ -80,10 +81,6 @@ def catalog_effects(
 def evidence_of(finding: Finding) -> str:
     proofs = f"; proofs: {', '.join(finding.proofs)}" if finding.proofs else ""
     return f"{finding.verdict} ({finding.reason}){proofs}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _marks(namespace: str, roots: list[str], findings: list[Finding]) -> Iterator[Effect]:

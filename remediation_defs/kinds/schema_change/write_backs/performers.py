@@ -11,7 +11,7 @@ from remediation_defs.delivery.catalog.definitions import define_properties, def
 from remediation_defs.delivery.catalog.documents import Document, publish
 from remediation_defs.delivery.catalog.writes import Write, write
 from remediation_defs.kinds.schema_change.playbook_history import earlier_playbooks
-from remediation_defs.kinds.schema_change.write_backs.effects import WriteBack, counted
+from remediation_defs.kinds.schema_change.write_backs.effects import WriteBack
 from remediation_defs.kinds.schema_change.write_backs.playbook import (
     decision_text,
     playbook_facts,
@@ -24,6 +24,7 @@ from remediation_defs.model.kind import Performer
 from remediation_defs.model.migration import KindName, State
 from remediation_defs.model.plan import Delivery
 from remediation_defs.model.values import digest_of
+from remediation_defs.model.wording import counted
 from remediation_defs.report.escape import markdown
 from resources.catalog.own_names import WARNING, tag_urn
 from resources.catalog.port import Json, read_aspect

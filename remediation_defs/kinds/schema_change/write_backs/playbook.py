@@ -11,6 +11,8 @@ from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.migration import State
 from remediation_defs.model.plan import Delivery
 from remediation_defs.report.escape import markdown
+from remediation_defs.report.markdown import bullets
+from remediation_defs.report.status import blind_spots
 
 # The table leaves room for the sections after it. Held consumers come first, so they are kept.
 _TABLE_BYTES = MOST_BYTES * 2 // 3
@@ -56,27 +58,25 @@ def playbook_facts(delivery: Delivery, state: State, patterns: Sequence[str]) ->
 def playbook_text(delivery: Delivery, state: State) -> str:
     plan, verification = delivery.plan, delivery.plan.verification
     request = SchemaChange.model_validate(plan.request.body)
-    lines = [
-        f"**{state}.** {markdown(decision_text(delivery, state))}",
-        "",
-        f"Migration `{plan.migration_id}`, plan `{plan.digest}`, strategy `{request.strategy}`.",
-    ]
     changes = [
         f"{c} (a guess, confirmed by the approval)" if c.guessed else str(c)
         for c in request.changes
     ]
-    lines += _section("Change", [f"- {markdown(change)}" for change in changes])
-    lines += _section("Consumers", _consumer_table(delivery))
-    lines += _section(
-        f"Rollout: {verification.rollout}",
-        [f"1. {markdown(step.name)}: {markdown(step.description)}" for step in verification.steps],
-    )
-    lines += _section(
-        "Review", [f"- {markdown(name)}: <{url}>" for url, name in review_links(delivery).items()]
-    )
-    unseen = dict.fromkeys((*plan.impact.blind_spots, *verification.blind_spots))
-    lines += _section("What could not be seen", [f"- {markdown(spot)}" for spot in unseen])
-    return "\n".join(lines)
+    steps = (f"1. {markdown(s.name)}: {markdown(s.description)}" for s in verification.steps)
+    links = (f"- {markdown(name)}: <{url}>" for url, name in review_links(delivery).items())
+    sections = {
+        "Change": bullets(changes),
+        "Consumers": "\n".join(_consumer_table(delivery)),
+        f"Rollout: {verification.rollout}": "\n".join(steps),
+        "Review": "\n".join(links),
+        "What could not be seen": bullets(blind_spots(plan)),
+    }
+    blocks = [
+        f"**{state}.** {markdown(decision_text(delivery, state))}",
+        f"Migration `{plan.migration_id}`, plan `{plan.digest}`, strategy `{request.strategy}`.",
+        *(f"## {title}\n\n{body}" for title, body in sections.items() if body),
+    ]
+    return "\n\n".join(blocks)
 
 
 def _consumer_table(delivery: Delivery) -> list[str]:
@@ -94,7 +94,3 @@ def _consumer_table(delivery: Delivery) -> list[str]:
     if len(shown) < len(lines):
         shown += ["", f"`remediate show {delivery.migration.id}` lists all {len(findings)}."]
     return shown
-
-
-def _section(title: str, lines: list[str]) -> list[str]:
-    return ["", f"## {title}", "", *lines] if lines else []

@@ -12,7 +12,8 @@ from remediation_defs.delivery.catalog.writes import write
 from remediation_defs.delivery.migrations import open_migration
 from remediation_defs.impact.table_aspects import AUDIT_STAMP, describe_schema
 from remediation_defs.kinds.schema_change.playbook_history import recall
-from remediation_defs.kinds.schema_change.write_backs import catalog_effects, catalog_performers
+from remediation_defs.kinds.schema_change.write_backs.effects import catalog_effects
+from remediation_defs.kinds.schema_change.write_backs.performers import catalog_performers
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.consumer import Consumer, Decision, Finding
 from remediation_defs.model.effect import Receipt, Status
