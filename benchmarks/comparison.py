@@ -15,8 +15,9 @@ from statistics import median
 
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.engines.interface import Sandbox, Target
+from resources.engines.interface import Target
 from resources.engines.registry import open_sandbox
+from resources.engines.sandbox import Sandbox
 
 CHANGED = 10
 COLUMNS = [

@@ -14,7 +14,7 @@ from resources.dbt.process import Worker
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.workspace import Workspace
 from resources.engines.clone import Clone
-from resources.engines.interface import Sandbox
+from resources.engines.sandbox import Sandbox
 from resources.scratch import Scratch
 
 __all__ = ["DbtSession", "ParseError"]

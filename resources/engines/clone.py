@@ -1,15 +1,18 @@
 """A handle on one copy of the warehouse's tables inside a sandbox."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from remediation_defs.model.relation import Column, Relation, quote
 from remediation_defs.model.values import digest_of
 from resources.engines.interface import (
+    FIRST_CLONE,
     Capture,
     Comparison,
     Row,
-    Sandbox,
     SqlError,
     Tables,
     Target,
@@ -18,7 +21,9 @@ from resources.engines.interface import (
 from resources.engines.registry import sandbox_engine
 from resources.engines.sandbox_engine import SandboxEngine
 
-_FIRST = "main"
+if TYPE_CHECKING:
+    from resources.engines.sandbox import Sandbox
+
 _ASIDE = "remediation_aside"
 
 
@@ -27,7 +32,7 @@ class Clone:
     """Every call acts on this copy, whichever copy was used last."""
 
     sandbox: Sandbox
-    name: str = _FIRST
+    name: str = FIRST_CLONE
 
     @property
     def dialect(self) -> str:
@@ -50,14 +55,14 @@ class Clone:
     ) -> None:
         self.connect().load(relations, files)
 
-    def fork(self, name: str) -> "Clone":
+    def fork(self, name: str) -> Clone:
         """A copy of this clone. It replaces any other of that name."""
         self.connect().fork(name)
         return Clone(self.sandbox, name)
 
     def discard(self) -> None:
         if self.sandbox.current == self.name:
-            self.sandbox.use(_FIRST)
+            self.sandbox.use(FIRST_CLONE)
         self.sandbox.discard(self.name)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:

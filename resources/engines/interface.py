@@ -1,7 +1,6 @@
-"""What every engine offers: a read-only warehouse, and a disposable sandbox."""
+"""The values that all engines share, and the read-only warehouse that each offers."""
 
-import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,8 @@ from remediation_defs.model.relation import Column, Relation
 
 Row = tuple[Any, ...]
 Tables = dict[Relation, tuple[Column, ...]]
+
+FIRST_CLONE = "main"  # the one that a sandbox starts with
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Target:
 
 class SqlError(Failure):
     """The engine rejected a statement."""
+
+    @property
+    def first_line(self) -> str:
+        """The engine's reason as a sentence, without the excerpt of SQL that may follow it."""
+        return self.message.partition("\n")[0].rstrip(".") + "."
 
 
 class TimeLimit(SqlError):
@@ -88,94 +94,3 @@ class Warehouse(Protocol):
 
     def stamp(self) -> str | None:
         """Changes whenever the data may have, and opens nothing. None if it cannot be known."""
-
-
-class Sandbox(Protocol):
-    """Stores named clones of the data. Callers work through a `Clone`, which makes itself current.
-
-    Queries and dbt reach only the current clone, in which databases, schemas and tables have the
-    warehouse's names. The first clone is `main`.
-    """
-
-    @property
-    def dialect(self) -> str:
-        """sqlglot's name for the engine."""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What ran, and what limits its evidence, such as sampling."""
-
-    @property
-    def sampled(self) -> frozenset[Relation]:
-        """The relations of which `load` copied only some rows."""
-
-    @property
-    def stamped(self) -> bool:
-        """Whether the warehouse's stamp covers all that it has copied, or been allowed to read."""
-
-    def load(
-        self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
-    ) -> None:
-        """Copy these from the warehouse into the current clone as tables, in one visit.
-
-        `files` gives, for sources that are files, the FROM expression that reads them.
-        """
-
-    def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
-        """A dbt output that reaches the current clone, files in `workspace` and `readable` paths.
-
-        Our own queries then find the same files, by the same relative paths.
-        """
-
-    def focus(self, target: Target) -> None:
-        """Resolve partial names and relative paths as this project does. `profile` does it too."""
-
-    def release(self) -> None:
-        """Let go of the current clone, so that dbt can open it. The next call takes it back."""
-
-    def fork(self, clone: str) -> None:
-        """Copy the current clone under this name, replacing any so named, and use the copy."""
-
-    def use(self, clone: str) -> None: ...
-
-    @property
-    def current(self) -> str:
-        """The name of the current clone."""
-
-    def discard(self, clone: str) -> None:
-        """Free the space of a clone that is not current."""
-
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        """Run one statement, or several without parameters. Raises SqlError."""
-
-    def describe(self, query: str) -> tuple[Column, ...]:
-        """A query's output columns, without running it. Raises SqlError."""
-
-    def tables(self) -> Tables: ...
-
-    def capture(self, query: str) -> Capture:
-        """Run a query and keep its rows. Raises SqlError."""
-
-    def compare(
-        self,
-        first: Capture,
-        second: Capture,
-        pairs: Sequence[tuple[int, int]] | None = None,
-        tolerance: float = 0.0,
-    ) -> Comparison:
-        """Compare columns by position, or only these pairs of positions.
-
-        Numbers compare by value whatever their type, floats to 12 digits; '1' is not 1.
-        A decimal in the first keeps all its digits against a float in the second.
-        """
-
-    def close(self) -> None: ...
-
-
-def unknown_clone(clone: str) -> Failure:
-    return Failure("unknown_world", f"The sandbox has no copy named {clone}.")
-
-
-def announce(message: str) -> None:
-    """Where a download is announced if the caller has no place of its own for progress."""
-    print(message, file=sys.stderr, flush=True)

@@ -1,15 +1,22 @@
 """Picks the engine for a set of dbt targets. Each is imported only when it is needed."""
 
+from __future__ import annotations
+
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from remediation_defs.model.errors import BadInput
-from remediation_defs.model.home import Home
-from remediation_defs.model.settings.sandbox import SandboxSettings
 from resources.engines.engine import Engine
-from resources.engines.interface import Sandbox, Target, Warehouse, announce
 from resources.engines.sandbox_engine import SandboxEngine
+
+if TYPE_CHECKING:
+    from remediation_defs.model.home import Home
+    from remediation_defs.model.settings.sandbox import SandboxSettings
+    from resources.engines.interface import Target, Warehouse
+    from resources.engines.sandbox import Sandbox
 
 ADAPTERS = ("duckdb", "postgres")  # those that have a sandbox
 COMPILED_ADAPTERS = ("snowflake", "bigquery", "databricks")  # those planned from dbt's artifacts
@@ -42,15 +49,20 @@ def open_warehouse(targets: Iterable[Target], settings: SandboxSettings) -> Ware
     return _shared_engine(targets).open_warehouse(targets, settings)
 
 
+def _announce(message: str) -> None:
+    """Where a download is announced if the caller has no place of its own for progress."""
+    print(message, file=sys.stderr, flush=True)
+
+
 def open_sandbox(
     targets: Iterable[Target],
     home: Home,
     settings: SandboxSettings,
-    progress: Callable[[str], None] = announce,
+    progress: Callable[[str], None] = _announce,
 ) -> Sandbox:
     """An empty sandbox for all of these targets. The caller closes it."""
     targets = tuple(targets)
-    return _shared_engine(targets).open_sandbox(targets, home, settings, progress)
+    return _shared_engine(targets).sandbox_class(targets, home, settings, progress)
 
 
 def _shared_engine(targets: tuple[Target, ...]) -> SandboxEngine:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from resources.engines.engine import Engine
 
 if TYPE_CHECKING:
-    from remediation_defs.model.home import Home
     from remediation_defs.model.relation import Relation
     from remediation_defs.model.settings.sandbox import SandboxSettings
     from remediation_defs.model.table_diff import TableDiff
     from resources.engines.clone import Clone
     from resources.engines.ddl.casts import Converter
     from resources.engines.ddl.script import Writer
-    from resources.engines.interface import Row, Sandbox, Target, Warehouse
+    from resources.engines.interface import Row, Target, Warehouse
+    from resources.engines.sandbox import Sandbox
     from resources.engines.structure import Structure
 
 
@@ -37,29 +37,18 @@ class SandboxEngine(Engine, ABC):
     @abstractmethod
     def open_warehouse(self, targets: Sequence[Target], settings: SandboxSettings) -> Warehouse: ...
 
+    # These three are properties, so that an engine imports each only when it is needed.
+    @property
     @abstractmethod
-    def open_sandbox(
-        self,
-        targets: Sequence[Target],
-        home: Home,
-        settings: SandboxSettings,
-        progress: Callable[[str], None],
-    ) -> Sandbox: ...
+    def sandbox_class(self) -> type[Sandbox]: ...
 
+    @property
     @abstractmethod
-    def converter(self, clone: Clone, table: str, alias: str) -> Converter:
-        """Writes casts over one table that give NULL for a value which does not convert."""
+    def converter(self) -> type[Converter]: ...
 
+    @property
     @abstractmethod
-    def ddl_writer(
-        self,
-        clone: Clone,
-        warehouse: Warehouse,
-        diffs: Sequence[TableDiff],
-        expands: bool,
-        rebuilt: Collection[Relation],
-    ) -> Writer:
-        """Writes the producer's scripts. `rebuilt` names the views that dbt builds."""
+    def ddl_writer(self) -> type[Writer]: ...
 
     @abstractmethod
     def constraints_script(

@@ -9,7 +9,7 @@ from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.session import DbtSession
 from resources.engines.clone import Clone
-from resources.engines.interface import Sandbox
+from resources.engines.sandbox import Sandbox
 from resources.services import Services
 
 Files = Mapping[DbtProject, Mapping[str, str]]  # the text of each file, by its path in the project

@@ -85,8 +85,6 @@ class Runtime:
 
     def _credentials(self, output: Mapping[str, Any]) -> Any:
         fields = {key: copy.deepcopy(value) for key, value in output.items() if key != "threads"}
-        if fields["type"] == "duckdb":
-            fields["keep_open"] = True  # for one command, rather than one node
         return Profile._credentials_from_profile(fields, self.setup.profile, self.setup.target)
 
     def _read_flags(self, command: str) -> Any:

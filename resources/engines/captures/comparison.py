@@ -9,17 +9,13 @@ from dataclasses import dataclass
 
 from resources.engines.captures.keys import Form, Key, rounded
 from resources.engines.duckdb.connection import Connection
-from resources.engines.interface import Comparison
+from resources.engines.interface import Capture, Comparison
 
 HASHED_FROM = 20_000  # rows; below this, subtracting everything is as quick
 _BUCKETS = 1 << 12
 _NOISE = 5e-13  # two floats this near may still round apart at the twelfth digit
 
-
-@dataclass(frozen=True)
-class Side:
-    table: str
-    rows: int
+_Sides = tuple[Capture, Capture]  # the ID of each is the name of its table
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class _Pairing:
 
 def compare(
     connection: Connection,
-    sides: tuple[Side, Side],
+    sides: _Sides,
     keys: Sequence[Key],
     names: Sequence[str],
     tolerance: float,
@@ -79,11 +75,11 @@ def _bytewise(text: str) -> str:
     return f'({text} COLLATE "binary")'
 
 
-def _find_suspects(connection: Connection, sides: tuple[Side, Side], keys: Sequence[Key]) -> bool:
+def _find_suspects(connection: Connection, sides: _Sides, keys: Sequence[Key]) -> bool:
     """Fills `suspects` with the rows whose hash is more common on one side."""
     hashes = " UNION ALL ".join(
         f"SELECT {1 - 2 * number}::TINYINT AS side, rowid AS place, {_row_hash(keys, number)} AS h"
-        f" FROM {side.table}"
+        f" FROM {side.id}"
         for number, side in enumerate(sides)
     )
     bucket = f"(h & {_BUCKETS - 1})::SMALLINT"
@@ -100,7 +96,7 @@ def _find_suspects(connection: Connection, sides: tuple[Side, Side], keys: Seque
     return bool(found)
 
 
-def _rows(sides: tuple[Side, Side], keys: Sequence[Key], only_suspects: bool) -> str:
+def _rows(sides: _Sides, keys: Sequence[Key], only_suspects: bool) -> str:
     """Both sides in one query: `k` columns decide equality, and `v` columns measure gaps."""
     selects = []
     for number, side in enumerate(sides):
@@ -111,7 +107,7 @@ def _rows(sides: tuple[Side, Side], keys: Sequence[Key], only_suspects: bool) ->
             columns += [f"{form} AS k{i}", *[f"{value} AS v{i}"] * (key.form is Form.FLOAT)]
         suspects = f"SELECT place FROM suspects WHERE side = {1 - 2 * number}"
         where = f" WHERE rowid IN ({suspects})" if only_suspects else ""
-        selects.append(f"SELECT {', '.join(columns)} FROM {side.table}{where}")
+        selects.append(f"SELECT {', '.join(columns)} FROM {side.id}{where}")
     return " UNION ALL ".join(selects)
 
 

@@ -33,7 +33,7 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class Stored:
-    """A column of the evidence store."""
+    """A column of the capture store."""
 
     type: DuckDBPyType
     declared: str = ""  # its family, where another engine's value is stored as text

@@ -9,14 +9,14 @@ import duckdb
 
 from remediation_defs.model.relation import Column
 from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.engines.captures.comparison import Side, compare
+from resources.engines.captures.comparison import compare
 from resources.engines.captures.keys import Key, Stored, became_float, keys_for, places_query
 from resources.engines.duckdb.connection import OFFLINE, OWN_PREFIX, Connection
 from resources.engines.duckdb.containment import Fence, contain
 from resources.engines.interface import Capture, Comparison
 
 
-class Evidence:
+class CaptureStore:
     def __init__(self, folder: Path, settings: SandboxSettings) -> None:
         self._folder, self._settings = folder, settings
         self._connection: Connection | None = None
@@ -70,6 +70,11 @@ class Evidence:
         pairs: Sequence[tuple[int, int]] | None = None,
         tolerance: float = 0.0,
     ) -> Comparison:
+        """Compare columns by position, or only these pairs of positions.
+
+        Numbers compare by value whatever their type, floats to 12 digits; '1' is not 1.
+        A decimal in the first keeps all its digits against a float in the second.
+        """
         if pairs is None:
             shared = min(len(first.columns), len(second.columns))
             if extra := first.columns[shared:] + second.columns[shared:]:
@@ -83,8 +88,7 @@ class Evidence:
             for key in self._keys(first, a, second, b)
         ]
         keys, names = zip(*named, strict=True)
-        sides = Side(first.id, first.rows), Side(second.id, second.rows)
-        return compare(self.connection, sides, keys, names, tolerance)
+        return compare(self.connection, (first, second), keys, names, tolerance)
 
     def close(self) -> None:
         if self._connection:

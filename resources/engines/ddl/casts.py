@@ -33,16 +33,12 @@ def canonical_type(clone: Clone, text: str) -> str:
         try:
             return clone.describe(f"SELECT CAST(NULL AS {text})")[0].type
         except SqlError as error:
-            reason = f" {first_line(error)}"
+            reason = f" {error.first_line}"
     raise BadInput(
         "unknown_type",
         f"{text!r} is not a type that the warehouse knows.{reason}",
         "Give only the type, such as `bigint` or `decimal(12,2)`.",
     )
-
-
-def first_line(error: SqlError) -> str:
-    return error.message.partition("\n")[0].rstrip(".") + "."
 
 
 def cast(value: str, kind: str) -> str:
@@ -96,7 +92,7 @@ def converting(clone: Clone, table: str, name: str) -> Iterator[Converter]:
     except SqlError as error:
         raise BadInput(
             "bad_conversion",
-            f"The change cannot be made to {name}: {first_line(error)}",
+            f"The change cannot be made to {name}: {error.first_line}",
             "Check its columns, the new type and any USING clause.",
         ) from error
     finally:

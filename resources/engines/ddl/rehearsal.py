@@ -7,7 +7,6 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
-from resources.engines.ddl.casts import first_line
 from resources.engines.ddl.script import (
     CHANGE,
     CONTRACT,
@@ -150,7 +149,7 @@ class _Rehearsal:
             try:
                 clone.execute(statement.sql)
             except SqlError as error:
-                raise _Stopped(statement, first_line(error)) from error
+                raise _Stopped(statement, error.first_line) from error
 
     def _rows(self, clone: Clone) -> list[Capture]:
         return [clone.capture(f"SELECT * FROM {clone.locate(s.relation)}") for s in self.diffs]

@@ -1,13 +1,14 @@
 """A step's SQL before it is rehearsed, and what each engine's writer offers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff, spare_name
 from resources.engines.clone import Clone
+from resources.engines.interface import Warehouse
 from resources.engines.registry import engine_for
 
 EXPAND, CONTRACT, CHANGE = "expand", "contract", "change"
@@ -27,31 +28,60 @@ class Script:
     obstacles: Sequence[str] = ()  # objects in the warehouse that would stop it
 
 
-class Writer(Protocol):
-    """Writes one engine's DDL, from the structure that the warehouse has now."""
+class Meter:
+    """Watches a script run, and says what it cost. This one knows the answer beforehand."""
 
-    absent: set[str]  # dependent objects that the sandbox could not be given
+    def __init__(self, *notes: str) -> None:
+        self._notes = notes
 
+    def before_commit(self) -> None:
+        """The moment at which the script holds all of its locks."""
+
+    def notes(self) -> list[str]:
+        return list(self._notes)
+
+
+@dataclass
+class Writer(ABC):
+    """Writes one engine's scripts for the producer, from the structure that the warehouse has."""
+
+    clone: Clone
+    warehouse: Warehouse
+    diffs: Sequence[TableDiff]
+    expands: bool  # whether the scripts begin with an expand step
+    rebuilt: Collection[Relation]  # the views that dbt builds
+    absent: set[str] = field(default_factory=set)  # dependents that the clone could not be given
+
+    @abstractmethod
     def stage(self) -> list[str]:
         """Gives the writer's clone the real constraints and dependents. Returns notes."""
 
+    @abstractmethod
     def write(self, step: str) -> Script: ...
 
+    @abstractmethod
     def adapt(self, failed: Statement, error: str) -> bool:
         """Whether there is another way to write the scripts. `write` then gives it."""
 
+    @abstractmethod
     def schema(self, clone: Clone) -> dict[str, object]:
         """The clone's definitions by name, to compare before and after."""
 
-    def meter(self, clone: Clone, script: Sequence[Statement]) -> "Meter": ...
+    @abstractmethod
+    def meter(self, clone: Clone, script: Sequence[Statement]) -> Meter: ...
 
-
-class Meter(Protocol):
-    """Watches a script run."""
-
-    def before_commit(self) -> None: ...
-
-    def notes(self) -> list[str]: ...
+    def _copies(self, diff: TableDiff, present: Sequence[str]) -> dict[str, str]:
+        """The second column that each renamed or retyped one has once the table is expanded."""
+        if not self.expands:
+            return copies_of(diff, present, self.clone.dialect)
+        fold = self.clone.engine.fold
+        if clash := set(map(fold, diff.renamed.values())) & set(map(fold, diff.outputs)):
+            raise BadInput(
+                "cannot_stage",
+                f"{diff.relation} cannot hold the old and the new {min(clash)} at once.",
+                "Release this change together with its consumers.",
+            )
+        return {name: spare_name(name) for name in diff.retyped} | dict(diff.renamed)
 
 
 def plain(statements: Sequence[str]) -> list[Statement]:
@@ -83,18 +113,6 @@ def copies_of(diff: TableDiff, present: Sequence[str], dialect: str) -> dict[str
     fold = engine_for(dialect).fold
     staying = {fold(name): name for name in present if name not in diff.outputs}
     return {old: staying[fold(new)] for old, new in diff.renamed.items() if fold(new) in staying}
-
-
-def staged_copies(diff: TableDiff, dialect: str) -> dict[str, str]:
-    """The column that `expand` adds for each one that is renamed or retyped."""
-    fold = engine_for(dialect).fold
-    if clash := set(map(fold, diff.renamed.values())) & set(map(fold, diff.outputs)):
-        raise BadInput(
-            "cannot_stage",
-            f"{diff.relation} cannot hold the old and the new {min(clash)} at once.",
-            "Release this change together with its consumers.",
-        )
-    return {name: spare_name(name) for name in diff.retyped} | dict(diff.renamed)
 
 
 def type_after(diff: TableDiff, column: str) -> str:

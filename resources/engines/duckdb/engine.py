@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlparse
@@ -14,13 +14,12 @@ from resources.engines.engine import Rules, first_set
 from resources.engines.sandbox_engine import SandboxEngine
 
 if TYPE_CHECKING:
-    from remediation_defs.model.home import Home
     from remediation_defs.model.settings.sandbox import SandboxSettings
-    from remediation_defs.model.table_diff import TableDiff
     from resources.engines.clone import Clone
     from resources.engines.ddl.casts import Converter
     from resources.engines.ddl.script import Writer
-    from resources.engines.interface import Row, Sandbox, Target, Warehouse
+    from resources.engines.interface import Row, Target, Warehouse
+    from resources.engines.sandbox import Sandbox
     from resources.engines.structure import Structure
 
 
@@ -56,33 +55,23 @@ class DuckDBEngine(SandboxEngine):
 
         return DuckDBWarehouse(targets, settings)
 
-    def open_sandbox(
-        self,
-        targets: Sequence[Target],
-        home: Home,
-        settings: SandboxSettings,
-        progress: Callable[[str], None],
-    ) -> Sandbox:
+    @property
+    def sandbox_class(self) -> type[Sandbox]:
         from resources.engines.duckdb.sandbox import DuckDBSandbox
 
-        return DuckDBSandbox(targets, home, settings)
+        return DuckDBSandbox
 
-    def converter(self, clone: Clone, table: str, alias: str) -> Converter:
+    @property
+    def converter(self) -> type[Converter]:
         from resources.engines.duckdb.ddl.casts import DuckDBConverter
 
-        return DuckDBConverter(clone, table, alias)
+        return DuckDBConverter
 
-    def ddl_writer(
-        self,
-        clone: Clone,
-        warehouse: Warehouse,
-        diffs: Sequence[TableDiff],
-        expands: bool,
-        rebuilt: Collection[Relation],
-    ) -> Writer:
+    @property
+    def ddl_writer(self) -> type[Writer]:
         from resources.engines.duckdb.ddl.writer import DuckDBWriter
 
-        return DuckDBWriter(clone, warehouse, diffs, expands)
+        return DuckDBWriter
 
     def constraints_script(
         self, clone: Clone, structure: Structure, table: Relation, required: Sequence[str]

@@ -1,59 +1,46 @@
 """The DuckDB sandbox. The current clone is in `live`, so dbt's profile never changes."""
 
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from remediation_defs.model.errors import Failure
-from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column, Relation, quote
-from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.values import digest_of
-from resources.engines.captures.store import Evidence
 from resources.engines.duckdb.connection import Connection, inside
 from resources.engines.duckdb.containment import Fence, admit, extensions_of, harmless_settings
 from resources.engines.duckdb.databases import Database, attachments_of, databases_of
 from resources.engines.duckdb.loading import Loader
 from resources.engines.duckdb.threads import repeatable
 from resources.engines.duckdb.warehouse import DuckDBWarehouse
-from resources.engines.interface import Capture, Row, Tables, Target, unknown_clone
+from resources.engines.interface import Capture, Row, Tables, Target
+from resources.engines.sandbox import Sandbox
 from resources.engines.sql_text import literal
-from resources.scratch import Scratch
 
 _PLUGIN = "resources.engines.duckdb.dbt_plugin"
 _SESSION_SETTINGS = ("search_path", "schema")
 
 
-class DuckDBSandbox:
+class DuckDBSandbox(Sandbox):
     dialect = "duckdb"
-    sampled: frozenset[Relation] = frozenset()
 
-    def __init__(self, targets: Sequence[Target], home: Home, settings: SandboxSettings) -> None:
-        self._warehouse = DuckDBWarehouse(targets, settings)
-        self._targets, self._target = targets, targets[0]
-        self._readable = settings.readable
-        self._scratch = Scratch(home, "sandbox")
-        self._live = self._scratch.path / "live"
+    def _start(self, stack: ExitStack, progress: Callable[[str], None]) -> None:
+        self._warehouse = DuckDBWarehouse(self._targets, self._settings)
+        self._live = self._folder / "live"
         (self._live / "external").mkdir(parents=True)
-        self._evidence = Evidence(self._scratch.path, settings)
-        self.compare = self._evidence.compare
         self._connection: Connection | None = None
+        stack.callback(self._close_connection)
         self._workspaces: dict[Path, Path] = {}  # by the project's own folder
         self._folders: set[str] = set()
         self._files: set[str] = set()
-        self._notes = ["Ran on DuckDB, in a private copy with every row.", *self._alias_notes()]
-        self.current = "main"
+        self._notes += ["Ran on DuckDB, in a private copy with every row.", *self._alias_notes()]
         # Other kinds of attachment keep rows in files of their own.
         kinds = {str(d.options.get("type", "duckdb")).lower() for d in self._warehouse.databases}
-        plugged = any(target.output.get("plugins") for target in targets)
-        self.stamped = kinds == {"duckdb"} and not (plugged or settings.readable)
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._notes))
+        plugged = any(target.output.get("plugins") for target in self._targets)
+        self.stamped = kinds == {"duckdb"} and not (plugged or self._settings.readable)
 
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
@@ -61,7 +48,7 @@ class DuckDBSandbox:
         self.release()
         files = files or {}
         defined = self._live / ".defined"
-        with self._warehouse.visit(missing_ok=True, spill=self._scratch.path / "visit") as visit:
+        with self._warehouse.visit(missing_ok=True, spill=self._folder / "visit") as visit:
             for database in self._warehouse.databases:
                 name, folder = database.name.lower(), self._owner(database).folder
                 tables = [r for r in relations if r.database.lower() == name and r not in files]
@@ -74,7 +61,7 @@ class DuckDBSandbox:
 
     def profile(self, target: Target, workspace: Path, readable: Collection[str]) -> dict[str, Any]:
         workspace = workspace.resolve()
-        files = admit([*readable, *self._readable], target.folder, workspace)
+        files = admit([*readable, *self._settings.readable], target.folder, workspace)
         self._workspaces[target.folder] = workspace
         self._folders.add(str(workspace))
         self._files.update(files)
@@ -92,7 +79,7 @@ class DuckDBSandbox:
             "database": target.database,
             "schema": target.schema,
             "threads": 1,
-            "keep_open": False,
+            "keep_open": True,  # between nodes; the worker closes the file after each command
             "external_root": str(self._live / "external"),
             "attach": list(map(self._attachment, attached, attachments_of(target))),
             "settings": self._session_settings(),
@@ -102,47 +89,6 @@ class DuckDBSandbox:
                 *(p for p in plugins if p["module"] not in ("excel", "glue", "motherduck")),
             ],
         }
-
-    def focus(self, target: Target) -> None:
-        if target != self._target:
-            self.release()
-            self._target = target
-
-    def release(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-            for database in self._warehouse.databases:
-                self._evidence.connection.run(f"DETACH DATABASE IF EXISTS {quote(database.name)}")
-
-    def fork(self, clone: str) -> None:
-        if clone == self.current:
-            return
-        self.release()
-        self.discard(clone)
-        try:
-            shutil.copytree(self._live, self._parked(self.current))
-        except OSError as error:
-            self.discard(self.current)
-            raise Failure(
-                "scratch_unavailable",
-                f"Cannot copy the sandbox in {self._scratch.path}.",
-                "Free some space there.",
-            ) from error
-        self.current = clone
-
-    def use(self, clone: str) -> None:
-        if clone == self.current:
-            return
-        if not self._parked(clone).exists():
-            raise unknown_clone(clone)
-        self.release()
-        self._live.rename(self._parked(self.current))
-        self._parked(clone).rename(self._live)
-        self.current = clone
-
-    def discard(self, clone: str) -> None:
-        shutil.rmtree(self._parked(clone), ignore_errors=True)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._session() as connection:
@@ -158,16 +104,36 @@ class DuckDBSandbox:
 
     def capture(self, query: str) -> Capture:
         with self._session() as connection, repeatable(connection, self._live):
-            return self._evidence.keep(connection, query, connection.describe(query))
+            return self._captures.keep(connection, query, connection.describe(query))
 
-    def close(self) -> None:
+    def _close_connection(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._close_connection()
+            for database in self._warehouse.databases:
+                self._captures.connection.run(f"DETACH DATABASE IF EXISTS {quote(database.name)}")
+
+    def _copy_current(self, clone: str) -> None:
         try:
-            if self._connection:
-                self._connection.close()
-                self._connection = None
-            self._evidence.close()
-        finally:
-            self._scratch.close()
+            shutil.copytree(self._live, self._parked_at(self.current))
+        except OSError as error:
+            self._delete(self.current)
+            raise Failure(
+                "scratch_unavailable",
+                f"Cannot copy the sandbox in {self._folder}.",
+                "Free some space there.",
+            ) from error
+
+    def _swap_in(self, clone: str) -> None:
+        self._live.rename(self._parked_at(self.current))
+        self._parked_at(clone).rename(self._live)
+
+    def _delete(self, clone: str) -> None:
+        shutil.rmtree(self._parked_at(clone), ignore_errors=True)
 
     @contextmanager
     def _session(self) -> Iterator[Connection]:
@@ -175,15 +141,15 @@ class DuckDBSandbox:
             yield self._connection or self._connect()
 
     def _connect(self) -> Connection:
-        """Starting DuckDB costs twenty times an ATTACH, so the evidence's instance is shared."""
+        """Starting DuckDB costs twenty times an ATTACH, so the capture store's is shared."""
         self.release()
-        self._evidence.confine(self._fence(sorted(self._folders), sorted(self._files), "spill"))
+        self._captures.confine(self._fence(sorted(self._folders), sorted(self._files), "spill"))
         statements = [
             f"ATTACH IF NOT EXISTS {literal(self._file(database))} AS {quote(database.name)}"
             for database in self._warehouse.databases
         ]
         statements.append(f"USE {quote(databases_of(self._target)[0].name)}")
-        self._connection = self._evidence.another_connection()
+        self._connection = self._captures.another_connection()
         self._connection.run(";".join(statements))
         for name, value in self._session_settings().items():
             self._connection.attempt(f"SET {name} = {literal(value)}")
@@ -193,7 +159,7 @@ class DuckDBSandbox:
         return Fence(
             [str(self._live), *folders],
             files,
-            str(self._scratch.path / spill),
+            str(self._folder / spill),
             sorted({name for target in self._targets for name in extensions_of(target)}),
             harmless_settings(self._target),
         )
@@ -227,5 +193,5 @@ class DuckDBSandbox:
         known = next((d for d in self._warehouse.databases if d.name.lower() == name), database)
         return self._live / known.file_name
 
-    def _parked(self, clone: str) -> Path:
-        return self._scratch.path / f"clone-{digest_of(clone)[:16]}"
+    def _parked_at(self, clone: str) -> Path:
+        return self._folder / f"clone-{digest_of(clone)[:16]}"

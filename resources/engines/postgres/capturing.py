@@ -1,11 +1,11 @@
-"""Describes a query, and carries its rows into the evidence store."""
+"""Describes a query, and carries its rows into the capture store."""
 
 from pathlib import Path
 from typing import BinaryIO
 
 from remediation_defs.model.relation import Column
 from resources.engines.captures.keys import EXACT_NUMBER, MOMENT, TEXT
-from resources.engines.captures.store import Evidence
+from resources.engines.captures.store import CaptureStore
 from resources.engines.interface import Capture, SqlError, TimeLimit
 from resources.engines.postgres.loading import PORTABLE
 from resources.engines.postgres.session import Session
@@ -47,7 +47,7 @@ def describe(session: Session, query: str) -> tuple[Column, ...]:
     return _shape(session, _single(query))[0]
 
 
-def capture(session: Session, query: str, evidence: Evidence, folder: Path) -> Capture:
+def capture(session: Session, query: str, store: CaptureStore, folder: Path) -> Capture:
     query, file = _single(query), folder / "capture.csv"
     columns, types = _shape(session, query)
     try:
@@ -66,7 +66,7 @@ def capture(session: Session, query: str, evidence: Evidence, folder: Path) -> C
             f" hive_partitioning = false, max_line_size = {spool.longest + 100_000})"
         )
         families = ["" if t in _NATIVE else _FAMILIES.get(t, f"postgres {t}") for t in types]
-        return evidence.keep(evidence.connection, rows, columns, families)
+        return store.keep(store.connection, rows, columns, families)
     finally:
         file.unlink(missing_ok=True)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +14,13 @@ from resources.engines.sandbox_engine import SandboxEngine
 from resources.engines.structure import FOREIGN_KEY, Structure
 
 if TYPE_CHECKING:
-    from remediation_defs.model.home import Home
     from remediation_defs.model.settings.sandbox import SandboxSettings
     from remediation_defs.model.table_diff import TableDiff
     from resources.engines.clone import Clone
     from resources.engines.ddl.casts import Converter
     from resources.engines.ddl.script import Writer
-    from resources.engines.interface import Row, Sandbox, Target, Warehouse
+    from resources.engines.interface import Row, Target, Warehouse
+    from resources.engines.sandbox import Sandbox
 
 
 class PostgresEngine(SandboxEngine):
@@ -49,16 +49,11 @@ class PostgresEngine(SandboxEngine):
             from resources.engines.postgres.warehouse import PostgresWarehouse
         return PostgresWarehouse(targets, settings)
 
-    def open_sandbox(
-        self,
-        targets: Sequence[Target],
-        home: Home,
-        settings: SandboxSettings,
-        progress: Callable[[str], None],
-    ) -> Sandbox:
+    @property
+    def sandbox_class(self) -> type[Sandbox]:
         with _extra():
             from resources.engines.postgres.sandbox import PostgresSandbox
-        return PostgresSandbox(targets, home, settings, progress)
+        return PostgresSandbox
 
     def remove_leftovers(self) -> None:
         with suppress(ImportError):  # without the extra, there never was a server
@@ -66,22 +61,17 @@ class PostgresEngine(SandboxEngine):
 
             private_folder().close()
 
-    def converter(self, clone: Clone, table: str, alias: str) -> Converter:
+    @property
+    def converter(self) -> type[Converter]:
         from resources.engines.postgres.ddl.casts import PostgresConverter
 
-        return PostgresConverter(clone, table, alias)
+        return PostgresConverter
 
-    def ddl_writer(
-        self,
-        clone: Clone,
-        warehouse: Warehouse,
-        diffs: Sequence[TableDiff],
-        expands: bool,
-        rebuilt: Collection[Relation],
-    ) -> Writer:
+    @property
+    def ddl_writer(self) -> type[Writer]:
         from resources.engines.postgres.ddl.writer import PostgresWriter
 
-        return PostgresWriter(clone, warehouse, diffs, expands, rebuilt)
+        return PostgresWriter
 
     def constraints_script(
         self, clone: Clone, structure: Structure, table: Relation, required: Sequence[str]

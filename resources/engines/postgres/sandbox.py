@@ -5,33 +5,23 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column, Relation
-from remediation_defs.model.settings.sandbox import SandboxSettings
-from resources.engines.captures.store import Evidence
-from resources.engines.interface import Capture, Row, Tables, Target, announce
+from resources.engines.interface import Capture, Row, Tables, Target
 from resources.engines.postgres import capturing
-from resources.engines.postgres.clones import Clones, Origin
+from resources.engines.postgres.databases import Databases, Origin
 from resources.engines.postgres.definitions import copy_foundations, read_definitions
 from resources.engines.postgres.loading import PORTABLE, Loader
 from resources.engines.postgres.server import ADMIN, PORT
 from resources.engines.postgres.session import Session
 from resources.engines.postgres.warehouse import PostgresWarehouse
-from resources.scratch import Scratch
+from resources.engines.sandbox import Sandbox
 
 
-class PostgresSandbox:
+class PostgresSandbox(Sandbox):
     dialect = "postgres"
 
-    def __init__(
-        self,
-        targets: Sequence[Target],
-        home: Home,
-        settings: SandboxSettings,
-        progress: Callable[[str], None] = announce,
-    ) -> None:
-        self._warehouse, self._settings = PostgresWarehouse(targets, settings), settings
-        self._target = targets[0]
+    def _start(self, stack: ExitStack, progress: Callable[[str], None]) -> None:
+        self._warehouse = PostgresWarehouse(self._targets, self._settings)
         self._origins = {}
         for database in self._warehouse.databases:
             with self._warehouse.visit(database) as source:
@@ -40,26 +30,15 @@ class PostgresSandbox:
         self._role = str(self._target.output.get("user") or "dbt")
         self._session: Session | None = None
         # By clone and database: definitions that wait for a table that has not been loaded.
-        self._waiting: dict[str, dict[str, list[str]]] = {"main": {}}
-        self.sampled: frozenset[Relation] = frozenset()
-        self.stamped = False
-        with ExitStack() as stack:
-            self._folder = stack.enter_context(Scratch(home, "sandbox"))
-            self._evidence = stack.enter_context(closing(Evidence(self._folder, settings)))
-            self._clones = Clones(self._origins, self._role, settings, progress)
-            stack.callback(self._clones.close)
-            self._resources = stack.pop_all()
-        self._notes = list(self._clones.notes)
-        self.compare = self._evidence.compare
+        self._waiting: dict[str, dict[str, list[str]]] = {self.current: {}}
+        self._databases = Databases(self._origins, self._role, self._settings, progress)
+        stack.callback(self._databases.close)
+        stack.callback(self._disconnect)
+        self._notes += self._databases.notes
 
     @property
     def notes(self) -> tuple[str, ...]:
-        whole = () if self.sampled else ("No table was sampled.",)
-        return (*dict.fromkeys(self._notes), *whole)
-
-    @property
-    def current(self) -> str:
-        return self._clones.live
+        return super().notes if self.sampled else (*super().notes, "No table was sampled.")
 
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
@@ -67,7 +46,7 @@ class PostgresSandbox:
         for database in self._warehouse.databases:
             with (
                 self._warehouse.visit(database) as source,
-                closing(self._clones.session(database)) as copy,
+                closing(self._databases.session(database)) as copy,
             ):
                 self._load(database, source, copy, [r for r in relations if r.database == database])
 
@@ -75,7 +54,7 @@ class PostgresSandbox:
         self.focus(target)
         return {
             "type": "postgres",
-            "host": str(self._clones.socket),
+            "host": str(self._databases.socket),
             "port": PORT,
             "user": self._role,
             "password": "",
@@ -85,27 +64,8 @@ class PostgresSandbox:
             "threads": 1,
         }
 
-    def focus(self, target: Target) -> None:
-        if target != self._target:
-            self._disconnect()
-            self._target = target
-
     def release(self) -> None:
         """The server takes many connections, so ours is in nobody's way."""
-
-    def fork(self, clone: str) -> None:
-        if clone != self.current:
-            self._disconnect()
-            self._waiting[clone] = dict(self._waiting[self.current])
-            self._clones.fork(clone)
-
-    def use(self, clone: str) -> None:
-        if clone != self.current:
-            self._disconnect()
-            self._clones.use(clone)
-
-    def discard(self, clone: str) -> None:
-        self._clones.discard(clone)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         return self._connected().run(sql, parameters)
@@ -116,16 +76,22 @@ class PostgresSandbox:
     def tables(self) -> Tables:
         found = self._connected().tables()
         for database in self._origins.keys() - {self._target.database}:
-            with closing(self._clones.session(database)) as session:
+            with closing(self._databases.session(database)) as session:
                 found |= session.tables()
         return found
 
     def capture(self, query: str) -> Capture:
-        return capturing.capture(self._connected(), query, self._evidence, self._folder)
+        return capturing.capture(self._connected(), query, self._captures, self._folder)
 
-    def close(self) -> None:
-        self._disconnect()
-        self._resources.close()
+    def _copy_current(self, clone: str) -> None:
+        self._waiting[clone] = dict(self._waiting[self.current])
+        self._databases.park_copy(self.current)
+
+    def _swap_in(self, clone: str) -> None:
+        self._databases.swap(self.current, clone)
+
+    def _delete(self, clone: str) -> None:
+        self._databases.drop(clone)
 
     def _load(
         self, database: str, source: Session, copy: Session, relations: list[Relation]
@@ -134,7 +100,7 @@ class PostgresSandbox:
         copy.run(f"{PORTABLE.format('')}; SET check_function_bodies = off")
         waiting = self._waiting[self.current]
         if database not in waiting:
-            with closing(self._clones.session(database, ADMIN)) as admin:
+            with closing(self._databases.session(database, ADMIN)) as admin:
                 self._notes += copy_foundations(source, copy, admin)
             waiting[database] = copy.attempt_all(read_definitions(source))
         loader = Loader(source, copy, self._settings.sample_rows)
@@ -149,7 +115,7 @@ class PostgresSandbox:
 
     def _connected(self) -> Session:
         if self._session is None:
-            self._session = self._clones.session(self._target.database)
+            self._session = self._databases.session(self._target.database)
             self._session.run("SELECT set_config('search_path', $1, false)", [self._search_path()])
         return self._session
 

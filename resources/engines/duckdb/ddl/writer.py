@@ -7,15 +7,14 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
-from resources.engines.ddl.casts import first_line
 from resources.engines.ddl.reshape import apply_diff
 from resources.engines.ddl.script import (
     EXPAND,
+    Meter,
     Script,
     Statement,
-    copies_of,
+    Writer,
     plain,
-    staged_copies,
     transaction,
     view_note,
 )
@@ -24,46 +23,37 @@ from resources.engines.duckdb.ddl.table import Table, read_table
 from resources.engines.interface import SqlError, Warehouse
 
 
-class DuckDBWriter:
-    def __init__(
-        self, clone: Clone, warehouse: Warehouse, diffs: Sequence[TableDiff], expands: bool
-    ) -> None:
-        self._clone, self._rebuild = clone, False
-        self.absent: set[str] = set()
+@dataclass
+class DuckDBWriter(Writer):
+    def __post_init__(self) -> None:
+        clone, self._rebuild = self.clone, False
         self._changes, self._views = [], []
-        for diff in diffs:
+        for diff in self.diffs:
             columns = clone.columns(diff.relation)
             names = [column.name for column in columns]
-            table = _in_warehouse(warehouse, diff.relation)
+            table = _in_warehouse(self.warehouse, diff.relation)
             if table and table.is_view:
                 self._views.append(diff.relation)
                 continue
             if not table or set(table.columns) != set(names):
                 table = Table.bare(columns)
-            copies = (
-                staged_copies(diff, clone.dialect)
-                if expands
-                else copies_of(diff, names, clone.dialect)
-            )
             there = read_table(clone.execute, diff.relation_after) if diff.moved_to else None
-            alias = bool(diff.moved_to) and (expands or bool(there and there.is_view))
-            self._changes.append(TableChange(diff, table, copies, alias))
+            alias = bool(diff.moved_to) and (self.expands or bool(there and there.is_view))
+            self._changes.append(TableChange(diff, table, self._copies(diff, names), alias))
 
     def stage(self) -> list[str]:
         notes = []
         for change in self._changes:
             relation, table = change.diff.relation, change.table
-            apply_diff(self._clone, TableDiff(relation, change.diff.columns))  # now it is a table
+            apply_diff(self.clone, TableDiff(relation, change.diff.columns))  # now it is a table
             parents, children = self._relatives(relation, table)
             indexes = [index.create(relation, {}) for index in table.indexes]
             statements = [*parents, *rebuild(relation, table, {}), *indexes, *children]
             try:
-                self._clone.execute(";".join(["BEGIN", *statements, "COMMIT"]))
+                self.clone.execute(";".join(["BEGIN", *statements, "COMMIT"]))
             except SqlError as error:
-                notes.append(
-                    f"Rehearsed without the constraints of {relation}: {first_line(error)}"
-                )
-                self._clone.execute(";".join(["SELECT 1", *indexes]))
+                notes.append(f"Rehearsed without the constraints of {relation}: {error.first_line}")
+                self.clone.execute(";".join(["SELECT 1", *indexes]))
         return notes
 
     def write(self, step: str) -> Script:
@@ -95,8 +85,11 @@ class DuckDBWriter:
             found[f"the constraints of {relation.name}"] = sorted(table.constraints)
         return found
 
-    def meter(self, clone: Clone, script: Sequence[Statement]) -> "_Rebuilds":
-        return _Rebuilds(any(statement.sql.startswith("DROP TABLE") for statement in script))
+    def meter(self, clone: Clone, script: Sequence[Statement]) -> Meter:
+        """DuckDB has one writer at a time, so there are no locks to watch."""
+        if any(statement.sql.startswith("DROP TABLE") for statement in script):
+            return Meter("A constraint blocks ALTER TABLE, so this copies the whole table.")
+        return Meter()
 
     def _notes(self, change: TableChange, step: str) -> list[str]:
         if step == EXPAND:
@@ -123,8 +116,8 @@ class DuckDBWriter:
                 for name, source in zip(key.referenced, mine, strict=True)
             )
             other = replace(relation, name=key.parent if outward else f"{key.child}_{number}")
-            self._clone.drop(other)
-            name, rows = self._clone.locate(other), self._clone.locate(relation)
+            self.clone.drop(other)
+            name, rows = self.clone.locate(other), self.clone.locate(relation)
             if outward:
                 parents += [
                     f"CREATE TABLE IF NOT EXISTS {name} ({columns}, UNIQUE ({far}))",
@@ -135,18 +128,6 @@ class DuckDBWriter:
                 reference = f"FOREIGN KEY ({far}) REFERENCES {parent} ({far})"
                 children.append(f"CREATE TABLE {name} ({columns}, {reference})")
         return parents, children
-
-
-@dataclass(frozen=True)
-class _Rebuilds:
-    happens: bool
-
-    def before_commit(self) -> None:
-        """DuckDB has one writer at a time, so there are no locks to watch."""
-
-    def notes(self) -> list[str]:
-        note = "A constraint blocks ALTER TABLE, so this copies the whole table."
-        return [note] if self.happens else []
 
 
 def _referrers(change: TableChange) -> list[str]:

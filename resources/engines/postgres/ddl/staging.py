@@ -6,7 +6,6 @@ from contextlib import suppress
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
-from resources.engines.ddl.casts import first_line
 from resources.engines.ddl.reshape import apply_diff
 from resources.engines.interface import SqlError
 from resources.engines.postgres.ddl.structure import (
@@ -69,7 +68,7 @@ def _create(clone: Clone, structure: Structure, dependent: Dependent) -> str:
     try:
         clone.execute(";".join(statements))
     except SqlError as error:
-        return first_line(error)
+        return error.first_line
     if dependent.kind == "foreign key" and not dependent.create[0].endswith(" NOT VALID"):
         with suppress(SqlError):
             validate = f"VALIDATE CONSTRAINT {quote(dependent.name)}"

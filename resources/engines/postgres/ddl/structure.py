@@ -102,6 +102,8 @@ class Structure:
 
 def read_structure(query: Query, tables: Sequence[Relation]) -> Structure:
     """All of `tables` are in the database that `query` reaches."""
+    if not tables:
+        return Structure({}, ())
     database, names = tables[0].database, [[local(table) for table in tables]]
     columns: dict[Relation, dict[str, Attribute]] = {}
     for schema, table, *facts, grants in query(queries.QUALIFIED + queries.COLUMNS, names):

@@ -1,7 +1,7 @@
 """Writes PostgreSQL scripts. They drop and re-create what is in the way, and never CASCADE."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from remediation_defs.model.errors import BadInput
@@ -10,13 +10,12 @@ from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
 from resources.engines.ddl.script import (
     EXPAND,
+    Meter,
     Script,
     Statement,
-    copies_of,
-    staged_copies,
+    Writer,
     view_note,
 )
-from resources.engines.interface import Warehouse
 from resources.engines.postgres.ddl import catalog_queries as queries
 from resources.engines.postgres.ddl.copies import Copies, trigger_name
 from resources.engines.postgres.ddl.mentions import mentions
@@ -42,32 +41,25 @@ _FILES = """
 """
 
 
-class PostgresWriter:
-    def __init__(
-        self,
-        clone: Clone,
-        warehouse: Warehouse,
-        diffs: Sequence[TableDiff],
-        expands: bool,
-        rebuilt: Collection[Relation],
-    ) -> None:
+@dataclass
+class PostgresWriter(Writer):
+    def __post_init__(self) -> None:
+        diffs = self.diffs
         if len(databases := sorted({diff.relation.database for diff in diffs})) > 1:
             raise BadInput(
                 "several_databases",
                 f"One PostgreSQL script cannot change both {' and '.join(databases)}.",
                 "Plan each database's changes apart.",
             )
-        self._clone, self._rebuilt = clone, rebuilt
-        self._query = partial(warehouse.query, database=databases[0])
-        self.absent: set[str] = set()
+        self._query = partial(self.warehouse.query, database=databases[0])
         structure = read_structure(self._query, [diff.relation for diff in diffs])
         self._views = [s.relation for s in diffs if _is_view(structure, s.relation)]
         self._diffs = [diff for diff in diffs if diff.relation not in self._views]
         self._tables = [diff.relation for diff in self._diffs]
         if self._views:
-            structure = self._read_again()
+            structure = read_structure(self._query, self._tables)
         self._staged = structure
-        tables = [self._table_change(diff, expands) for diff in self._diffs]
+        tables = [self._table_change(diff) for diff in self._diffs]
         aliases = {table.diff.relation_after for table in tables if table.alias}
         others = tuple(d for d in structure.dependents if d.host not in aliases)
         self._change = DatabaseChange(tables, replace(structure, dependents=others))
@@ -75,7 +67,7 @@ class PostgresWriter:
     def stage(self) -> list[str]:
         if not self._tables:
             return []
-        errors = stage(self._clone, self._tables, self._staged)
+        errors = stage(self.clone, self._tables, self._staged)
         self.absent = set(errors)
         names = [[local(table) for table in self._tables]]
         notes = [f"Rehearsed without the {label}: {error}" for label, error in errors.items()]
@@ -91,7 +83,7 @@ class PostgresWriter:
 
     def adapt(self, failed: Statement, error: str) -> bool:
         for view in self._staged.dependents:
-            if view.is_view and view.label == failed.about and view.host in self._rebuilt:
+            if view.is_view and view.label == failed.about and view.host in self.rebuilt:
                 new = view.host not in self._change.left_to_dbt
                 self._change.left_to_dbt.add(view.host)
                 return new
@@ -104,21 +96,16 @@ class PostgresWriter:
             found |= {f"column {relation.name}.{name}": column for name, column in columns.items()}
         return found
 
-    def meter(self, clone: Clone, script: Sequence[Statement]) -> "_Costs":
+    def meter(self, clone: Clone, script: Sequence[Statement]) -> Meter:
         return _Costs(clone, any(s.sql.startswith("UPDATE ") for s in script))
 
-    def _read_again(self) -> Structure:
-        return read_structure(self._query, self._tables) if self._tables else Structure({}, ())
-
-    def _table_change(self, diff: TableDiff, expands: bool) -> TableChange:
+    def _table_change(self, diff: TableDiff) -> TableChange:
         relation, structure = diff.relation, self._staged
         # dbt may have built a table that the warehouse does not have yet.
-        described = self._clone.columns(relation)
+        described = self.clone.columns(relation)
         known = structure.columns.get(relation, {})
         columns = {c.name: known.get(c.name) or Attribute(c.name, c.type) for c in described}
-        names = (
-            staged_copies(diff, "postgres") if expands else copies_of(diff, [*columns], "postgres")
-        )
+        names = self._copies(diff, [*columns])
         triggers = [d for d in structure.dependents if d.kind == "trigger" and d.host == relation]
         ours = [trigger for trigger in triggers if trigger.name == trigger_name(relation)]
         enabled = tuple(
@@ -126,13 +113,12 @@ class PostgresWriter:
             for trigger in triggers
             if trigger not in ours and not any(s.startswith("ALTER TABLE") for s in trigger.create)
         )
-        alias = bool(diff.moved_to) and (expands or _is_view(structure, diff.relation_after))
-        return TableChange(
-            diff, Copies(diff, names, columns, enabled), expands or bool(ours), alias
-        )
+        alias = bool(diff.moved_to) and (self.expands or _is_view(structure, diff.relation_after))
+        in_step = self.expands or bool(ours)
+        return TableChange(diff, Copies(diff, names, columns, enabled), in_step, alias)
 
 
-class _Costs:
+class _Costs(Meter):
     """Read from the server while the script runs, rather than foretold."""
 
     def __init__(self, clone: Clone, backfills: bool) -> None:

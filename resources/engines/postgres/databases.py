@@ -12,7 +12,6 @@ from remediation_defs.model.errors import Failure
 from remediation_defs.model.relation import quote
 from remediation_defs.model.settings.sandbox import SandboxSettings
 from remediation_defs.model.values import digest_of
-from resources.engines.interface import unknown_clone
 from resources.engines.postgres.choice import start_server
 from resources.engines.postgres.server import ADMIN, connect, private_folder
 from resources.engines.postgres.session import Session
@@ -44,7 +43,7 @@ class Origin:
         return cls(*row)
 
 
-class Clones:
+class Databases:
     def __init__(
         self,
         origins: Mapping[str, Origin],
@@ -53,8 +52,6 @@ class Clones:
         progress: Callable[[str], None],
     ) -> None:
         self._databases, self._role, self._seconds = list(origins), role, settings.timeout_seconds
-        self.live = "main"
-        self._parked: set[str] = set()
         first = next(iter(origins.values()))
         with ExitStack() as stack:
             folder = stack.enter_context(private_folder())
@@ -82,36 +79,27 @@ class Clones:
             ) from error
         return Session(raw, self._seconds, "the sandbox")
 
-    def fork(self, clone: str) -> None:
-        self.discard(clone)
+    def park_copy(self, clone: str) -> None:
         self._disconnect()
         for database in self._databases:
             self._admin.run(
-                f"CREATE DATABASE {_parked(self.live, database)} TEMPLATE {quote(database)}"
+                f"CREATE DATABASE {_parked(clone, database)} TEMPLATE {quote(database)}"
                 f" OWNER {quote(self._role)}"
             )
-        self._parked.add(self.live)
-        self.live = clone
 
-    def use(self, clone: str) -> None:
-        if clone not in self._parked:
-            raise unknown_clone(clone)
+    def swap(self, current: str, parked: str) -> None:
         self._disconnect()
         self._admin.run(
             ";".join(
-                f"ALTER DATABASE {quote(name)} RENAME TO {_parked(self.live, name)};"
-                f"ALTER DATABASE {_parked(clone, name)} RENAME TO {quote(name)}"
+                f"ALTER DATABASE {quote(name)} RENAME TO {_parked(current, name)};"
+                f"ALTER DATABASE {_parked(parked, name)} RENAME TO {quote(name)}"
                 for name in self._databases
             )
         )
-        self._parked = self._parked - {clone} | {self.live}
-        self.live = clone
 
-    def discard(self, clone: str) -> None:
-        if clone in self._parked:
-            for database in self._databases:
-                self._admin.run(f"DROP DATABASE {_parked(clone, database)}")
-            self._parked.remove(clone)
+    def drop(self, parked: str) -> None:
+        for database in self._databases:
+            self._admin.run(f"DROP DATABASE {_parked(parked, database)}")
 
     def _disconnect(self) -> None:
         """A database in use cannot be copied or renamed. The server's own wait is much coarser."""
