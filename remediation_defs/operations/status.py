@@ -30,7 +30,7 @@ def read_status(
     detected: bool,
 ) -> ChangeStatus:
     """Read the table, which is now called `found`, and put it as it was before the change."""
-    now = TableDiff(found, clone.describe(f"select * from {clone.locate(found)}"))
+    now = TableDiff(found, clone.columns(found))
     table = SandboxTable(now, detected, clone, memory)
     progress, undo = _compare(table, changes, relation.name if found != relation else "")
     if backwards := undo.diff(now):
@@ -38,7 +38,7 @@ def read_status(
     for column in undo.missing:
         added = f"{quote(column.name)} {column.type}"
         clone.execute(f"alter table {clone.locate(relation)} add column {added}")
-    today = TableDiff(relation, clone.describe(f"select * from {clone.locate(relation)}"))
+    today = TableDiff(relation, clone.columns(relation))
     lost = (*(column.name for column in undo.missing), *undo.retyped)
     return ChangeStatus(diff_for(today, changes, table.spell_type), progress, lost)
 

@@ -47,8 +47,15 @@ class Clone:
         return self.sandbox.sampled
 
     def locate(self, relation: Relation) -> str:
-        """The SQL name of this clone's copy of a table. Every write names its table with this."""
+        """The SQL name of this clone's copy of a table.
+
+        Every write names its table with this, unless it goes through `run_warehouse_ddl`.
+        """
         return relation.sql
+
+    def locate_schema(self, relation: Relation) -> str:
+        """The SQL name of the schema that holds this clone's copy of a table."""
+        return self.engine.schema_name(relation)
 
     def load(
         self, relations: Collection[Relation], files: Mapping[Relation, str] | None = None
@@ -67,6 +74,16 @@ class Clone:
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         return self.connect().execute(sql, parameters)
+
+    def run_warehouse_ddl(self, *statements: str) -> None:
+        """Runs DDL that names tables as the warehouse does, word for word.
+
+        It is for a script that the user will run, and for definitions read from the warehouse's
+        catalog. With `locate`'s names put in, a rehearsal would prove some other script. This is
+        safe only because a sandbox has the warehouse's names and cannot reach the warehouse.
+        """
+        if statements:
+            self.execute(";".join(statements))
 
     def describe(self, query: str) -> tuple[Column, ...]:
         return self.connect().describe(query)
@@ -111,7 +128,7 @@ class Clone:
     def set_aside(self, relation: Relation, label: str) -> Relation:
         """Copies a table to where none of a project's code will find it."""
         copy = Relation(relation.database, _ASIDE, f"{label}_{digest_of(str(relation))[:16]}")
-        self.execute(f"create schema if not exists {self.engine.schema_name(copy)}")
+        self.execute(f"create schema if not exists {self.locate_schema(copy)}")
         self.drop(copy)
         self.execute(f"create table {self.locate(copy)} as select * from {self.locate(relation)}")
         return copy

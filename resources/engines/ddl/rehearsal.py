@@ -147,7 +147,7 @@ class _Rehearsal:
             if meter and statement.sql == "COMMIT":
                 meter.before_commit()
             try:
-                clone.execute(statement.sql)
+                clone.run_warehouse_ddl(statement.sql)
             except SqlError as error:
                 raise _Stopped(statement, error.first_line) from error
 

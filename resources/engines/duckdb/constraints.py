@@ -8,7 +8,7 @@ _DEEPEST = 200  # chains of references within one table
 
 
 def constraints_script(clone: Clone, structure: Structure, table: Relation) -> str:
-    rows = f"{quote(table.schema)}.__rows"
+    rows = clone.locate(Relation(table.database, table.schema, "__rows"))
     return (
         f"USE {quote(table.database)}; ALTER TABLE {clone.locate(table)} RENAME TO __rows;"
         f"{structure.definitions[table]} {_refill(clone, structure, table, rows)}"

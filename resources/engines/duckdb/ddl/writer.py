@@ -50,10 +50,10 @@ class DuckDBWriter(Writer):
             indexes = [index.create(relation, {}) for index in table.indexes]
             statements = [*parents, *rebuild(relation, table, {}), *indexes, *children]
             try:
-                self.clone.execute(";".join(["BEGIN", *statements, "COMMIT"]))
+                self.clone.run_warehouse_ddl("BEGIN", *statements, "COMMIT")
             except SqlError as error:
                 notes.append(f"Rehearsed without the constraints of {relation}: {error.first_line}")
-                self.clone.execute(";".join(["SELECT 1", *indexes]))
+                self.clone.run_warehouse_ddl(*indexes)
         return notes
 
     def write(self, step: str) -> Script:

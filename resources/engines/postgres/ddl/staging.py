@@ -27,15 +27,14 @@ def stage(clone: Clone, tables: Sequence[Relation], structure: Structure) -> dic
         clone.drop(view)
     needed = {relation for dependent in structure.dependents for relation in dependent.reads}
     clone.load(needed - views - clone.tables().keys())
-    for schema in {view.schema for view in views}:
+    for name in set(map(clone.locate_schema, views)):
         # A view's owner has to be allowed to create it.
-        name = quote(schema)
         clone.execute(f"CREATE SCHEMA IF NOT EXISTS {name}; GRANT ALL ON SCHEMA {name} TO PUBLIC")
     for table in tables:
         for column in structure.columns.get(table, {}).values():
             for statement in _column_statements(table, column):
                 with suppress(SqlError):
-                    clone.execute(statement)
+                    clone.run_warehouse_ddl(statement)
     for relation in (needed | {*tables}) - views:
         with suppress(SqlError):  # a view reads with its owner's rights
             clone.execute(f"GRANT SELECT ON {clone.locate(relation)} TO PUBLIC")
@@ -60,13 +59,13 @@ def _column_statements(table: Relation, column: Attribute) -> list[str]:
 def _create(clone: Clone, structure: Structure, dependent: Dependent) -> str:
     if dependent.requires:
         with suppress(SqlError):
-            clone.execute(dependent.requires)
+            clone.run_warehouse_ddl(dependent.requires)
     statements = [statement.sql for statement in structure.creating(dependent)]
     if dependent.kind == "foreign key":
         # A sample need not hold every row that is referred to.
         statements[0] = f"{statements[0].removesuffix(' NOT VALID')} NOT VALID"
     try:
-        clone.execute(";".join(statements))
+        clone.run_warehouse_ddl(*statements)
     except SqlError as error:
         return error.first_line
     if dependent.kind == "foreign key" and not dependent.create[0].endswith(" NOT VALID"):

@@ -28,7 +28,7 @@ def views_kept(clone: Clone, diff: TableDiff) -> Iterator[None]:
     views = [d for d in structure.dependents if d.is_view and d.host != diff.relation]
     for view in without_columns(views, {(diff.relation, name) for name in diff.dropped})[0]:
         with suppress(SqlError):
-            clone.execute(view.create[0])
+            clone.run_warehouse_ddl(view.create[0])
 
 
 def without_columns(
