@@ -31,12 +31,13 @@ def fold_relation(relation: Relation, dialect: str) -> Relation:
 
 
 def meant(identifier: exp.Identifier, dialect: str) -> str:
-    """The stored name that an identifier stands for: on PostgreSQL, unquoted `Id` means `id`."""
-    return (
-        identifier.name.lower()
-        if case_sensitive(dialect) and not identifier.quoted
-        else (identifier.name)
-    )
+    """The stored name that an identifier stands for: on PostgreSQL, unquoted `Id` means `id`.
+
+    sqlglot's `normalize_identifier` gives a form to compare by instead: on DuckDB it turns `Id`
+    into `id`, although the column that `select 1 as Id` makes is named `Id`.
+    """
+    lowered = case_sensitive(dialect) and not identifier.quoted
+    return identifier.name.lower() if lowered else identifier.name
 
 
 def written(name: str, dialect: str) -> str:

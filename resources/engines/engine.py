@@ -54,7 +54,11 @@ class Engine:
         self.name = name  # dbt's name for the adapter, which is also sqlglot's for the dialect
 
     def fold(self, name: str) -> str:
-        """A stored name, in the form to compare by."""
+        """A stored name, in the form to compare by.
+
+        sqlglot's rules are for names in code. On Snowflake they would keep the catalog's `ID`
+        apart from the `id` of a request or a YAML file.
+        """
         return name if self.rules.case_sensitive else name.lower()
 
     def quote(self, name: str) -> str:

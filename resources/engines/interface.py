@@ -1,6 +1,6 @@
 """The values that all engines share, and the read-only warehouse that each offers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from remediation_defs.model.errors import Failure
 from remediation_defs.model.relation import Column, Relation
 
 Row = tuple[Any, ...]
+Query = Callable[[str, Sequence[object]], list[Row]]  # runs SQL with parameters
 Tables = dict[Relation, tuple[Column, ...]]
 
 FIRST_CLONE = "main"  # the one that a sandbox starts with

@@ -24,7 +24,12 @@ def dollar_quoted(body: str) -> str:
 
 
 def tokens(sql: str) -> list[str]:
-    """Pieces that join to the text again. A string, a quoted name or a comment is one piece."""
+    """Pieces that join to the text again. A string, a quoted name or a comment is one piece.
+
+    Prefer sqlglot's tokenizer. This one is for text that it would refuse or lose: it raises on
+    PostgreSQL's `select $1,$2` and on `'unclosed`, drops comments, and takes all that follows
+    `explain` as one string.
+    """
     return [match.group() for match in _TOKEN.finditer(sql)]
 
 

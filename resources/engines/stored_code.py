@@ -21,9 +21,11 @@ def is_function(key: Relation) -> bool:
 
 
 def query_of(key: Relation, definition: str, dialect: str) -> str:
+    return definition if is_function(key) else view_query(definition, dialect)
+
+
+def view_query(definition: str, dialect: str) -> str:
     """The query alone, where the warehouse gives a whole `create view ... as` statement."""
-    if is_function(key):
-        return definition
     tokens = Dialect.get_or_raise(dialect).tokenize(definition)
     if tokens[0].token_type != TokenType.CREATE:
         return definition

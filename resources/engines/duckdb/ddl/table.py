@@ -1,15 +1,18 @@
 """A table's definition, as DuckDB's own catalog gives it."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
+
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.tokenizer_core import Token, TokenType
 
 from remediation_defs.model.relation import Column, Relation, quote
-from resources.engines.interface import Row
-from resources.engines.sql_text import tokens, unquoted
+from resources.engines.interface import Query
+from resources.engines.sql_text import unquoted
 
-Query = Callable[[str, Sequence[object]], list[Row]]
-
+_tokenize = DuckDB().tokenize
 _HERE = "lower(database_name) = lower($1) AND lower(schema_name) = lower($2)"
 _DEFINITION = f"""
     SELECT 'table', table_name, sql FROM duckdb_tables()
@@ -36,11 +39,12 @@ class Index:
 
     def create(self, table: Relation, renamed: Mapping[str, str]) -> str:
         names = {old.lower(): quote(new) for old, new in renamed.items()}
-        pieces = tokens(self.keys)
-        keys = "".join(
-            piece if following == "(" else names.get(unquoted(piece).lower(), piece)
-            for piece, following in zip(pieces, [*pieces[1:], ""], strict=True)
-        )
+        keys = self.keys
+        # From the end, so that the offsets hold. A name before a bracket is a function's.
+        for token, following in reversed([*pairwise(_tokenize(keys))]):
+            new = names.get(_name(self.keys, token))
+            if new and following.token_type is not TokenType.L_PAREN:
+                keys = keys[: token.start] + new + keys[token.end + 1 :]
         return f"CREATE {'UNIQUE ' * self.unique}INDEX {quote(self.name)} ON {table.sql} {keys}"
 
     def drop(self, table: Relation) -> str:
@@ -71,7 +75,7 @@ class Table:
 
 
 def mentions(sql: str, names: Collection[str]) -> bool:
-    return bool({unquoted(token).lower() for token in tokens(sql)} & set(map(str.lower, names)))
+    return not {_name(sql, token) for token in _tokenize(sql)}.isdisjoint(map(str.lower, names))
 
 
 def read_table(query: Query, relation: Relation) -> Table | None:
@@ -82,8 +86,8 @@ def read_table(query: Query, relation: Relation) -> Table | None:
         return Table.bare((), is_view=True) if "view" in found else None
     types = dict(found["column"])
     elements = _elements(found["table"][0][1])
-    columns = {unquoted(first): "".join(rest).strip() for first, *rest in elements[: len(types)]}
-    constraints = tuple("".join(element) for element in elements[len(types) :])
+    columns = dict(map(_column, elements[: len(types)]))
+    constraints = tuple(elements[len(types) :])
     indexes = tuple(_index(*entry) for entry in found.get("index", ()))
     keys = []
     for child, text in found.get("key", ()):
@@ -92,22 +96,31 @@ def read_table(query: Query, relation: Relation) -> Table | None:
     return Table(columns, types, constraints, indexes, tuple(keys))
 
 
-def _elements(create: str) -> list[list[str]]:
-    """The tokens of each column and constraint of a CREATE TABLE."""
-    pieces = tokens(create)
-    elements: list[list[str]] = [[]]
-    depth = 0
-    for piece in pieces[pieces.index("(") + 1 :]:
-        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
-        if depth < 0:
-            break
-        if piece == "," and not depth:
-            elements.append([])
-        elif elements[-1] or not piece.isspace():
-            elements[-1].append(piece)
-    return elements
+def _name(sql: str, token: Token) -> str:
+    """In the form to compare by. A string keeps its quotes, so that it equals no name."""
+    return unquoted(sql[token.start : token.end + 1]).lower()
+
+
+def _elements(create: str) -> list[str]:
+    """The text of each column and constraint of a CREATE TABLE."""
+    separators, depth = [], 0
+    for token in _tokenize(create):
+        kind = token.token_type
+        if kind in (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE):
+            depth += 1
+        if depth == 1 and kind in (TokenType.L_PAREN, TokenType.COMMA, TokenType.R_PAREN):
+            separators.append(token.start)
+        if kind in (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE):
+            depth -= 1
+    return [create[start + 1 : end].strip() for start, end in pairwise(separators)]
+
+
+def _column(element: str) -> tuple[str, str]:
+    """A column's name, and the rest of its definition."""
+    end = _tokenize(element)[0].end + 1
+    return unquoted(element[:end]), element[end:].strip()
 
 
 def _index(name: str, create: str) -> Index:
-    pieces = tokens(create.rstrip("; "))
-    return Index(name, create.startswith("CREATE UNIQUE"), "".join(pieces[pieces.index("(") :]))
+    start = next(t.start for t in _tokenize(create) if t.token_type is TokenType.L_PAREN)
+    return Index(name, create.startswith("CREATE UNIQUE"), create[start:].rstrip("; "))

@@ -3,9 +3,10 @@
 import re
 
 from remediation_defs.model.table_diff import TableDiff
+from resources.engines.interface import Query
 from resources.engines.postgres.ddl import catalog_queries as queries
 from resources.engines.postgres.ddl.copies import trigger_name
-from resources.engines.postgres.ddl.structure import Query, Structure, local
+from resources.engines.postgres.ddl.structure import Structure, local
 from resources.engines.sql_text import literal
 
 

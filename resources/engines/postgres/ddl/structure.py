@@ -1,16 +1,15 @@
 """Some tables' columns, and all that depends on them, from the warehouse or from the sandbox."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from remediation_defs.model.relation import Relation, quote
 from resources.engines.ddl.script import Statement
-from resources.engines.interface import Row
+from resources.engines.interface import Query
 from resources.engines.postgres.ddl import catalog_queries as queries
 from resources.engines.sql_text import literal
 
-Query = Callable[[str, Sequence[object]], list[Row]]
 Use = tuple[Relation, str]  # a column, or with "" the relation as a whole
 
 

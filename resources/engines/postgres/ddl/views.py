@@ -16,7 +16,7 @@ from resources.engines.postgres.ddl.structure import (
     Use,
     read_structure,
 )
-from resources.engines.sql_text import tokens
+from resources.engines.stored_code import view_query
 from resources.sql_parsing import parse_sql
 
 
@@ -47,10 +47,9 @@ def without_columns(
 
 def _pruned(create: str, lost: set[Use]) -> tuple[str, set[str]]:
     """Any other use of the column stays in, so that the database refuses the view."""
-    pieces = tokens(create)
-    head = "".join(pieces[: pieces.index("AS") + 1])
-    query = create[len(head) :].removesuffix(" WITH NO DATA")
     try:
+        head = create.removesuffix(view_query(create, "postgres"))
+        query = create[len(head) :].removesuffix(" WITH NO DATA")
         scopes = [scope for tree in parse_sql(query, "postgres") for scope in traverse_scope(tree)]
     except SqlglotError:
         return create, set()

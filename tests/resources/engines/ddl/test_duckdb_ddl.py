@@ -206,3 +206,10 @@ def test_a_view_gets_no_ddl(shops):
     shop = shops("create view raw.orders as select 1 as id")
     (step,) = shop.rehearse("together", shop.diff(renamed={"id": "n"}))
     assert step.sql == () and "is a view" in step.notes[0]
+
+
+def test_a_column_named_key_is_not_part_of_every_primary_key(shops):
+    shop = shops('create table raw.orders(a int, b int, "key" int, primary key (a, b))')
+    (step,) = shop.rehearse("together", shop.diff(dropped=frozenset({"key"})))
+    assert not ddl.failures([step])
+    assert not [note for note in step.notes if "PRIMARY KEY" in note]
