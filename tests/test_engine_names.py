@@ -17,12 +17,6 @@ ALLOWED = {
     "resources/engines/captures/": "DuckDB is the library that stores every engine's captures.",
     "resources/engines/duckdb/databases.py": "DuckDB can attach a PostgreSQL database.",
     "resources/deployment.py": "PostgreSQL holds the ledger and Dagster's storage.",
-    "resources/dbt/worker/": "It patches dbt's adapters, in a process that imports no engine.",
-    "resources/dbt/origin.py": "Database files in a repository are known by their suffix.",
-    "remediation_defs/kinds/schema_change/plan_cache.py": "It lists the libraries that we use.",
-    "remediation_defs/sql/names.py": "DuckDB's reserved words are quoted on every engine.",
-    "remediation_defs/consumers/dbt/mentions.py": "It spots any engine's catalog tables in code.",
-    "remediation_defs/repair/files/proposals.py": "It spots any engine's catalog tables in code.",
     "remediation_defs/impact/naming.py": "A message gives an example of a URN.",
     "remediation_defs/cli/commands/script.py": "Its help names the warehouses' own clients.",
 }

@@ -2,11 +2,10 @@
 
 import re
 
-from sqlglot import exp
-from sqlglot.dialects.duckdb import DuckDB
+from sqlglot import Dialect, exp
 
 from remediation_defs.model.relation import Relation
-from resources.engines.registry import engine_for
+from resources.engines.registry import ADAPTERS, engine_for
 from resources.engines.sql_text import word_pattern as word_pattern
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -14,7 +13,10 @@ _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ALSO_RESERVED = """anti asof at authorization between binary by collation concurrently cross
     current_schema freeze full glob ilike inner is isnull join lambda left like natural notnull
     outer overlaps positional right semi similar system_user tablesample unpack verbose"""
-RESERVED = {*DuckDB.generator_class.RESERVED_KEYWORDS, *_ALSO_RESERVED.split()}
+# These are quoted on every engine, since sqlglot lists no words at all for some.
+RESERVED = set(_ALSO_RESERVED.split()).union(
+    *(Dialect.get_or_raise(name).generator_class.RESERVED_KEYWORDS for name in ADAPTERS)
+)
 
 
 def case_sensitive(dialect: str) -> bool:

@@ -26,6 +26,7 @@ from resources.dbt.packages import Checkout, Files, find_packages
 from resources.dbt.profiles import dbt_variable, read_target
 from resources.dbt.templates import render
 from resources.engines.interface import Target
+from resources.engines.registry import sandbox_engines
 from resources.git.checkout import is_bare, locate
 from resources.git.tree import (
     Blob,
@@ -40,7 +41,7 @@ from resources.git.tree import (
 
 # dbt needs none of these once packages are installed, and they can hold secrets.
 _WITHHELD = ("profiles.yml", ".env", "package-lock.yml", *PACKAGE_LISTS)
-_DATABASES = (".duckdb", ".duckdb.wal", ".ddb")
+_DATABASES = tuple(suffix for engine in sandbox_engines() for suffix in engine.file_suffixes)
 _UNUSED_SECONDS = 24 * 3600
 
 

@@ -31,6 +31,11 @@ def engine_for(name: str) -> Engine:
     return engine
 
 
+def sandbox_engines() -> list[SandboxEngine]:
+    """For a caller that has to recognise what belongs to any of them."""
+    return list(map(sandbox_engine, ADAPTERS))
+
+
 def sandbox_engine(name: str) -> SandboxEngine:
     """The engine, for a caller that has to run SQL on it."""
     engine = engine_for(name)

@@ -33,6 +33,11 @@ class SandboxEngine(Engine, ABC):
     constraints_query: str
     # The lines that make the warehouse's own client stop a script at its first error.
     stop_on_error: tuple[str, ...] = ()
+    # Besides information_schema: what code names to list tables, and to look up their columns.
+    table_catalogs: tuple[str, ...]
+    column_catalog: str
+    file_suffixes: tuple[str, ...] = ()  # of the files that hold its databases
+    libraries: tuple[str, ...] = ()  # the Python packages whose version can change a query's rows
 
     @abstractmethod
     def open_warehouse(self, targets: Sequence[Target], settings: SandboxSettings) -> Warehouse: ...

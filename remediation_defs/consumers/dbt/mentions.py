@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from remediation_defs.consumers.dbt.jinja import without_comments
 from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Project
-from resources.engines.registry import engine_for
+from resources.engines.registry import engine_for, sandbox_engines
 from resources.engines.stored_code import CALLED
 
 CALL = re.compile(
@@ -33,14 +33,14 @@ _BUILDS_NAMES = re.compile(
     r"""(?:from|join)\s+[\w$."`]*\{\{\s*+(?!this\b)"""
 )
 _LISTS_TABLES = re.compile(
-    r"get_(?:relations|tables)_by_|list_relations|information_schema"
-    r"|duckdb_(?:columns|tables)|pg_(?:attribute|class|tables)"
+    r"get_(?:relations|tables)_by_|list_relations|information_schema|"
+    + "|".join(name for engine in sandbox_engines() for name in engine.table_catalogs)
 )
 _SETS_SCHEMA = re.compile(r"""search_path|\bset\s+schema\b|(?:^|["';])\s*+use\s""", re.MULTILINE)
 _SPACED_DOT = re.compile(r"(?<!\s)\s++\.\s*|\.\s+")
 _ANY_SPACED_DOT = re.compile(r"\.(?:\s|(?<=\s\.))")  # far quicker, as it starts with a literal
 _TO_SPACES = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
-_DEFAULT_SCHEMAS = ("main", "public")
+_DEFAULT_SCHEMAS = {engine.rules.default_schema for engine in sandbox_engines()}
 
 
 def search_path_of(project: Project) -> tuple[str, ...]:

@@ -18,13 +18,13 @@ from remediation_defs.model.values import digest_of
 from remediation_defs.repair.reasons import Reason
 from resources.dbt.cache import ParseCache
 from resources.dbt.reader import project_keys
-from resources.engines.registry import engine_for, open_warehouse
+from resources.engines.registry import engine_for, open_warehouse, sandbox_engines
 from resources.services import Services
 
 Stage = TypeVar("Stage", Preparation, Verification)
 
 _KEPT_SECONDS = 3600  # SQL may read the clock, which no key can hold
-_LIBRARIES = ("duckdb", "sqlglot", "jinja2", "ruamel.yaml", "libcst", "lkml")
+_LIBRARIES = ("sqlglot", "jinja2", "ruamel.yaml", "libcst", "lkml")
 # These can come of a full disk, a time limit or chance, so planning again tries again.
 _WORTH_RETRYING = (
     Reason.BASELINE_FAILS,
@@ -86,7 +86,8 @@ def _our_version() -> list[str]:
     roots = (Path(package.__path__[0]) for package in (remediation_defs, resources))
     files = (file for root in roots for file in sorted(root.rglob("*.py")))
     found = [sys.version, digest_of(b"".join(file.read_bytes() for file in files))]
-    for name in _LIBRARIES:
+    engines = [name for engine in sandbox_engines() for name in engine.libraries]
+    for name in (*engines, *_LIBRARIES):
         with suppress(PackageNotFoundError):
             found.append(version(name))
     return found

@@ -18,7 +18,11 @@ from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
+from resources.engines.registry import sandbox_engines
 
+_CATALOGS = re.compile(
+    "(?i)information_schema|" + "|".join(engine.column_catalog for engine in sandbox_engines())
+)
 _TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
 _Ways = Iterator[tuple[Reason, tuple[Edit, ...] | None]]  # rewrites of a query, with their reason
 
@@ -178,7 +182,7 @@ def _quoted_names(
     query: Query, code: str, unread: frozenset[Relation], repo: RepoFiles
 ) -> Iterator[Hold]:
     """A table named in a string, as for `dblink` or the information schema."""
-    about_schema = re.search(r"(?i)information_schema|pg_catalog|duckdb_columns", code)
+    about_schema = _CATALOGS.search(code)
     for match in re.finditer(r"'[^']*'", code):
         if repo.mentioned(match[0]) & unread and (about_schema or "." in match[0]):
             lists_all = re.search(r"(?i)column_name|select\s+\*", code)

@@ -19,6 +19,7 @@ from resources.dbt.messages import Parsed
 from resources.dbt.project import Macro, Node
 from resources.dbt.worker.files import external_expression
 from resources.dbt.worker.manifests import GRAPH_SECTIONS, StoredManifest
+from resources.engines.registry import engine_for
 
 _NODE_SECTIONS = (*(name for name in GRAPH_SECTIONS if name != "groups"), "unit_tests")
 _RELATIONAL = ("model", "seed", "snapshot", "source")
@@ -111,7 +112,7 @@ def _node(node: Any, config: Any) -> Node:
 
 def _relation(node: Any, config: Any) -> Relation:
     quoting = node.quoting.to_dict() if node.resource_type == "source" else config.quoting
-    folds = config.credentials.type == "postgres"
+    folds = engine_for(config.credentials.type).rules.case_sensitive
     parts = {
         "database": node.database or config.credentials.database,
         "schema": node.schema,

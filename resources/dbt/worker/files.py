@@ -1,4 +1,4 @@
-"""dbt-duckdb's sources and models that are files."""
+"""Sources and models that are files, as DuckDB's adapter has them."""
 
 import tempfile
 from collections.abc import Iterator
@@ -11,11 +11,10 @@ from dbt.adapters.factory import get_relation_class_by_name
 
 def external_expression(source: Any, config: Any) -> str:
     """The FROM expression that reads a source, if it is a file."""
-    if config.credentials.type != "duckdb":
-        return ""
     if "external_location" not in {**source.meta, **source.config.extra}:
         return ""
-    return get_relation_class_by_name("duckdb").create_from(config, source).external or ""
+    relation = get_relation_class_by_name(config.credentials.type).create_from(config, source)
+    return getattr(relation, "external", None) or ""
 
 
 @contextmanager

@@ -37,6 +37,10 @@ class DuckDBEngine(SandboxEngine):
     stored_code_query = listings.STORED_CODE
     definitions_query = listings.DEFINITIONS
     constraints_query = listings.CONSTRAINTS
+    table_catalogs = ("duckdb_columns", "duckdb_tables")
+    column_catalog = "duckdb_columns"
+    file_suffixes = (".duckdb", ".duckdb.wal", ".ddb")
+    libraries = ("duckdb",)
 
     def database_and_schema(self, output: Mapping[str, Any]) -> tuple[str, str]:
         path = str(output.get("path") or ":memory:")

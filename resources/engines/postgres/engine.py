@@ -39,6 +39,8 @@ class PostgresEngine(SandboxEngine):
     stored_code_query = listings.STORED_CODE
     definitions_query = listings.DEFINITIONS
     constraints_query = listings.CONSTRAINTS
+    table_catalogs = ("pg_attribute", "pg_class", "pg_tables")
+    column_catalog = "pg_catalog"
     stop_on_error = ("\\set ON_ERROR_STOP on",)
 
     def offline_options(self, target: Target) -> dict[str, Any]:
