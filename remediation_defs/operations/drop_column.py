@@ -27,6 +27,3 @@ class DropColumn(Operation):
 
     def diff(self, so_far: TableDiff, spell_type: Callable[[str], str]) -> TableDiff:
         return replace(so_far, dropped=so_far.dropped | {self._column_in(so_far)})
-
-    def can_be_staged(self, diff: TableDiff) -> bool:
-        return True

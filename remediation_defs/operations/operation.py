@@ -48,9 +48,9 @@ class Operation(ABC):
     def diff(self, so_far: TableDiff, spell_type: Callable[[str], str]) -> TableDiff:
         """Adds this change to a table's diff."""
 
-    @abstractmethod
     def can_be_staged(self, diff: TableDiff) -> bool:
         """Whether readers can move one at a time, between an expand and a contract step."""
+        return True
 
     def has_not_begun(self, columns: Collection[str]) -> bool:
         """Whether these lower-case column names show that the rollout is still to start."""

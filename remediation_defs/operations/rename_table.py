@@ -27,6 +27,3 @@ class RenameTable(Operation):
 
     def diff(self, so_far: TableDiff, spell_type: Callable[[str], str]) -> TableDiff:
         return replace(so_far, moved_to=self.change.to)
-
-    def can_be_staged(self, diff: TableDiff) -> bool:
-        return True

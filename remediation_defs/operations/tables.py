@@ -12,7 +12,6 @@ from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
 from resources.engines.ddl import canonical_type, same_values
 from resources.engines.interface import SqlError
-from resources.engines.registry import engine_for
 
 # What the project and its built models remember of a column: None if nothing, else its type or "".
 Memory = Callable[[str], str | None]
@@ -107,7 +106,7 @@ class SandboxTable(ListedTable):
 
     def column_created_as(self, name: str) -> str | None:
         found = self.now.column(name)
-        exact = engine_for(self.clone.dialect).rules.case_sensitive
+        exact = self.clone.engine.rules.case_sensitive
         return None if exact and found != name else found
 
     def spell_type(self, text: str) -> str:

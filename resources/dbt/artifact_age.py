@@ -65,7 +65,8 @@ class Code:
         others = ("macro", "seed", "test", "snapshot", "analysis", "function", "docs")
         only_models = origin.config | {f"{name}-paths": [] for name in others}
         models = resource_paths(only_models, origin.settings.vars)
-        tests = resource_paths({**only_models, "test-paths": self._test_paths()}, {})
+        test_paths = origin.config.get("test-paths", ["tests"])
+        tests = resource_paths({**only_models, "test-paths": test_paths}, {})
         for path, text in self.texts.items():
             is_model = path.endswith((".sql", ".py")) and any(is_under(path, f) for f in models)
             is_test = any(is_under(path, folder) for folder in tests) and not (
@@ -74,9 +75,6 @@ class Code:
             defines = is_model or (path.endswith(".sql") and (is_test or _defines(text)))
             if defines and text.strip() and not ignored.match_file(path):
                 yield path
-
-    def _test_paths(self) -> object:
-        return self.origin.config.get("test-paths", ["tests"])
 
     def _own(self, path: str) -> str:
         return os.path.relpath(path, self.origin.folder or ".")

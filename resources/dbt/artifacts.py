@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from remediation_defs.model.text import read_text
 from remediation_defs.model.values import digest_of
 from resources.dbt.artifact_age import REGENERATE, Code, ensure_current, plain_text
 from resources.dbt.origin import Origin
-from resources.dbt.project import Macro, Node, Project
+from resources.dbt.project import RELATIONAL, Macro, Node, Project
 from resources.engines.interface import Tables, Target
 from resources.engines.registry import COMPILED_ADAPTERS, engine_for
 from resources.git.tree import normalise
@@ -24,8 +24,6 @@ _SECTIONS = (
     *("nodes", "sources", "exposures", "metrics"),
     *("semantic_models", "saved_queries", "unit_tests"),
 )
-_RELATIONAL = ("model", "seed", "snapshot", "source")
-_VOLATILE = ("created_at", "root_path", "checksum", "build_path")
 _OLDEST_MANIFEST = 7  # earlier ones keep their SQL under other names
 
 Json = dict[str, Any]
@@ -147,7 +145,7 @@ def _ensure_usable(file: Path, project: Project, owner: str | None) -> None:
 def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> CompiledProject:
     entries = {key: e for name in _SECTIONS for key, e in (manifest.get(name) or {}).items()}
     fallback = engine_for(manifest["metadata"]["adapter_type"]).rules.default_database
-    nodes = {key: _node(dict(entries[key]), fallback) for key in sorted(entries)}
+    nodes = {key: _node(entries[key], fallback) for key in sorted(entries)}
     built = (n.relation for n in nodes.values() if n.relation and n.resource_type != "source")
     homes = Counter((relation.database, relation.schema) for relation in built)
     database, schema = homes.most_common(1)[0][0] if homes else ("", "")
@@ -169,37 +167,15 @@ def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> Compi
     )
 
 
-def _node(fields: Json, database: str) -> Node:
-    kind, package = fields.pop("resource_type"), fields.pop("package_name")
-    path = _path(fields.pop("original_file_path"))
-    yaml_package, _, yaml_path = (fields.pop("patch_path", None) or "").rpartition("://")
-    yaml_path = _path(yaml_path) or (path if path.endswith((".yml", ".yaml")) else "")
-    depends_on = fields.pop("depends_on", None) or {}
-    relation = None
-    if kind in _RELATIONAL:
-        name = fields["identifier" if kind == "source" else "alias"]
-        parts = (fields.get("database") or database, fields["schema"], name)
+def _node(entry: Json, database: str) -> Node:
+    node, relation = Node.from_manifest(entry), None
+    if node.resource_type in RELATIONAL:
+        name = entry["identifier" if node.resource_type == "source" else "alias"]
+        parts = (entry.get("database") or database, entry["schema"], name)
         relation = Relation(*(part.strip('"`') for part in parts))
-    return Node(
-        unique_id=fields.pop("unique_id"),
-        name=fields.pop("name"),
-        resource_type=kind,
-        package=package,
-        path=path,
-        yaml_path=yaml_path,
-        yaml_package=yaml_package or (package if yaml_path else ""),
-        relation=relation,
-        code=plain_text(fields.pop("raw_code", None) or ""),
-        language=fields.pop("language", None) or "sql",
-        parents=tuple(dict.fromkeys(depends_on.get("nodes") or ())),
-        macros=tuple(depends_on.get("macros") or ()),
-        config=fields.pop("config", None) or {},
-        columns=fields.pop("columns", None) or {},
-        details={
-            key: value
-            for key, value in fields.items()
-            if key not in _VOLATILE and value not in (None, "", [], {})
-        },
+    path, yaml_path = _path(node.path), _path(node.yaml_path)
+    return replace(
+        node, path=path, yaml_path=yaml_path, relation=relation, code=plain_text(node.code)
     )
 
 

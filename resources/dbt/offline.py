@@ -51,9 +51,7 @@ class OfflineDbt:
 
     def _call(self, origin: Origin, doing: str, method: str, *arguments: object) -> Any:
         try:
-            worker = self._worker_for(origin)
-            worker.send(method, *arguments)
-            return worker.receive(doing)
+            return self._worker_for(origin).call(doing, method, *arguments)
         except ParseError as error:
             raise explain(origin, error) from None
 
@@ -65,8 +63,7 @@ class OfflineDbt:
         timeout = self._services.settings.sandbox.timeout_seconds
         scratch = self._closing.enter_context(Scratch(self._services.home, "dbt"))
         worker = self._closing.enter_context(closing(Worker(scratch, timeout)))
-        worker.send("open", setup_of(origin, Workspace(origin, scratch)))
-        worker.receive("parsing")
+        worker.call("parsing", "open", setup_of(origin, Workspace(origin, scratch)))
         self._worker, self._loaded = worker, wanted
         return worker
 

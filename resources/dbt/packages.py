@@ -73,9 +73,10 @@ def find_packages(
     """Each package's files, by its name. A `local:` package need not be installed."""
     pending = [checkout.follow(child) for child in checkout.children(installed)]
     declared = _declared(checkout, project)
-    pending += _local_folders(checkout, project, declared, variables)
+    local = _local_folders(checkout, project, declared, variables)
+    pending += local
     packages: dict[str, Files] = {}
-    seen, local = {project}, set(_local_folders(checkout, project, declared, variables))
+    seen = {project}
     others = 0
     for folder in pending:
         config = {} if folder in seen else checkout.document(folder, PROJECT_FILE)
@@ -85,7 +86,7 @@ def find_packages(
             packages[name] = checkout.files(folder, resource_paths(config, variables))
             pending += _local_folders(checkout, folder, _declared(checkout, folder), variables)
             others += folder not in local
-    missing = [str(folder) for folder in local if not checkout.document(folder, PROJECT_FILE)]
+    missing = [str(folder) for folder in set(local) if not checkout.document(folder, PROJECT_FILE)]
     remote = [_label(entry) for entry in declared if "local" not in entry]
     if others < len(remote):
         missing += [label for label in remote if label not in packages]

@@ -14,6 +14,7 @@ from typing import Any
 from remediation_defs.model.errors import Failure, RemediationError
 
 _INHERITED = ("PATH", "HOME", "LANG", "TZ", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME")
+_SOURCE_ROOT = Path(__file__).resolve().parents[2]
 _START = (
     "import sys; sys.path.append(sys.argv.pop()); import resources.dbt.worker.main as m; m.serve()"
 )
@@ -31,7 +32,7 @@ class Worker:
         environment["PYTHONHASHSEED"] = "0"
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(os.getpid()), str(_source_root())],
+                [sys.executable, "-P", "-c", _START, str(os.getpid()), str(_SOURCE_ROOT)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -44,6 +45,11 @@ class Worker:
     @property
     def alive(self) -> bool:
         return self._stop.alive
+
+    def call(self, doing: str, method: str, *arguments: object) -> Any:
+        """The answer of a method of the worker's `Service`. `doing` is for error messages."""
+        self.send(method, *arguments)
+        return self.receive(doing)
 
     def send(self, method: str, *arguments: object) -> None:
         """Start a call. Its answer is for `receive`."""
@@ -85,10 +91,6 @@ class Worker:
                 f"dbt ended unexpectedly while {doing}. {last}".strip(),
                 "Check that the machine has enough memory, then retry.",
             ) from None
-
-
-def _source_root() -> Path:
-    return Path(__file__).resolve().parents[2]
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

@@ -9,6 +9,8 @@ from remediation_defs.model.relation import Relation
 from resources.engines.interface import Target
 
 BUILT_TYPES = ("model", "seed", "snapshot")  # the resource types that dbt builds a relation for
+RELATIONAL = (*BUILT_TYPES, "source")  # the resource types that have a relation
+_VOLATILE = ("created_at", "root_path", "checksum", "build_path")  # differ between equal parses
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,31 @@ class Node:
     # model, loaded_at_field, freshness, and the exposure's type and url.
     details: Mapping[str, Any] = field(default_factory=dict)
     external: str = ""  # for a source that is a file: the FROM expression that reads it
+
+    @classmethod
+    def from_manifest(cls, entry: Mapping[str, Any]) -> "Node":
+        """From an entry of manifest.json. Its relation depends on the profile, so is left out."""
+        fields = {key: value for key, value in entry.items() if key not in _VOLATILE}
+        package, path = fields.pop("package_name"), fields.pop("original_file_path")
+        yaml_package, _, yaml_path = (fields.pop("patch_path", None) or "").rpartition("://")
+        yaml_path = yaml_path or (path if path.endswith((".yml", ".yaml")) else "")
+        depends_on = fields.pop("depends_on", None) or {}
+        return cls(
+            unique_id=fields.pop("unique_id"),
+            name=fields.pop("name"),
+            resource_type=str(fields.pop("resource_type")),
+            package=package,
+            path=path,
+            yaml_path=yaml_path,
+            yaml_package=yaml_package or (package if yaml_path else ""),
+            code=fields.pop("raw_code", None) or "",
+            language=str(fields.pop("language", None) or "sql"),
+            parents=tuple(dict.fromkeys(depends_on.get("nodes") or ())),
+            macros=tuple(depends_on.get("macros") or ()),
+            config=fields.pop("config", None) or {},
+            columns=fields.pop("columns", None) or {},
+            details={k: value for k, value in fields.items() if value not in (None, "", [], {})},
+        )
 
     @property
     def materialized(self) -> str:

@@ -15,7 +15,6 @@ from remediation_defs.model.settings.repositories import DbtSettings, Repository
 from resources.dbt.artifacts import default_manifest, read_artifacts
 from resources.dbt.context import DbtContext
 from resources.dbt.layout import PROJECT_FILE
-from resources.dbt.messages import Parsed
 from resources.dbt.offline import OfflineDbt
 from resources.dbt.origin import Origin, is_our_secret
 from resources.dbt.parses import cache_of, key_of, project_of
@@ -147,7 +146,11 @@ def _warn_of_uncommitted(services: DbtContext, origin: Origin, pinned: Pin) -> N
 
 
 def _read(services: DbtContext, origin: Origin, dbt: OfflineDbt | None) -> Project:
-    parsed = cache_of(origin).get(key_of(origin), "project") or _parse(services, origin, dbt)
+    parsed = cache_of(origin).get(key_of(origin), "project")
+    if parsed is None:
+        services.progress(f"Parsing the dbt project {origin.config.get('name', origin.folder)}")
+        with nullcontext(dbt) if dbt else closing(OfflineDbt(services)) as parser:
+            parsed = parser.parse(origin)
     for name in sorted(parsed.unset & os.environ.keys()):
         if not is_our_secret(name):
             services.progress(
@@ -155,12 +158,6 @@ def _read(services: DbtContext, origin: Origin, dbt: OfflineDbt | None) -> Proje
                 "To use your value, add the name to the project's `env` in remediation.yml."
             )
     return project_of(origin, parsed)
-
-
-def _parse(services: DbtContext, origin: Origin, dbt: OfflineDbt | None) -> Parsed:
-    services.progress(f"Parsing the dbt project {origin.config.get('name', origin.folder)}")
-    with nullcontext(dbt) if dbt else closing(OfflineDbt(services)) as parser:
-        return parser.parse(origin)
 
 
 def _project_folder(path: Path) -> Path:

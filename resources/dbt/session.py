@@ -114,8 +114,7 @@ class DbtSession:
 
     def _call(self, doing: str, method: str, *arguments: object) -> Any:
         self._ready()
-        self._worker.send(method, *arguments)
-        return self._worker.receive(doing)
+        return self._worker.call(doing, method, *arguments)
 
     def _open(self) -> None:
         self._worker.send("open", self._setup)

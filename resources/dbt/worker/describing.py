@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -16,15 +17,12 @@ from dbt.context.configured import FQNLookup
 
 from remediation_defs.model.relation import Relation
 from resources.dbt.messages import Parsed
-from resources.dbt.project import Macro, Node
+from resources.dbt.project import RELATIONAL, Macro, Node
 from resources.dbt.worker.files import external_expression
 from resources.dbt.worker.manifests import GRAPH_SECTIONS, StoredManifest
 from resources.engines.registry import engine_for
 
 _NODE_SECTIONS = (*(name for name in GRAPH_SECTIONS if name != "groups"), "unit_tests")
-_RELATIONAL = ("model", "seed", "snapshot", "source")
-# These differ between parses of the same files, or repeat another field.
-_DROPPED = ("created_at", "root_path", "checksum", "unrendered_config_call_dict", "build_path")
 
 
 class _PlainPickler(pickle.Pickler):
@@ -80,33 +78,14 @@ def describe(
 
 def _node(node: Any, config: Any) -> Node:
     fields = node.to_dict(omit_none=False)
-    for name in _DROPPED:
-        fields.pop(name, None)
-    kind, package = str(fields.pop("resource_type")), fields.pop("package_name")
-    path = fields.pop("original_file_path")
-    yaml_package, _, yaml_path = (fields.pop("patch_path", None) or "").rpartition("://")
-    if not yaml_path and path.endswith((".yml", ".yaml")):
-        yaml_path = path
-    if yaml_path and not yaml_package:
-        yaml_package = package
-    depends_on = fields.pop("depends_on", {})
-    return Node(
-        unique_id=fields.pop("unique_id"),
-        name=fields.pop("name"),
-        resource_type=kind,
-        package=package,
-        path=_real(path) if package == config.project_name else path,
-        yaml_path=_real(yaml_path) if yaml_package == config.project_name else yaml_path,
-        yaml_package=yaml_package,
-        relation=_relation(node, config) if kind in _RELATIONAL else None,
-        code=fields.pop("raw_code", ""),
-        language=str(fields.pop("language", "sql")),
-        parents=tuple(dict.fromkeys(depends_on.get("nodes", ()))),
-        macros=tuple(depends_on.get("macros", ())),
-        config=fields.pop("config", None) or {},
-        columns=fields.pop("columns", {}),
-        details={key: value for key, value in fields.items() if value not in (None, "", [], {})},
-        external=external_expression(node, config) if kind == "source" else "",
+    fields.pop("unrendered_config_call_dict", None)  # it repeats another field
+    plain, root = Node.from_manifest(fields), config.project_name
+    return replace(
+        plain,
+        path=_real(plain.path) if plain.package == root else plain.path,
+        yaml_path=_real(plain.yaml_path) if plain.yaml_package == root else plain.yaml_path,
+        relation=_relation(node, config) if plain.resource_type in RELATIONAL else None,
+        external=external_expression(node, config) if plain.resource_type == "source" else "",
     )
 
 

@@ -8,7 +8,7 @@ import io
 import pickle
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dbt.contracts.graph.manifest import Manifest
@@ -104,7 +104,7 @@ class StoredManifest:
         for name in self.sections.keys() - sections.keys():
             section = self.sections[name]
             keys = [k for k in listed if k in section] if name == "nodes" else section
-            sections[name] = OnDemand(section, self._loader(name), keys)
+            sections[name] = OnDemand(section, partial(self.node, name), keys)
         rest = pickle.loads(self.rest)
         return Manifest(**sections, **rest, **self.lookups, flat_graph=self.graph())
 
@@ -114,9 +114,6 @@ class StoredManifest:
     def graph(self) -> Mapping[str, Any]:
         """A copy of Jinja's `graph`."""
         return OnDemand(GRAPH_SECTIONS, self._graph_section, GRAPH_SECTIONS)
-
-    def _loader(self, section: str) -> Callable[[str], Any]:
-        return lambda key: self.node(section, key)
 
     @cached_property
     def _macros(self) -> dict[str, Any]:

@@ -5,13 +5,7 @@ from dataclasses import dataclass
 from remediation_defs.model.relation import Column, quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
-from resources.engines.ddl.casts import (
-    cast,
-    converting,
-    is_exact,
-    is_number,
-    new_value,
-)
+from resources.engines.ddl.casts import cast, converting, is_exact, is_number, new_value
 
 _PAIRS = "remediation_pairs"
 

@@ -115,10 +115,6 @@ def copies_of(diff: TableDiff, present: Sequence[str], dialect: str) -> dict[str
     return {old: staying[fold(new)] for old, new in diff.renamed.items() if fold(new) in staying}
 
 
-def type_after(diff: TableDiff, column: str) -> str:
-    return diff.retyped.get(column) or type_before(diff, column)
-
-
 def type_before(diff: TableDiff, column: str) -> str:
     return next(known.type for known in diff.columns if known.name == column)
 

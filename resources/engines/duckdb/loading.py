@@ -45,11 +45,12 @@ class Loader:
     def relations(self, wanted: Collection[Relation], folder: Path) -> list[str]:
         known = self._relations(self._database)
         notes = []
-        for key in sorted({(r.schema.lower(), r.name.lower()) for r in wanted} & known.keys()):
+        keys = {(r.schema.lower(), r.name.lower()) for r in wanted}
+        for key in sorted(keys & known.keys()):
             relation = Relation(self._database, *known[key][1:])
             self.stamped &= known[key][0] == "TABLE"
             notes += self._copy(relation, relation.sql, folder)
-        self._copy_defaults({(r.schema.lower(), r.name.lower()) for r in wanted})
+        self._copy_defaults(keys)
         return notes
 
     def files(self, files: Mapping[Relation, str], folder: Path) -> list[str]:

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from remediation_defs.model.relation import Relation, quote
-from resources.engines.interface import SqlError, TimeLimit
 from resources.engines.postgres.sampling import Sampler
 from resources.engines.postgres.session import Session
 
@@ -96,13 +95,8 @@ class Loader:
 
     def _is_readable(self, relation: Relation) -> bool:
         self.source.run("SAVEPOINT trial")
-        try:
-            self.source.run(f"SELECT FROM (SELECT * FROM {relation.sql} LIMIT 1) t")
-        except TimeLimit:
-            raise
-        except SqlError as error:
+        if reason := self.source.attempt(f"SELECT FROM (SELECT * FROM {relation.sql} LIMIT 1) t"):
             self.source.run("ROLLBACK TO trial")
-            reason = error.message.partition("\n")[0]
             self.notes.append(f"{relation} could not be read, so its copy is empty: {reason}.")
             return False
         self.source.run("RELEASE trial")

@@ -14,14 +14,14 @@ from resources.engines.postgres.session import Session
 _SLOTS = 1 << 30
 _KEY = re.compile(r"(.+?)_?(id|key|uuid)", re.IGNORECASE)
 _FOREIGN_KEYS = """
-    SELECT cn.nspname, c.relname, ca.attname, pn.nspname, p.relname, pa.attname,
-        k.oid::bigint
+    SELECT cn.nspname, c.relname, pn.nspname, p.relname,
+        array_agg(ARRAY[ca.attname, pa.attname]::text[] ORDER BY ca.attname)
     FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) AS pair(own, far)
     JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
     JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace
     JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = pair.own
     JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = pair.far
-    WHERE k.contype = 'f' ORDER BY 1, 2, k.conname, 3
+    WHERE k.contype = 'f' GROUP BY 1, 2, 3, 4, k.conname ORDER BY 1, 2, k.conname
 """
 
 
@@ -67,13 +67,12 @@ class Sampler:
 
     def _find_references(self) -> list[_Reference]:
         named = {(table.schema, table.name): table for table in self._tables}
-        declared: dict[int, _Reference] = {}
-        for row in self._source.run(_FOREIGN_KEYS):
-            child, parent = named.get((row[0], row[1])), named.get((row[3], row[4]))
+        declared = []
+        for schema, name, parent_schema, parent_name, pairs in self._source.run(_FOREIGN_KEYS):
+            child, parent = named.get((schema, name)), named.get((parent_schema, parent_name))
             if child and parent:
-                earlier = declared[row[6]].pairs if row[6] in declared else ()
-                declared[row[6]] = _Reference(child, parent, (*earlier, (row[2], row[5])))
-        return list(dict.fromkeys([*declared.values(), *self._guess_references()]))
+                declared.append(_Reference(child, parent, tuple(map(tuple, pairs))))
+        return list(dict.fromkeys([*declared, *self._guess_references()]))
 
     def _guess_references(self) -> list[_Reference]:
         """Warehouses seldom declare keys: take `order_id` to mean `orders.id` or its namesake."""

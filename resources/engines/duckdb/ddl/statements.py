@@ -6,12 +6,7 @@ from dataclasses import dataclass, replace
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.ddl.casts import cast, new_value
-from resources.engines.ddl.script import (
-    renames,
-    renames_undone,
-    type_after,
-    type_before,
-)
+from resources.engines.ddl.script import renames, renames_undone, type_before
 from resources.engines.duckdb.ddl.table import Table, mentions
 from resources.engines.sql_text import literal
 
@@ -99,11 +94,11 @@ class TableChange:
 
     def _add_copies(self) -> list[str]:
         diff, name = self.diff, self.diff.relation.sql
-        adds = [
-            f"ALTER TABLE {name} ADD COLUMN {quote(new)} {type_after(diff, old)}"
-            for old, new in self.copies.items()
-        ]
-        fills = [f"{quote(new)} = {new_value(diff, old)}" for old, new in self.copies.items()]
+        adds, fills = [], []
+        for old, new in self.copies.items():
+            kind = diff.retyped.get(old) or type_before(diff, old)
+            adds.append(f"ALTER TABLE {name} ADD COLUMN {quote(new)} {kind}")
+            fills.append(f"{quote(new)} = {new_value(diff, old)}")
         return [*adds, f"UPDATE {name} SET {', '.join(fills)}"] if adds else []
 
     def _drop_copies(self) -> list[str]:

@@ -16,12 +16,7 @@ from resources.engines.ddl.script import (
     type_before,
 )
 from resources.engines.postgres.ddl.copies import Copies
-from resources.engines.postgres.ddl.structure import (
-    Dependent,
-    Structure,
-    Use,
-    local,
-)
+from resources.engines.postgres.ddl.structure import Dependent, Structure, Use, local
 from resources.engines.postgres.ddl.views import without_columns
 
 _KEYS = ("primary key", "constraint", "foreign key")  # a retype rebuilds these by itself

@@ -11,11 +11,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
 from resources.engines.interface import SqlError
-from resources.engines.postgres.ddl.structure import (
-    Dependent,
-    Use,
-    read_structure,
-)
+from resources.engines.postgres.ddl.structure import Dependent, Use, read_structure
 from resources.engines.stored_code import view_query
 from resources.sql_parsing import parse_sql
 

@@ -8,25 +8,13 @@ from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
-from resources.engines.ddl.script import (
-    EXPAND,
-    Meter,
-    Script,
-    Statement,
-    Writer,
-    view_note,
-)
+from resources.engines.ddl.script import EXPAND, Meter, Script, Statement, Writer, view_note
 from resources.engines.postgres.ddl import catalog_queries as queries
 from resources.engines.postgres.ddl.copies import Copies, trigger_name
 from resources.engines.postgres.ddl.mentions import mentions
 from resources.engines.postgres.ddl.staging import stage
 from resources.engines.postgres.ddl.statements import DatabaseChange, TableChange
-from resources.engines.postgres.ddl.structure import (
-    Attribute,
-    Structure,
-    local,
-    read_structure,
-)
+from resources.engines.postgres.ddl.structure import Attribute, Structure, local, read_structure
 
 _LOCKED = """
     SELECT DISTINCT n.nspname || '.' || c.relname FROM pg_locks l
