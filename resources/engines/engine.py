@@ -56,8 +56,8 @@ class Engine:
     def fold(self, name: str) -> str:
         """A stored name, in the form to compare by.
 
-        sqlglot's rules are for names in code. On Snowflake they would keep the catalog's `ID`
-        apart from the `id` of a request or a YAML file.
+        sqlglot's rules are for names in code, where a stored name is a quoted one. On Snowflake
+        they would keep a column stored as `ID` apart from one that a YAML file calls `id`.
         """
         return name if self.rules.case_sensitive else name.lower()
 
