@@ -1,7 +1,9 @@
 """Writes DuckDB scripts: ALTER TABLE where that works, and otherwise a rebuild of the table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from itertools import count
 
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
@@ -42,11 +44,15 @@ class DuckDBWriter(Writer):
             self._changes.append(TableChange(diff, table, self._copies(diff, names), alias))
 
     def stage(self) -> list[str]:
+        # DuckDB drops no table that a key refers to, so all the dropping comes before any key.
+        for diff in (change.diff for change in self._changes):
+            apply_diff(self.clone, TableDiff(diff.relation, diff.columns))  # now it is a table
+        tables = {change.diff.relation: change.table for change in self._changes}
+        numbers = count()
+        relatives = {relation: self._relatives(relation, tables, numbers) for relation in tables}
         notes = []
-        for change in self._changes:
-            relation, table = change.diff.relation, change.table
-            apply_diff(self.clone, TableDiff(relation, change.diff.columns))  # now it is a table
-            parents, children = self._relatives(relation, table)
+        for relation in _parents_first(tables):
+            table, (parents, children) = tables[relation], relatives[relation]
             indexes = [index.create(relation, {}) for index in table.indexes]
             statements = [*parents, *rebuild(relation, table, {}), *indexes, *children]
             try:
@@ -103,10 +109,13 @@ class DuckDBWriter(Writer):
             for child in _referrers(change)
         ]
 
-    def _relatives(self, relation: Relation, table: Table) -> tuple[list[str], list[str]]:
+    def _relatives(
+        self, relation: Relation, changed: Mapping[Relation, Table], numbers: Iterator[int]
+    ) -> tuple[list[str], list[str]]:
         """Just enough of the tables at the other end of each foreign key."""
-        parents, children = [], []
-        for number, key in enumerate(k for k in table.keys if k.child != k.parent):
+        table, parents, children = changed[relation], [], []
+        for key in (key for key in table.keys if key.child != key.parent):
+            number = next(numbers)
             outward = key.child.lower() == relation.name.lower()
             mine = key.columns if outward else key.referenced
             own, far = ", ".join(map(quote, mine)), ", ".join(map(quote, key.referenced))
@@ -116,6 +125,8 @@ class DuckDBWriter(Writer):
                 for name, source in zip(key.referenced, mine, strict=True)
             )
             other = replace(relation, name=key.parent if outward else f"{key.child}_{number}")
+            if outward and other.folded in {each.folded for each in changed}:
+                continue  # it is there in full
             self.clone.drop(other)
             name, rows = self.clone.locate(other), self.clone.locate(relation)
             if outward:
@@ -128,6 +139,17 @@ class DuckDBWriter(Writer):
                 reference = f"FOREIGN KEY ({far}) REFERENCES {parent} ({far})"
                 children.append(f"CREATE TABLE {name} ({columns}, {reference})")
         return parents, children
+
+
+def _parents_first(tables: Mapping[Relation, Table]) -> list[Relation]:
+    spelled = {relation.folded: relation for relation in tables}
+    order = TopologicalSorter[Relation](dict.fromkeys(tables, ()))
+    for relation, table in tables.items():
+        for key in table.keys:
+            parent = spelled.get(replace(relation, name=key.parent).folded)
+            if parent and parent != relation:
+                order.add(relation, parent)
+    return list(order.static_order())
 
 
 def _referrers(change: TableChange) -> list[str]:

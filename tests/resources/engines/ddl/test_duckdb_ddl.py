@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from decimal import Decimal
 
 import duckdb
@@ -213,3 +214,23 @@ def test_a_column_named_key_is_not_part_of_every_primary_key(shops):
     (step,) = shop.rehearse("together", shop.diff(dropped=frozenset({"key"})))
     assert not ddl.failures([step])
     assert not [note for note in step.notes if "PRIMARY KEY" in note]
+
+
+@pytest.mark.parametrize("names", ["orders users", "users orders", "orders refunds"])
+def test_tables_that_foreign_keys_connect_can_change_together(shops, names):
+    shop = shops(
+        """create table raw.users(id int primary key, note text);
+        create table raw.orders(user_id int references raw.users(id), note text);
+        create table raw.refunds(user_id int references raw.users(id), note text);
+        insert into raw.users values (1, 'a'); insert into raw.orders values (1, 'b');
+        insert into raw.refunds values (1, 'c')"""
+    )
+    tables = [Relation("shop", "raw", name) for name in names.split()]
+    shop.clone.load(tables)
+    diffs = [TableDiff(t, shop.clone.columns(t), renamed={"note": "memo"}) for t in tables]
+    (step,) = ddl.rehearse(shop.clone, shop.warehouse, diffs, RolloutName.TOGETHER)
+    assert not [note for note in step.notes if "without the constraints" in note]
+    # DuckDB alters no table that a key refers to, and the rehearsal has to say the same.
+    assert bool(ddl.failures([step])) == ("users" in names)
+    with pytest.raises(duckdb.DependencyException) if "users" in names else nullcontext():
+        shop.run_for_real(step.sql)
