@@ -5,9 +5,9 @@ no downstream column.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from remediation_defs.impact.column_lineage import Definition, Relations, trace_definitions
+from remediation_defs.impact.column_lineage import Definition, KnownColumns, trace_definitions
 from remediation_defs.impact.column_sources import QueryLineage, Source
 from remediation_defs.impact.inferred import COLUMN_MARK, LINEAGE, TABLE_MARK
 from remediation_defs.impact.table_aspects import AUDIT_STAMP, Described
@@ -30,25 +30,21 @@ def add_column_lineage(
     """For projects that share an adapter. Returns the definitions that could not be bound."""
     adapter = projects[0].target.adapter
     nodes = [node for project in projects for node in project.nodes.values()]
-    relations = Relations({node.relation.folded: () for node in nodes if node.relation})
+    known: KnownColumns = {node.relation.folded: () for node in nodes if node.relation}
     for relation, columns in sorted(tables.items()):
-        relations.columns[relation.folded] = tuple(column.name for column in columns)
-    traced = trace_definitions(definitions, relations)
-    writer = _Writer(described, naming, adapter, relations.columns)
+        known[relation.folded] = tuple(column.name for column in columns)
+    traced = trace_definitions(definitions, known)
+    writer = _Writer(described, naming, adapter, known)
     for definition, lineage in traced:
         writer.add_query(definition, lineage)
-    for relation in relations.columns:
+    for relation in known:
         writer.add_copy(relation)
     return [definition for definition, lineage in traced if not lineage.bound]
 
 
 class _Writer:
     def __init__(
-        self,
-        described: Described,
-        naming: CatalogSettings,
-        adapter: str,
-        columns: Mapping[Relation, Sequence[str]],
+        self, described: Described, naming: CatalogSettings, adapter: str, columns: KnownColumns
     ) -> None:
         self._described, self._adapter, self._columns = described, adapter, columns
         self._nodes = {key: relation_urn(DBT, key, naming) for key in columns}

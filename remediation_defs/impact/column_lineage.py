@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from sqlglot.errors import SqlglotError
@@ -11,7 +11,7 @@ from remediation_defs.impact.bound_models import BUILT_FROM_CODE
 from remediation_defs.impact.column_sources import QueryLineage, Source, trace_query
 from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.model.errors import Failure
-from remediation_defs.model.relation import Relation
+from remediation_defs.model.relation import Relation, possible_relations
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.offline import OfflineDbt
 from resources.dbt.project import Node, Project, Rendering
@@ -33,28 +33,8 @@ class Definition:
     parents: tuple[Relation, ...] = ()
 
 
-@dataclass
-class Relations:
-    """One adapter's relations, and their columns where those are known. Keys are folded."""
-
-    columns: dict[Relation, tuple[str, ...]] = field(default_factory=dict)
-
-    def find(
-        self, reader: Definition, parts: Sequence[str]
-    ) -> tuple[Relation, Sequence[str]] | None:
-        if len(parts) >= 3:
-            candidates = [Relation(*parts[-3:])]
-        elif len(parts) == 2:
-            candidates = [
-                Relation(reader.relation.database, *parts),
-                Relation(parts[0], "main", parts[1]),
-            ]
-        else:
-            candidates = [
-                Relation(reader.relation.database, s, *parts) for s in _search_path(reader)
-            ]
-        known = (key for candidate in candidates if (key := candidate.folded) in self.columns)
-        return next(((key, self.columns[key]) for key in known), None)
+# One adapter's relations, folded, with their columns where those are known.
+KnownColumns = dict[Relation, tuple[str, ...]]
 
 
 def project_definitions(project: Project, dbt: OfflineDbt, tables: Tables) -> list[Definition]:
@@ -95,20 +75,20 @@ def view_definitions(warehouse: Warehouse, target: Target, tables: Tables) -> li
 
 
 def trace_definitions(
-    definitions: Sequence[Definition], relations: Relations
+    definitions: Sequence[Definition], columns: KnownColumns
 ) -> list[tuple[Definition, QueryLineage]]:
-    """Updates `relations` with the columns that the code gives, which the warehouse may lack."""
+    """Updates `columns` with those that the code gives, which the warehouse may lack."""
     by_name = {str(each.relation.folded): each for each in definitions}
     reads = {name: [str(p.folded) for p in each.parents] for name, each in by_name.items()}
     traced = []
     for definition in (by_name[name] for name in upstreams_first(sorted(by_name), reads)):
         key, node = definition.relation.folded, definition.node
-        lineage = _trace(definition, relations)
-        stored = relations.columns.get(key, ())
+        lineage = _trace(definition, columns)
+        stored = columns.get(key, ())
         lineage = _with_engine_names(lineage, stored, definition.target)
         if lineage.bound and node:
             added = (*stored, *_SNAPSHOT_COLUMNS) if node.resource_type == "snapshot" else ()
-            relations.columns[key] = _spelled((*lineage.outputs, *added), stored, definition.target)
+            columns[key] = _spelled((*lineage.outputs, *added), stored, definition.target)
         elif lineage.bound and len(stored) == len(lineage.outputs):
             # `create view v (a, b)` names its columns apart from its query.
             names = [engine_for(definition.target.adapter).fold(name) for name in stored]
@@ -139,14 +119,14 @@ def _render(
     return queries
 
 
-def _trace(definition: Definition, relations: Relations) -> QueryLineage:
+def _trace(definition: Definition, columns: KnownColumns) -> QueryLineage:
     """Its branches together. It counts as bound only if all of them are."""
     adapter, key = definition.target.adapter, definition.relation.folded
     branches: list[QueryLineage] = []
     for sql in definition.queries:
-        branches.append(trace_query(sql, adapter, partial(relations.find, definition)))
-        if not relations.columns.get(key):  # a later run reads what the first one built
-            relations.columns[key] = tuple(branches[0].outputs)
+        branches.append(trace_query(sql, adapter, partial(_find, definition, columns)))
+        if not columns.get(key):  # a later run reads what the first one built
+            columns[key] = tuple(branches[0].outputs)
     outputs = {name: set[Source]() for branch in branches for name in branch.outputs}
     for branch in branches:
         for name, sources in branch.outputs.items():
@@ -174,6 +154,13 @@ def _with_engine_names(
 def _spelled(names: Sequence[str], stored: Sequence[str], target: Target) -> tuple[str, ...]:
     spellings = {engine_for(target.adapter).fold(name): name for name in stored}
     return tuple(dict.fromkeys(spellings.get(name, name) for name in names))
+
+
+def _find(
+    reader: Definition, columns: KnownColumns, parts: Sequence[str]
+) -> tuple[Relation, Sequence[str]] | None:
+    possible = possible_relations(parts, reader.relation.database, _search_path(reader))
+    return next(((r.folded, columns[r.folded]) for r in possible if r.folded in columns), None)
 
 
 def _search_path(reader: Definition) -> list[str]:

@@ -1,5 +1,6 @@
 """Names of warehouse tables and their columns."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -27,6 +28,17 @@ class Relation:
     def folded(self) -> "Relation":
         """The form to compare by where letter case does not matter."""
         return Relation(self.database.lower(), self.schema.lower(), self.name.lower())
+
+
+def possible_relations(
+    parts: Sequence[str], database: str, search_path: Iterable[str]
+) -> list[Relation]:
+    """What a one-, two- or three-part name in SQL may mean, in the order to try them."""
+    if len(parts) >= 3:
+        return [Relation(*parts[-3:])]
+    if len(parts) == 2:  # the first part is a schema, or else a database
+        return [Relation(database, *parts), Relation(parts[0], "main", parts[1])]
+    return [Relation(database, schema, *parts) for schema in search_path]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from remediation_defs.model.relation import Column, Relation
+from remediation_defs.model.relation import Column, Relation, possible_relations
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.names import fold, fold_relation
 from resources.engines.engine import Rules
@@ -23,13 +23,7 @@ class Schemas:
 
     def find(self, parts: Sequence[str], *, after: bool = False) -> Relation | None:
         """The key of the table that a one-, two- or three-part name means."""
-        if len(parts) >= 3:
-            candidates = [Relation(*parts[-3:])]
-        elif len(parts) == 2:
-            candidates = [Relation(self.database, *parts), Relation(parts[0], "main", parts[1])]
-        else:
-            candidates = [Relation(self.database, schema, *parts) for schema in self.search_path]
-        for candidate in candidates:
+        for candidate in possible_relations(parts, self.database, self.search_path):
             key = fold_relation(candidate, self.dialect)
             if after and key in self._moved:
                 return self._moved[key]

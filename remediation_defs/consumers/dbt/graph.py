@@ -104,6 +104,11 @@ class Graph:
     def resource(self, project: DbtProject, unique_id: str) -> DbtResource | None:
         return self._by_id.get((project, unique_id))
 
+    def declared_parents(self, resource: DbtResource) -> list[DbtResource]:
+        """Those that dbt itself records. `reads` also has whatever its code may name."""
+        parents = (self.resource(resource.project, parent) for parent in resource.node.parents)
+        return [parent for parent in parents if parent]
+
     def builder(self, relation: Relation) -> DbtResource | None:
         return next(
             (resource for resource in self.owners.get(relation, ()) if resource.built), None
@@ -150,12 +155,8 @@ class Graph:
         if resource.relation:
             self.owners[resource.relation].append(resource)
 
-    def _declared(self, resource: DbtResource) -> set[Relation]:
-        parents = (self._by_id.get((resource.project, parent)) for parent in resource.node.parents)
-        return {parent.relation for parent in parents if parent and parent.relation}
-
     def _reads(self, resource: DbtResource) -> frozenset[Relation]:
-        found = self._declared(resource)
+        found = {parent.relation for parent in self.declared_parents(resource) if parent.relation}
         if resource.node.code or resource.has_code:
             texts = resource.project.code.texts(resource.node)
             # Together, because a macro may assemble a name from its caller's strings.
@@ -185,8 +186,8 @@ class Graph:
         order = networkx.DiGraph()
         order.add_nodes_from(self.resources)
         for key, resource in self.resources.items():
-            own = (self._by_id.get((resource.project, parent)) for parent in resource.node.parents)
-            order.add_edges_from((parent.key, key) for parent in own if parent and parent.built)
+            own = self.declared_parents(resource)
+            order.add_edges_from((parent.key, key) for parent in own if parent.built)
         for key, relations in self.reads.items():
             builders = {builder.key for r in relations if (builder := self.builder(r))}
             for builder_key in sorted(builders - order.pred[key].keys()):

@@ -26,8 +26,9 @@ class PatchedCode:
 
 
 class Runner:
-    def __init__(self, services: Services, sandbox: Sandbox) -> None:
-        self._services, self._sandbox = services, sandbox
+    def __init__(self, services: Services, sandbox: Sandbox, *, as_scheduled: bool = False) -> None:
+        """`as_scheduled` builds as the user's own runs do: in dbt's order, always with hooks."""
+        self._services, self._sandbox, self._as_scheduled = services, sandbox, as_scheduled
         self._sessions: dict[tuple[str, str], DbtSession] = {}
         self._checkouts: dict[DbtProject, Mapping[str, str]] = {}
         self._hookless: set[DbtProject] = set()
@@ -90,13 +91,13 @@ class Runner:
                 [*ids, *(added or {}).get(project, ())],
                 clone=clone,
                 full_refresh=full_refresh,
-                after=_edges(graph, project, batch),
+                after={} if self._as_scheduled else _edges(graph, project, batch),
                 overrides={i: (config or {}).get(key, {}) for i, key in ids.items()},
                 hooks=project not in self._hookless,
             )
             outcomes |= {key: results[unique_id] for unique_id, key in ids.items()}
             for unique_id, outcome in results.items():
-                if unique_id.startswith("operation."):
+                if unique_id.startswith("operation.") and not self._as_scheduled:
                     self._hook_failed(project, outcome)
         return outcomes
 

@@ -172,23 +172,30 @@ class ActionChooser:
 
     def _consumer(self, table: Table) -> Consumer:
         labels = self.labels[table.key]
-        project, node = self.inventory.nodes.get(table.node, (None, None))
+        resource = self.inventory.resources.get(table.node)
         above = self.inventory.reads.get(table.key, set()) & self._reached.keys()
-        own = project and node and node.package == project.name
-        return Consumer(
+        consumer = Consumer(
             id=_id_of(table),
-            name=node.name if node else table.name,
-            kind=node.resource_type if node else "table" if table.stores_rows else table.form.value,
-            unique_id=table.node,
+            name=table.name,
+            kind="table" if table.stores_rows else table.form.value,
             urns=labels.urns,
             hops=self._hops.get(table.key, 1),
             evidence="column" if table.holders or table.texts else "table",
             owners=labels.owners,
             labels=labels.labels,
             upstreams=tuple(sorted(self._ids(above))),
-            repository=project.repository if project else "",
-            path=project.in_repository(node.path) if project and node and own else "",
         )
+        if not resource:
+            return consumer
+        project, node = resource.project.parsed, resource.node
+        in_dbt = {
+            "name": node.name,
+            "kind": resource.kind,
+            "unique_id": node.unique_id,
+            "repository": project.repository,
+            "path": "" if resource.installed else project.in_repository(node.path),
+        }
+        return consumer.model_copy(update=in_dbt)
 
     def _outside(self) -> Iterator[Asset]:
         keys = {asset.id: self._table_of(asset) for asset in self.graph.assets}
@@ -196,9 +203,9 @@ class ActionChooser:
         for asset, consumer in zip(self.graph.consumers, self.graph.as_consumers(), strict=True):
             if keys[asset.id]:
                 continue
-            unbuilt = bool(self.inventory.key(asset.unique_id))
-            node = self.inventory.nodes.get(asset.unique_id, (None, None))[1]
-            is_ml = node and node.details.get("type") == "ml"
+            resource = self.inventory.resources.get(asset.unique_id)
+            unbuilt = bool(resource and resource.relation)
+            is_ml = resource and resource.node.details.get("type") == "ml"
             code = "ml_model" if is_ml else _OUTSIDE.get(asset.kind, "export")
             # A job whose output the catalog does not know sends the rows somewhere unknown.
             exports = asset.kind == "dataJob" and asset.id not in feeding
@@ -218,7 +225,8 @@ class ActionChooser:
         return (_id_of(self.id_map.tables[key]) for key in keys if key in self.id_map.tables)
 
     def _table_of(self, asset: lineage.Asset) -> str:
-        keys = (*map(self.inventory.key, asset.unique_ids), *map(self._by_urn.get, asset.urns))
+        resources = map(self.inventory.resources.get, asset.unique_ids)
+        keys = (*map(self.inventory.key, resources), *map(self._by_urn.get, asset.urns))
         return next((key for key in keys if key and key in self.id_map.tables), "")
 
     def _nearness(self, key: str) -> tuple[bool, int, str]:

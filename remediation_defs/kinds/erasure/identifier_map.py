@@ -181,6 +181,11 @@ class Table(Value):
         """Whether only a statement can take the subject out of it."""
         return self.form in (Form.RAW, Form.SEED, Form.HISTORY)
 
+    @property
+    def is_view(self) -> bool:
+        """Whether it is a view, materialized or not, that dbt does not build."""
+        return self.form in (Form.VIEW, Form.MATERIALIZED)
+
     def holder(self, column: str) -> IdentifierColumn | None:
         return next((holder for holder in self.holders if holder.column == column), None)
 

@@ -7,6 +7,7 @@ from itertools import compress
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.impact.ordering import distances
 from remediation_defs.kinds.erasure.identifier_map import (
     ColumnRef,
@@ -17,9 +18,8 @@ from remediation_defs.kinds.erasure.identifier_map import (
 )
 from remediation_defs.kinds.erasure.queries import columns_in
 from remediation_defs.model.errors import BadInput, did_you_mean
-from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.relation import Relation, possible_relations, quote
 from resources.dbt.names import find_relation, split_name
-from resources.dbt.project import Node, Project
 from resources.dbt.reader import open_projects
 from resources.engines import structure as declared
 from resources.engines.interface import SqlError
@@ -44,10 +44,9 @@ class Inventory:
         self.targets = [project.target for project in self.projects]
         self.warehouse = open_warehouse(self.targets, services.settings.sandbox)
         self.dialect = self.targets[0].adapter
-        self.nodes: dict[str, tuple[Project, Node]] = {
-            key: (project, node) for project in self.projects for key, node in project.nodes.items()
-        }
         self._listed = self.warehouse.tables()
+        self.graph = Graph(self.projects, self.dialect, ())
+        self.resources = {each.node.unique_id: each for each in self.graph.resources.values()}
         self._folded = {relation.folded: relation for relation in self._listed}
         databases = {relation.database for relation in self._listed}
         with self.warehouse.one_visit():
@@ -56,30 +55,34 @@ class Inventory:
     @cached_property
     def everything(self) -> dict[str, Table]:
         """Partitions are left to their parents, which show their rows."""
-        nodes: dict[Relation, Node] = {}
-        for _, node in sorted(self.nodes.values(), key=lambda n: n[1].resource_type == "source"):
-            if node.relation and node.materialized != "ephemeral":
-                nodes.setdefault(self.stored(node.relation), node)
+        nodes: dict[Relation, DbtResource] = {}
+        for resource in sorted(self.resources.values(), key=lambda each: each.kind == "source"):
+            if resource.node.relation and resource.node.materialized != "ephemeral":
+                nodes.setdefault(self.stored(resource.node.relation), resource)
         tables = [
             self._table(relation, {c.name: c.type for c in columns}, nodes.get(relation))
             for relation, columns in sorted(self._listed.items())
             if self.structure.kinds.get(relation) != declared.PARTITION or relation in nodes
         ]
         tables += [
-            self._file(r, n) for r, n in nodes.items() if n.external and r not in self._listed
+            self._file(r, n) for r, n in nodes.items() if n.node.external and r not in self._listed
         ]
         return {table.key: table for table in tables}
 
     @cached_property
     def reads(self) -> dict[str, set[str]]:
-        """What each table is built from. An ephemeral or unbuilt model stands under its key too."""
+        """What each table is built from, be it an ephemeral or unbuilt model or a plain view.
+
+        The graph's own `reads` errs towards too much, and a column may be matched by name along
+        one of these edges, so only those that dbt records count.
+        """
         reads: dict[str, set[str]] = {}
-        for _, node in self.nodes.values():
-            if node.relation and node.resource_type != "source":
-                parents = (self.key(parent) for parent in node.parents)
-                reads.setdefault(self.key(node.unique_id), set()).update(filter(None, parents))
+        for resource in self.resources.values():
+            if resource.relation and resource.kind != "source":
+                parents = map(self.key, self.graph.declared_parents(resource))
+                reads.setdefault(self.key(resource), set()).update(filter(None, parents))
         for table in self.everything.values():
-            if table.form in (Form.VIEW, Form.MATERIALIZED):
+            if table.is_view:
                 reads[table.key] = set(self._named_in(table)) - {table.key}
         return reads
 
@@ -145,8 +148,9 @@ class Inventory:
             return relation
         return self._folded.get(relation.folded, relation)
 
-    def key(self, unique_id: str) -> str:
-        relation = self.nodes[unique_id][1].relation if unique_id in self.nodes else None
+    def key(self, resource: DbtResource | None) -> str:
+        """The key of its table, or nothing."""
+        relation = resource.node.relation if resource else None
         return key_of(self.stored(relation)) if relation else ""
 
     def find(self, text: str) -> Table:
@@ -172,11 +176,8 @@ class Inventory:
 
     def named(self, table: exp.Table, beside: Relation) -> str:
         """The key of the table that SQL means, or nothing."""
-        database, name = table.catalog or beside.database, table.name
-        guesses = [Relation(database, s, name) for s in (table.db,) if s] or [
-            Relation(database, schema, name) for schema in (beside.schema, "main", "public")
-        ]
-        guesses += [Relation(table.db, "main", name)]
+        parts = (*filter(None, (table.catalog, table.db)), table.name)
+        guesses = possible_relations(parts, beside.database, (beside.schema, "main", "public"))
         found = (g if g in self._listed else self._folded.get(g.folded) for g in guesses)
         return next((key_of(relation) for relation in found if relation), "")
 
@@ -188,7 +189,10 @@ class Inventory:
         tables = (table for tree in trees for table in tree.find_all(exp.Table))
         yield from filter(None, (self.named(table, view.relation) for table in tables))
 
-    def _table(self, relation: Relation, columns: dict[str, str], node: Node | None) -> Table:
+    def _table(
+        self, relation: Relation, columns: dict[str, str], resource: DbtResource | None
+    ) -> Table:
+        node = resource.node if resource else None
         form = _FORMS.get(self.structure.kinds.get(relation, ""), Form.RAW)
         if node and node.resource_type == "seed":
             form = Form.SEED
@@ -211,7 +215,8 @@ class Inventory:
             references=references,
         )
 
-    def _file(self, relation: Relation, node: Node) -> Table:
+    def _file(self, relation: Relation, resource: DbtResource) -> Table:
+        node = resource.node
         try:
             described = self.warehouse.query(f"DESCRIBE SELECT * FROM {node.external}")
         except SqlError:

@@ -31,8 +31,8 @@ def read_labels(inventory: Inventory, tables: Mapping[str, Table]) -> dict[str, 
     table_of = {urn: key for key, found in urns.items() for urn in found}
     entities = catalog.get(table_of, ASPECTS) if table_of else {}
     nodes: dict[str, list[Node]] = {}
-    for unique_id, (_, node) in inventory.nodes.items():
-        nodes.setdefault(inventory.key(unique_id), []).append(node)
+    for resource in inventory.resources.values():
+        nodes.setdefault(inventory.key(resource), []).append(resource.node)
     described = {}
     for key, table in tables.items():
         facts = [Facts(urn, entities.get(urn, {}), settings.namespace) for urn in sorted(urns[key])]

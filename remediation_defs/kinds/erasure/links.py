@@ -7,6 +7,8 @@ from dataclasses import replace
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from remediation_defs.consumers.dbt.code import arguments_of
+from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.flows import (
     Condition,
@@ -95,10 +97,12 @@ class Links:
                     )
 
     def _tested(self) -> Iterator[Link]:
-        for node, child, arguments in self._tests("relationships"):
-            others = [key for key in map(self._inventory.key, node.parents) if key != child[0]]
-            parent = (next(iter(others), child[0]), str(arguments.get("field", "")))
-            below = (node.config.get("where"), arguments.get("from_condition"))
+        for test, child in self._tests("relationships"):
+            arguments = arguments_of(test.node)
+            tables = map(self._inventory.key, self._inventory.graph.declared_parents(test))
+            other = next((key for key in tables if key != child[0]), child[0])
+            parent = (other, str(arguments.get("field", "")))
+            below = (test.node.config.get("where"), arguments.get("from_condition"))
             above = (arguments.get("to_condition"),)
             yield from self._between(child, parent, "a relationships test", below, above)
 
@@ -123,13 +127,15 @@ class Links:
             return [Origin(key, column(spelled), path=(alias,))] if spelled else []
 
         guards = tuple(
-            Condition(part, {c: Use((alias,), (*origins(c.name),)) for c in _columns(part)})
+            Condition(
+                part, {c: Use((alias,), (*origins(c.name),)) for c in part.find_all(exp.Column)}
+            )
             for sql in filters
             for part in conjuncts(self._parsed(sql))
         )
         found = origins(text)
         if not found and (tree := self._parsed(text)):
-            found = compose(tree, {c: origins(c.name) for c in _columns(tree)})
+            found = compose(tree, {c: origins(c.name) for c in tree.find_all(exp.Column)})
         return [replace(origin, guards=guards) for origin in found]
 
     def _parsed(self, sql: object) -> exp.Expr | None:
@@ -147,7 +153,7 @@ class Links:
 
     def _keys(self) -> Iterator[ColumnRef]:
         """Columns that are meant to be unique. The subject's own values have the last word."""
-        for _, named, _ in self._tests("unique"):
+        for _, named in self._tests("unique"):
             roots = (r for o in self._side(named, "", ()) for r in self.joins.stored(o))
             yield from ((root.table, root.inputs[0]) for root in roots if root.only_folds)
         structure = self._inventory.structure
@@ -157,21 +163,23 @@ class Links:
                     yield table.key, table.spelled(key.columns[0])
             yield from ((table.key, n) for n in table.columns if naming.is_own_key(n, table))
 
-    def _tests(self, kind: str) -> Iterator[tuple[Node, ColumnRef, Mapping[str, object]]]:
-        for _, node in self._inventory.nodes.values():
-            test = node.details.get("test_metadata") or {}
-            if test.get("name") in (kind, f"{kind}_where") and (tested := self._tested_by(node)):
-                arguments = test.get("kwargs") or {}
-                name = node.details.get("column_name") or arguments.get("column_name", "")
-                yield node, (self._inventory.key(tested), str(name)), arguments
+    def _tests(self, kind: str) -> Iterator[tuple[DbtResource, ColumnRef]]:
+        """Each generic test of this kind, with the column that it tests."""
+        for test in (each for each in self._inventory.resources.values() if each.generic):
+            details = test.node.details
+            is_wanted = details["test_metadata"].get("name") in (kind, f"{kind}_where")
+            if is_wanted and (tested := _tested_by(test.node)):
+                table = self._inventory.key(self._inventory.graph.resource(test.project, tested))
+                name = details.get("column_name") or arguments_of(test.node).get("column_name", "")
+                yield test, (table, str(name))
 
-    def _tested_by(self, test: Node) -> str:
-        """dbt attaches no test to a source, but names the source in the `model` argument."""
-        if attached := test.details.get("attached_node"):
-            return str(attached)
-        model = str((test.details["test_metadata"].get("kwargs") or {}).get("model", ""))
-        names = re.findall(r"""['"]([^'"]+)['"]""", model)
-        return next((p for p in test.parents if p.endswith("." + ".".join(names))), "")
+
+def _tested_by(test: Node) -> str:
+    """dbt attaches no test to a source, but names the source in the `model` argument."""
+    if attached := test.details.get("attached_node"):
+        return str(attached)
+    names = re.findall(r"""['"]([^'"]+)['"]""", str(arguments_of(test).get("model", "")))
+    return next((p for p in test.parents if p.endswith("." + ".".join(names))), "")
 
 
 def _reversed(link: Link) -> Link:
@@ -187,7 +195,3 @@ def _reversed(link: Link) -> Link:
         parent_filter=link.child_filter,
         doubt="the subject's rows only refer to these",
     )
-
-
-def _columns(tree: exp.Expr) -> Iterator[exp.Column]:
-    return tree.find_all(exp.Column)

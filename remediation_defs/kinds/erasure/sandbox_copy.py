@@ -1,19 +1,20 @@
 """A sandbox with a complete copy of the searched tables, and dbt to go with it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from itertools import groupby
 
 from sqlglot import exp
 
+from remediation_defs.consumers.dbt.runner import Runner
+from remediation_defs.impact.bound_models import BUILT_FROM_CODE
 from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.kinds.erasure.flows import Flow
-from remediation_defs.kinds.erasure.identifier_map import Form, Table
+from remediation_defs.kinds.erasure.identifier_map import Table, key_of
 from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.tracing import trace
 from remediation_defs.model.relation import Relation
-from resources.dbt.backend import DbtBackend
-from resources.dbt.project import Outcome, Project, Rendering
-from resources.dbt.session import DbtSession
+from resources.dbt.project import Outcome, Rendering
 from resources.engines import structure as declared
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture, Row, SqlError, TimeLimit
@@ -29,12 +30,13 @@ class SandboxCopy(ExitStack):
     def __init__(self, inventory: Inventory, tables: Mapping[str, Table]) -> None:
         super().__init__()
         self.inventory, self._tables = inventory, tables
-        self._sessions: dict[tuple[str, str], DbtBackend] = {}
         services = inventory.services
         settings = services.settings.sandbox.model_copy(update={"sample_rows": 0})
         services.progress(f"Copying {len(tables)} tables into a sandbox")
         self.sandbox = open_sandbox(inventory.targets, services.home, settings, services.progress)
         self.callback(self.sandbox.close)
+        self._dbt = Runner(services, self.sandbox, as_scheduled=True)
+        self.callback(self._dbt.close)
         self.clone = Clone(self.sandbox)
         try:
             files = {table.relation: table.source for table in tables.values() if table.source}
@@ -46,7 +48,8 @@ class SandboxCopy(ExitStack):
     def query(
         self, sql: str, parameters: Sequence[object] = (), *, database: str = ""
     ) -> list[Row]:
-        self._focus(database)
+        if target := next((t for t in self.inventory.targets if t.database == database), None):
+            self.sandbox.focus(target)
         return self.clone.execute(sql, parameters)
 
     def capture(self, sql: str, parameters: Sequence[object], table: Relation) -> Capture:
@@ -63,9 +66,9 @@ class SandboxCopy(ExitStack):
         inventory, code, flows = self.inventory, dict(self._code()), dict[str, Flow]()
         # A render names an ephemeral model as if it were a table.
         inlined = {
-            node.relation.folded: inventory.key(unique_id)
-            for unique_id, (_, node) in inventory.nodes.items()
-            if node.materialized == "ephemeral" and node.relation
+            each.relation.folded: inventory.key(each)
+            for each in inventory.resources.values()
+            if each.node.materialized == "ephemeral" and each.relation
         }
         for key in upstreams_first(code, inventory.reads):
             relation, sql = code[key]
@@ -82,23 +85,21 @@ class SandboxCopy(ExitStack):
     def rebuild(self, keys: Collection[str]) -> dict[str, Outcome]:
         """Run dbt as a scheduled run would, and make the views again. Outcomes are by table."""
         inventory, outcomes = self.inventory, dict[str, Outcome]()
-        batch: list[tuple[Project, str]] = []
-        nodes = {
-            inventory.key(unique_id): (project, unique_id)
-            for unique_id, (project, node) in inventory.nodes.items()
-            if node.resource_type in ("model", "snapshot") and node.materialized != "ephemeral"
+        models = {
+            inventory.key(each): each
+            for each in inventory.resources.values()
+            if each.kind in BUILT_FROM_CODE and each.node.materialized != "ephemeral"
         }
-        for key in upstreams_first(sorted(keys), inventory.reads):
-            table = self._tables.get(key)
-            is_view = table is not None and table.form in (Form.VIEW, Form.MATERIALIZED)
-            if batch and (is_view or (key in nodes and nodes[key][0] is not batch[0][0])):
-                outcomes |= self._build(batch)
-                batch = []
-            if table and is_view:
-                outcomes[key] = self._restore_view(table)
-            elif key in nodes:
-                batch.append(nodes[key])
-        return outcomes | self._build(batch)
+        views = {key: table for key, table in self._tables.items() if table.is_view}
+        ordered = upstreams_first(sorted(keys), inventory.reads)
+        for are_views, group in groupby(ordered, lambda key: key in views):
+            if are_views:
+                outcomes |= {key: self._restore_view(views[key]) for key in group}
+            else:
+                batch = [models[key] for key in group if key in models]
+                built = self._dbt.build(self.clone, inventory.graph, batch, full_refresh=False)
+                outcomes |= {inventory.key(each): built[each.key] for each in batch}
+        return outcomes
 
     def constrain(self, keys: Collection[str]) -> list[str]:
         """Give the copies their constraints back. Names the tables for which that failed."""
@@ -148,37 +149,17 @@ class SandboxCopy(ExitStack):
             self.sandbox.release()  # forgets the USE
         return ""
 
-    def _build(self, batch: list[tuple[Project, str]]) -> dict[str, Outcome]:
-        if not batch:
-            return {}
-        ids = [unique_id for _, unique_id in batch]
-        built = self._session(batch[0][0]).build(ids, clone=self.clone, full_refresh=False)
-        return {self.inventory.key(unique_id): built[unique_id] for unique_id in ids}
-
     def _code(self) -> Iterator[tuple[str, tuple[Relation, str]]]:
-        for project in self.inventory.projects:
-            nodes = [
-                node
-                for node in project.nodes.values()
-                if node.resource_type in ("model", "snapshot") and node.language == "sql"
-            ]
-            asked = [Rendering(node.unique_id) for node in nodes]
-            rendered = self._session(project).render(asked, clone=self.clone)
+        resources = self.inventory.graph.resources.values()
+        written = (r for r in resources if r.kind in BUILT_FROM_CODE and r.node.language == "sql")
+        for project, group in groupby(written, lambda resource: resource.project):
+            nodes = [resource.node for resource in group]
+            rendered = self._dbt.render(
+                self.clone, project, [Rendering(n.unique_id) for n in nodes]
+            )
             for node, done in zip(nodes, rendered, strict=True):
                 if node.relation and not done.error:
-                    yield self.inventory.key(node.unique_id), (node.relation, done.sql)
+                    yield key_of(self.inventory.stored(node.relation)), (node.relation, done.sql)
         for key, table in self._tables.items():
-            if table.form in (Form.VIEW, Form.MATERIALIZED):
+            if table.is_view:
                 yield key, (table.relation, self.inventory.structure.definitions[table.relation])
-
-    def _session(self, project: Project) -> DbtBackend:
-        if (key := (project.repository, project.folder)) not in self._sessions:
-            session = DbtSession(self.inventory.services, project, self.sandbox)
-            self._sessions[key] = self.enter_context(closing(session))
-        return self._sessions[key]
-
-    def _focus(self, database: str) -> None:
-        for target in self.inventory.targets:
-            if target.database == database:
-                self.sandbox.focus(target)
-                return

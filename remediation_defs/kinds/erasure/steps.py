@@ -103,9 +103,9 @@ def _files_read(inventory: Inventory, planned: ErasurePlan) -> dict[str, dict[st
     """The code that was rehearsed. Seeds are left out: the plan itself asks for their edits."""
     found: dict[str, dict[str, str]] = {}
     for key in planned.rebuilt:
-        project, node = inventory.nodes.get(planned.id_map.tables[key].node, (None, None))
-        if project and node and node.package == project.name:
-            path = project.in_repository(node.path)
-            if path in project.hashes:
+        resource = inventory.resources.get(planned.id_map.tables[key].node)
+        if resource and not resource.installed:
+            project = resource.project.parsed
+            if (path := project.in_repository(resource.node.path)) in project.hashes:
                 found.setdefault(project.repository, {})[path] = project.hashes[path]
     return found
