@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from remediation_defs.impact import lineage
-from remediation_defs.impact.ordering import distances, upstreams_first
+from remediation_defs.impact.ordering import distances, reachable, upstreams_first
 from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.blockers import blocker, joined, kept_for_children
 from remediation_defs.kinds.erasure.erasure_plan import Action, Asset, Blocker
@@ -52,20 +52,17 @@ class ActionChooser:
     @cached_property
     def rebuilt(self) -> list[str]:
         """Stored history runs too, to show that the next run does not bring the subject back."""
-        stateless = (Form.MODEL, Form.VIEW, Form.MATERIALIZED, Form.HISTORY)
         return [
             key
             for key, table in self.id_map.tables.items()
-            if key in self._reached and table.form in stateless and key not in self._spared
+            if key in self._reached and not table.is_source and key not in self._spared
         ]
 
     @cached_property
-    def _reached(self) -> dict[str, int]:
-        starts = {
-            key: 0 for key, table in self.id_map.tables.items() if table.holders or table.texts
-        }
-        shown = (self._table_of(asset) for asset in self.graph.consumers)
-        return distances(dict.fromkeys(filter(None, shown), 1) | starts, self.inventory.reads)
+    def _reached(self) -> set[str]:
+        starts = (key for key, table in self.id_map.tables.items() if table.is_involved)
+        shown = filter(None, map(self._table_of, self.graph.consumers))
+        return reachable((*starts, *shown), self.inventory.reads)
 
     @cached_property
     def _spared(self) -> dict[str, Blocker]:
@@ -96,10 +93,10 @@ class ActionChooser:
             for key, doubts in self.weak_matches.items()
             if not tables[key].claims and any(each.code == "shared_rows" for each in doubts)
         ]
-        for key, hops in distances(dict.fromkeys([*found, *named], 0), self.parents).items():
-            if hops and tables[key].stores_rows:
+        for key in reachable((*found, *named), self.parents) - {*found, *named}:
+            if tables[key].stores_rows:
                 found[key] = ["It refers to a table in which rows that may be the subject's stay."]
-        for key in distances(dict.fromkeys(found, 0), self.inventory.reads).keys() - found.keys():
+        for key in reachable(found, self.inventory.reads) - found.keys():
             if key in tables and tables[key].form is Form.HISTORY:
                 found[key] = ["It keeps rows from a table whose link is not followed."]
         return found
@@ -125,7 +122,7 @@ class ActionChooser:
             confidence=self._confidence(table, action),
             blocker=stop,
             kept=kept,
-            path=self.id_map.path(key) if table.holders or table.texts else "",
+            path=self.id_map.path(key) if table.is_involved else "",
         )
 
     def _action(self, table: Table) -> Action:
@@ -145,7 +142,7 @@ class ActionChooser:
         elif labels.personal and not table.holders and action is not Action.REBUILD:
             cause = "It is labelled as personal data, and no link leads from the subject to it."
             yield blocker("unreachable_personal_data", cause)
-        elif table.stores_rows and key in self._reached and not (table.holders or table.texts):
+        elif table.stores_rows and key in self._reached and not table.is_involved:
             cause = "It keeps what it once read, and no column tells which rows are the subject's."
             yield blocker("no_identifier", cause)
         if table.stores_rows and table.claims and not table.deletes:
@@ -161,7 +158,7 @@ class ActionChooser:
             yield f"the search found the subject within {name}"
         if (stop := self._spared.get(table.key)) and table.holders:
             yield f"the script leaves it alone ({stop.code})"
-        if not (table.holders or table.texts):
+        if not table.is_involved:
             yield "it is downstream" if table.key in self._reached else "it is in a searched schema"
 
     def _confidence(self, table: Table, action: Action) -> Confidence:
@@ -173,14 +170,14 @@ class ActionChooser:
     def _consumer(self, table: Table) -> Consumer:
         labels = self.labels[table.key]
         resource = self.inventory.resources.get(table.node)
-        above = self.inventory.reads.get(table.key, set()) & self._reached.keys()
+        above = self.inventory.reads.get(table.key, set()) & self._reached
         consumer = Consumer(
             id=_id_of(table),
             name=table.name,
             kind="table" if table.stores_rows else table.form.value,
             urns=labels.urns,
             hops=self._hops.get(table.key, 1),
-            evidence="column" if table.holders or table.texts else "table",
+            evidence="column" if table.is_involved else "table",
             owners=labels.owners,
             labels=labels.labels,
             upstreams=tuple(sorted(self._ids(above))),

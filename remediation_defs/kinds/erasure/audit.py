@@ -7,9 +7,9 @@ went from the difference between two copies of each table.
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, permutations
 
 from remediation_defs.kinds.erasure import naming
@@ -21,21 +21,23 @@ from remediation_defs.kinds.erasure.identifier_map import (
     Link,
     Table,
 )
-from remediation_defs.kinds.erasure.queries import SEPARATOR, Builder, Data
+from remediation_defs.kinds.erasure.queries import SEPARATOR, Builder
+from remediation_defs.kinds.erasure.sandbox_copy import SandboxCopy
 from remediation_defs.kinds.erasure.search import rows
 from remediation_defs.kinds.erasure.subject import is_address, is_loose, is_phone, is_same
-from remediation_defs.model.relation import Relation
 from remediation_defs.model.values import digest_of
 
 _TAIL = 7  # the digits that every spelling of a phone number ends with
 _Key = tuple[str, ...]
+_Values = tuple[str | None, ...]  # a whole row, as text
+_Reason = tuple[tuple[str, _Values], str]  # a table's row, and why it is not the subject's alone
 
 
 @dataclass(frozen=True)
 class _Row:
     """Every column as text, and what the links compute from them."""
 
-    values: tuple[str | None, ...]
+    values: _Values
     named: Mapping[str, str | None]  # by column, or by the SQL of a computed key
     meets: Collection[tuple[str, ...]]  # the filters that it passes
 
@@ -53,12 +55,12 @@ class _Row:
 
 
 class Audit:
-    def __init__(self, data: Data, id_map: IdentifierMap, values: Identifiers) -> None:
-        """`data` is the copy, before the script."""
-        self._data, self._id_map, self._values = data, id_map, values
+    def __init__(self, copy: SandboxCopy, id_map: IdentifierMap, values: Identifiers) -> None:
+        """The script has not yet run on `copy`."""
+        self._copy, self._id_map, self._values = copy, id_map, values
         self._tables, self._anchor = id_map.tables, id_map.anchor[0]
         self._links = [link for link in id_map.links if self._is_to_a_key(link)]
-        self._own: dict[str, dict[tuple[str | None, ...], _Row]] = {}
+        self._own: dict[str, dict[_Values, _Row]] = defaultdict(dict)
         self._walk()
         self._shared = dict(self._with_other_people())
         # Whoever approved a plan of version 1 has already judged what only a name suggests.
@@ -78,12 +80,13 @@ class Audit:
 
     def keep_copies(self, tables: Iterable[Table]) -> None:
         for table in tables:
-            sql = f"CREATE TABLE {_before(table).sql} AS SELECT * FROM {table.relation.sql}"
-            self._data.query(sql, database=table.relation.database)
+            kept, current = self._names(table)
+            sql = f"CREATE TABLE {kept} AS SELECT * FROM {current}"
+            self._copy.query(sql, database=table.relation.database)
 
     def objection(self, table: Table) -> str:
         """Why the rows that went, or were anonymised, were not all the subject's alone."""
-        own, gone = self._own.get(table.key, {}), list(self._gone(table))
+        own, gone = self._own[table.key], list(self._gone(table))
         if untraced := [row for row in gone if row not in own]:
             return (
                 f"The script would take {rows(len(untraced))} that cannot be traced to the subject."
@@ -91,17 +94,23 @@ class Audit:
         reasons = [why for row in gone if (why := self._shared.get((table.key, row)))]
         return f"The script would take {rows(len(reasons))} that {min(reasons)}." if reasons else ""
 
-    def _gone(self, table: Table) -> Iterator[tuple[str | None, ...]]:
+    def _names(self, table: Table) -> tuple[str, str]:
+        """Of the table's rows as they were before the script, and of the table itself."""
+        kept = replace(table.relation, name=f"before_{digest_of(table.key)[:16]}")
+        return self._copy.locate(kept), self._copy.locate(table.relation)
+
+    def _gone(self, table: Table) -> Iterator[_Values]:
         """The rows that were there before and are not now, but for those that were only masked."""
         build, database = Builder(self._id_map, table), table.relation.database
         texts = ", ".join(build.sql(build.text(name)) for name in table.columns)
-        before, after = (f"SELECT {texts} FROM {r.sql}" for r in (_before(table), table.relation))
-        lost = self._data.query(f"{before} EXCEPT ALL {after}", database=database)
-        gained = self._data.query(f"{after} EXCEPT ALL {before}", database=database)
-        self._data.query(f"DROP TABLE {_before(table).sql}", database=database)
+        kept, current = self._names(table)
+        before, after = f"SELECT {texts} FROM {kept}", f"SELECT {texts} FROM {current}"
+        lost = self._copy.query(f"{before} EXCEPT ALL {after}", database=database)
+        gained = self._copy.query(f"{after} EXCEPT ALL {before}", database=database)
+        self._copy.query(f"DROP TABLE {kept}", database=database)
         steady = [name not in table.masked - set(table.cleared) for name in table.columns]
         masked = Counter(tuple(compress(row, steady)) for row in gained)
-        own = self._own.get(table.key, {})
+        own = self._own[table.key]
         for row in sorted(map(tuple, lost), key=lambda each: each in own):
             masked[rest := tuple(compress(row, steady))] -= 1
             if masked[rest] < 0:
@@ -109,9 +118,8 @@ class Audit:
 
     def _is_to_a_key(self, link: Link) -> bool:
         child, parent = self._tables[link.child], self._tables[link.parent]
-        is_copied = all(t.stores_rows or t.form is Form.FILE for t in (child, parent))
         is_key = link.parent_sql or any(h.column == link.parent_key for h in parent.claims)
-        return is_copied and bool(is_key) and not link.child_sql
+        return child.is_stored and parent.is_stored and bool(is_key) and not link.child_sql
 
     def _gives_ownership(self, link: Link) -> bool:
         claims = self._tables[link.child].leading
@@ -128,23 +136,24 @@ class Audit:
                 if is_subject or (table.form is Form.HISTORY and holder.column not in linked):
                     self._add(table.key, self._holding(table, holder))
         seen: dict[Link, int] = {}
-        while due := [k for k in links if seen.get(k) != len(self._own.get(k.parent, ()))]:
+        while due := [k for k in links if seen.get(k) != len(self._own[k.parent])]:
             for link in due:
-                seen[link] = len(self._own.get(link.parent, ()))
+                seen[link] = len(self._own[link.parent])
                 self._add(link.child, self._children(link, self._keys_of_subject(link)))
+
+    def _own_keys(self, link: Link) -> set[_Key]:
+        return {key for row in self._own[link.parent].values() if (key := row.as_parent(link))}
 
     def _keys_of_subject(self, link: Link) -> set[_Key]:
         """Those that no other row of the parent has. A row that has gone leaves its key behind."""
-        keys = {
-            key for row in self._own.get(link.parent, {}).values() if (key := row.as_parent(link))
-        }
+        keys = self._own_keys(link)
         for holder in self._tables[link.child].leading:
             if holder.columns == link.child_columns:
                 keys |= self._remembered(holder)
         return keys - self._keys_of_others(link, keys)
 
     def _keys_of_others(self, link: Link, keys: Collection[_Key]) -> set[_Key]:
-        parent, own = self._tables[link.parent], self._own.get(link.parent, {})
+        parent, own = self._tables[link.parent], self._own[link.parent]
         found = self._fetch(parent, link.parent_key, keys, link.parent_sql)
         return {key for row in found if row.values not in own and (key := row.as_parent(link))}
 
@@ -152,8 +161,8 @@ class Audit:
         found = self._fetch(self._tables[link.child], link.child_key, keys)
         return [row for row in found if row.as_child(link) in keys]
 
-    def _with_other_people(self) -> Iterator[tuple[tuple[str, tuple[str | None, ...]], str]]:
-        for table, traced in self._own.items():
+    def _with_other_people(self) -> Iterator[_Reason]:
+        for table, traced in list(self._own.items()):
             for row in self._of_other_people(table, list(traced.values())):
                 yield (table, row.values), "someone else's key is in too"
         for link in self._links:
@@ -161,22 +170,19 @@ class Audit:
             is_own_key = any(h.resolved and h.column == link.parent_key for h in parent.claims)
             if link.parent == self._anchor or not is_own_key:
                 continue
-            own = list(self._own.get(link.parent, {}).values())
-            children = self._children(link, {key for row in own if (key := row.as_parent(link))})
+            children = self._children(link, self._own_keys(link))
             if link.child == self._anchor:
-                others = [r for r in children if r.values not in self._own.get(self._anchor, ())]
+                others = [r for r in children if r.values not in self._own[self._anchor]]
+            elif self._gives_ownership(link):
+                others = self._of_other_people(link.child, children)
             else:
-                others = (
-                    self._of_other_people(link.child, children)
-                    if self._gives_ownership(link)
-                    else []
-                )
+                continue
             used = {row.as_child(link) for row in others}
-            for row in (each for each in own if each.as_parent(link) in used):
+            for row in (r for r in self._own[link.parent].values() if r.as_parent(link) in used):
                 yield (link.parent, row.values), f"someone else refers to, in {child.name}"
 
-    def _possibly_other_peoples(self) -> Iterator[tuple[tuple[str, tuple[str | None, ...]], str]]:
-        for key, traced in self._own.items():
+    def _possibly_other_peoples(self) -> Iterator[_Reason]:
+        for key, traced in list(self._own.items()):
             table, found = self._tables[key], list(traced.values())
             if key == self._anchor:
                 doubts = list(self._sharing_the_subject(table, found))
@@ -200,13 +206,10 @@ class Audit:
                     yield one, f"may be different people's, since their {name} differs"
 
     def _in_a_role(self, table: Table, found: list[_Row]) -> Iterator[tuple[_Row, str]]:
-        for link in self._links:
-            if (
-                (link.child, link.parent) == (table.key, self._anchor)
-                and self._gives_ownership(link)
-                and not (link.type_column or link.evidence == "erasure.links")
-                and naming.may_be_role(link.child_key, table, self._tables[self._anchor])
-            ):
+        anchor = self._tables[self._anchor]
+        for link in self._to_owner(table.key):
+            is_settled = link.type_column or link.evidence == "erasure.links"
+            if not is_settled and naming.may_be_role(link.child_key, table, anchor):
                 why = f"may only name the subject in a role, as {link.child_key}"
                 yield from ((row, why) for row in found if row.as_child(link))
 
@@ -225,7 +228,7 @@ class Audit:
                 key for row in found if (key := row.key([name])) and (is_person or is_loose(key[0]))
             }
             for target in (self._id_map.anchor[1], *(keys if is_person else ())):
-                own = {row.key([target]) for row in self._own.get(self._anchor, {}).values()}
+                own = {row.key([target]) for row in self._own[self._anchor].values()}
                 theirs = {row.key([target]) for row in self._fetch(anchor, target, values)} - own
                 why = f"may be someone else's, whom {name} names"
                 yield from ((row, why) for row in found if row.key([name]) in theirs)
@@ -233,17 +236,16 @@ class Audit:
     def _of_other_people(self, key: str, found: list[_Row]) -> list[_Row]:
         """The rows that a link gives to another person in the anchor."""
         others = []
-        for link in self._links:
-            is_direct = (link.child, link.parent) == (key, self._anchor)
-            if (
-                is_direct
-                and self._gives_ownership(link)
-                and self._tables[key].form is not Form.HISTORY
-            ):
-                theirs = self._keys_of_others(link, {k for r in found if (k := r.as_child(link))})
-                theirs -= {row.as_parent(link) for row in self._own.get(self._anchor, {}).values()}
-                others += [row for row in found if row.as_child(link) in theirs]
+        for link in () if self._tables[key].form is Form.HISTORY else self._to_owner(key):
+            theirs = self._keys_of_others(link, {k for r in found if (k := r.as_child(link))})
+            theirs -= self._own_keys(link)
+            others += [row for row in found if row.as_child(link) in theirs]
         return others
+
+    def _to_owner(self, key: str) -> Iterator[Link]:
+        """The links that give a table's rows straight to a person in the anchor."""
+        direct = (k for k in self._links if (k.child, k.parent) == (key, self._anchor))
+        return filter(self._gives_ownership, direct)
 
     def _remembered(self, holder: IdentifierColumn) -> set[_Key]:
         known = self._values.get(holder.identity, ())
@@ -261,13 +263,13 @@ class Audit:
         ]
 
     def _add(self, key: str, found: Iterable[_Row]) -> None:
-        self._own.setdefault(key, {}).update((row.values, row) for row in found)
+        self._own[key].update((row.values, row) for row in found)
 
     def _fetch(self, table: Table, name: str, keys: Collection[_Key], sql: str = "") -> list[_Row]:
         """Every row whose value is anything like one of these. The caller compares them."""
         if not keys:
             return []
-        build = Builder(self._id_map, table.model_copy(update={"source": ""}))
+        build = Builder(self._id_map, table)
         below = [link for link in self._links if link.child == table.key]
         above = [link for link in self._links if link.parent == table.key]
         computed = sorted({link.parent_sql for link in above} - {""})
@@ -281,11 +283,10 @@ class Audit:
         bare = f"REGEXP_REPLACE(LOWER({build.sql(build.key([name], sql))}), '[^a-z0-9]', '', 'g')"
         wanted = {form for key in keys for form in _bare(key[0])}
         tails = {key[0][-_TAIL:] for key in keys if is_phone(key[0])}
-        query = (
-            f"SELECT {selected} FROM {table.relation.sql} WHERE {bare} = ANY(CAST($1 AS TEXT[]))"
-        )
+        source = self._copy.locate(table.relation)
+        query = f"SELECT {selected} FROM {source} WHERE {bare} = ANY(CAST($1 AS TEXT[]))"
         query += f" OR RIGHT({bare}, {_TAIL}) = ANY(CAST($1 AS TEXT[]))" if tails else ""
-        found = self._data.query(query, [sorted(wanted | tails)], database=table.relation.database)
+        found = self._copy.query(query, [sorted(wanted | tails)], database=table.relation.database)
         return [
             _Row(
                 values=tuple(row[: len(table.columns)]),
@@ -294,11 +295,6 @@ class Audit:
             )
             for row in found
         ]
-
-
-def _before(table: Table) -> Relation:
-    name = f"before_{digest_of(table.key)[:16]}"
-    return Relation(table.relation.database, table.relation.schema, name)
 
 
 def _are_different_names(one: str | None, other: str | None) -> bool:

@@ -33,10 +33,11 @@ class ColumnFacts:
         build = Builder(self._id_map, table)
 
         def agree() -> bool:
-            sides = [{"this": build.text(one), "expression": build.text(other)} for _ in range(2)]
-            tests: list[exp.Expr] = [exp.EQ(**sides[0]), exp.NullSafeNEQ(**sides[1])]
-            equal, different = build.counts(self._data, tests, {})
-            return bool(equal and not different)
+            tests: dict[str, exp.Expr] = {
+                "equal": build.text(one).eq(build.text(other)),
+                "different": exp.NullSafeNEQ(this=build.text(one), expression=build.text(other)),
+            }
+            return build.counts(self._data, tests, {}).keys() == {"equal"}
 
         return self._ask(("copies", table.key, one, other), agree)
 

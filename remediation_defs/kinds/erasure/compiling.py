@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from remediation_defs.impact.ordering import distances
+from remediation_defs.impact.ordering import reachable
 from remediation_defs.kinds.erasure.actions import ActionChooser
 from remediation_defs.kinds.erasure.erasure_plan import ErasurePlan
 from remediation_defs.kinds.erasure.explore import Explorer
@@ -38,7 +38,7 @@ def bare_map(inventory: Inventory, anchor: str) -> IdentifierMap:
     """Only the anchor's own column is known to hold anything."""
     key, name = inventory.column_ref(anchor)
     table = inventory.everything[key]
-    if table.form not in (Form.RAW, Form.SEED, Form.FILE):
+    if not table.is_source:
         raise BadInput(
             "anchor_is_derived",
             f"{table.name} is built from other tables, so erasing there would not last.",
@@ -59,8 +59,8 @@ def bare_map(inventory: Inventory, anchor: str) -> IdentifierMap:
     )
 
 
-def start_map(inventory: Inventory, anchor: str, known: Identifiers) -> IdentifierMap:
-    id_map = bare_map(inventory, anchor)
+def for_subjects(id_map: IdentifierMap, known: Identifiers) -> IdentifierMap:
+    """A bare map that knows whether the spelling of these subjects may vary."""
     return id_map.model_copy(update={"address": any(map(is_loose, known[id_map.subject]))})
 
 
@@ -102,7 +102,7 @@ def compile_impact(
         changed=tuple(chooser.changed),
         rebuilt=tuple(chooser.rebuilt),
     )
-    anchor, count = id_map.tables[id_map.anchor[0]], result.hits.get(id_map.anchor[0], {})
+    anchor, count = id_map.anchor_table, result.hits.get(id_map.anchor[0], {})
     guess = relation_urn(inventory.dialect, anchor.relation, inventory.services.settings.catalog)
     untraced = ", ".join(id_map.tables[key].name for key in chooser.rebuilt if key not in flows)
     spots = [f"The SQL of {untraced} could not be followed, so columns were matched by name."]
@@ -129,8 +129,8 @@ def _roots(
 ) -> list[Relation]:
     """Where lineage is walked from: what is reached, and not built from something reached."""
     tables = id_map.tables
-    found = {k: 0 for k, t in tables.items() if t.holders or t.texts or t.relation in also}
-    reached = distances(found, inventory.reads).keys()
+    found = (key for key, table in tables.items() if table.is_involved or table.relation in also)
+    reached = reachable(found, inventory.reads)
     return sorted(
         table.relation
         for key, table in tables.items()

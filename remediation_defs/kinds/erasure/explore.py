@@ -32,11 +32,7 @@ from remediation_defs.kinds.erasure.labels import Labels
 from remediation_defs.kinds.erasure.link_choice import LinkChooser
 from remediation_defs.kinds.erasure.links import Links
 from remediation_defs.kinds.erasure.policy import Policy
-from remediation_defs.kinds.erasure.queries import (
-    Builder,
-    column,
-    unless,
-)
+from remediation_defs.kinds.erasure.queries import Builder, column, unless
 from remediation_defs.kinds.erasure.reused_keys import find_reused_keys, tables_with_reused_keys
 from remediation_defs.kinds.erasure.roles import settle_roles
 from remediation_defs.kinds.erasure.search import Searcher, SearchResult
@@ -76,8 +72,7 @@ class Explorer:
         self._unreadable = searcher.unreadable(start)
         self._targets = {  # of declared links, which say that the column is a key
             (link.parent, link.parent_key)
-            for links in self._links.into.values()
-            for link in links
+            for link in self._links.all
             if link.declared and not naming.is_tenant(link.parent_key)
         }
         self.unfollowed: list[Unfollowed] = []
@@ -119,8 +114,7 @@ class Explorer:
         """Columns whose meaning a link to some table's own key has settled."""
         return {
             (link.child, link.child_key)
-            for links in self._links.into.values()
-            for link in links
+            for link in self._links.all
             if (link.parent, link.parent_key) in self._links.keys and link.parent != link.child
         }
 
@@ -207,14 +201,13 @@ class Explorer:
                     rest = [o.copy_of for each in stored[1:] for o in each if o.path == root.path]
                     names = [*root.inputs[:1], *filter(None, rest)]
                     if root.table and root.table != table.key and len(names) == len(stored):
+                        computed = "" if root.copy_of else self._identities.sql(root.expression)
                         yield Link(
                             child=table.key,
                             parent=root.table,
                             pairs=tuple(zip(holder.columns, names, strict=True)),
                             evidence="its SQL",
-                            parent_sql=""
-                            if root.copy_of
-                            else self._identities.sql(root.expression),
+                            parent_sql=computed,
                             child_filter=holder.where,
                         )
 
@@ -236,11 +229,8 @@ class Explorer:
 
     def _holders(self, table: Table) -> tuple[IdentifierColumn, ...]:
         found: dict[object, IdentifierColumn] = {}
-        for holder in (
-            *self._anchored(table),
-            *self._linked(table),
-            *self._inheritance.holders(table),
-        ):
+        anchored = self._start.tables[table.key].holders  # only the anchor starts with one
+        for holder in (*anchored, *self._linked(table), *self._inheritance.holders(table)):
             found.setdefault((holder.columns, holder.where, holder.identity), holder)
         taken = {holder.column for holder in found.values()}
         discovered = [each for each in self._discovered(table) if each.column not in taken]
@@ -251,13 +241,6 @@ class Explorer:
         keys = list(self._own_keys(table.with_holders(holders)))
         keyed = {key.column for key in keys}
         return (*holders, *keys, *(each for each in discovered if each.column not in keyed))
-
-    def _anchored(self, table: Table) -> Iterator[IdentifierColumn]:
-        if table.key == self._start.anchor[0]:
-            name, identity = self._start.anchor[1], self._start.subject
-            yield IdentifierColumn(
-                column=name, identity=identity, role=Role.OWNS, evidence="the anchor"
-            )
 
     def _links_into(self, table: Table) -> Iterator[Link]:
         """From the tables that have rows of the subject's."""
@@ -279,11 +262,8 @@ class Explorer:
             if link.doubt or not claims or self._starts_here(table, link.child_key, claims[0]):
                 continue
             is_upward = naming.is_own_key(link.child_key, table) and not claims[0].resolved
-            if (
-                is_upward
-                and not link.declared
-                and (link.parent, link.parent_key) != self._start.anchor
-            ):
+            is_to_subject = (link.parent, link.parent_key) == self._start.anchor
+            if is_upward and not (link.declared or is_to_subject):
                 continue  # from a reference to what it refers to, which is seldom the subject's
             self._followed.add(link)
             yield self._child(table, link, claims)
@@ -345,7 +325,7 @@ class Explorer:
 
         A lookup leaves out each value that another row has too, so a shared key leads nowhere.
         """
-        if not table.leading or table.form not in (Form.RAW, Form.SEED, Form.FILE):
+        if not table.leading or not table.is_source:
             return
         is_anchor = table.key == self._start.anchor[0]
         named = self._inventory.settings.identifiers if is_anchor else ()
@@ -396,13 +376,11 @@ class Explorer:
             table = id_map.tables[key]
             names = [name for name in columns if not table.holder(name)]
             pairs = [(name, identity) for name in names for identity in id_map.personal]
-            if table.stores_rows or table.form is Form.FILE:
+            if table.is_stored:
                 build = Builder(id_map, table)
-                tests = [exp.and_(build.holds(*pair), build.contains(pair[0])) for pair in pairs]
-                counts = build.counts(self._searcher.data, tests, values)
-                for (name, identity), count in zip(pairs, counts, strict=True):
-                    if count:
-                        self._found.setdefault((key, name), identity)
+                tests = {p: exp.and_(build.holds(*p), build.contains(p[0])) for p in pairs}
+                for name, identity in build.counts(self._searcher.data, tests, values):
+                    self._found.setdefault((key, name), identity)
         return len(self._found) > before
 
     def _in_text(self, id_map: IdentifierMap, table: Table, name: str, values: Identifiers) -> bool:
@@ -410,4 +388,4 @@ class Explorer:
             return True
         build = Builder(id_map, table)
         test = exp.and_(build.contains(name), unless(build.any_of(holders)))
-        return build.counts(self._searcher.data, [test], values) != [0]
+        return build.any_row(self._searcher.data, test, values)

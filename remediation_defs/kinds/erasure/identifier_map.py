@@ -139,6 +139,16 @@ class Table(Value):
         return f"{self.relation.schema}.{self.relation.name}"
 
     @property
+    def parents(self) -> set[str]:
+        """The keys of the tables that its foreign keys refer to."""
+        return {parent for each in self.references.values() for parent in each}
+
+    @property
+    def is_involved(self) -> bool:
+        """Whether any column holds an identity, or has the subject within its text."""
+        return bool(self.holders or self.texts)
+
+    @property
     def owners(self) -> tuple[IdentifierColumn, ...]:
         return tuple(holder for holder in self.holders if holder.role is Role.OWNS)
 
@@ -154,12 +164,16 @@ class Table(Value):
     @property
     def leading(self) -> tuple[IdentifierColumn, ...]:
         """Those that lead here from elsewhere. Rows that go and rows that stay are not mixed."""
-        claims = self.owners if self.deletes else self.claims
-        return tuple(holder for holder in claims if not holder.resolved)
+        return tuple(holder for holder in self.deleted_by or self.claims if not holder.resolved)
 
     @property
     def deletes(self) -> bool:
         return bool(self.owners) and self.anonymise is None
+
+    @property
+    def deleted_by(self) -> tuple[IdentifierColumn, ...]:
+        """Those by which the script deletes a row."""
+        return self.owners if self.deletes else ()
 
     @property
     def cleared(self) -> tuple[str, ...]:
@@ -180,6 +194,16 @@ class Table(Value):
     def stores_rows(self) -> bool:
         """Whether only a statement can take the subject out of it."""
         return self.form in (Form.RAW, Form.SEED, Form.HISTORY)
+
+    @property
+    def is_source(self) -> bool:
+        """Whether its rows are loaded, and not built from other tables."""
+        return self.form in (Form.RAW, Form.SEED, Form.FILE)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it has rows of its own, in the warehouse or outside, which no rebuild clears."""
+        return self.stores_rows or self.form is Form.FILE
 
     @property
     def is_view(self) -> bool:
@@ -220,6 +244,10 @@ class IdentifierMap(Value):
     unsearched: tuple[str, ...] = ()  # schemas
     tagged: bool = False  # ann+tag@ is ann@, since nobody else in the anchor has such an address
     version: int = 1  # a plan of version 1 knows no hashes or phone forms, and had no audit
+
+    @property
+    def anchor_table(self) -> Table:
+        return self.tables[self.anchor[0]]
 
     def with_tables(self, tables: Mapping[str, Table]) -> "IdentifierMap":
         return self.model_copy(update={"tables": dict(tables)})

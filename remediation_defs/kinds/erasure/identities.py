@@ -2,15 +2,8 @@
 
 from sqlglot import exp
 
-from remediation_defs.kinds.erasure.identifier_map import (
-    IdentifierMap,
-    Link,
-    Lookup,
-    Table,
-)
-from remediation_defs.kinds.erasure.queries import (
-    column,
-)
+from remediation_defs.kinds.erasure.identifier_map import IdentifierMap, Link, Lookup, Table
+from remediation_defs.kinds.erasure.queries import column
 
 
 class Identities:
@@ -46,7 +39,7 @@ class Identities:
     def name(self, table: Table, name: str) -> str:
         if (table.key, name) == self._start.anchor:
             return self._start.subject
-        home = self._start.tables[self._start.anchor[0]].relation.database
+        home = self._start.anchor_table.relation.database
         return f"{table.name if table.relation.database == home else table.relation}.{name}"
 
     def sql(self, tree: exp.Expr) -> str:

@@ -17,11 +17,7 @@ from remediation_defs.kinds.erasure.identifier_map import (
 )
 from remediation_defs.kinds.erasure.identities import Identities
 from remediation_defs.kinds.erasure.labels import Labels
-from remediation_defs.kinds.erasure.queries import (
-    column,
-    columns_in,
-    parse_condition,
-)
+from remediation_defs.kinds.erasure.queries import column, columns_in, parse_condition, to_sql
 
 _RANK = list(Role)
 Traced = tuple[Origin, IdentifierColumn]
@@ -46,7 +42,8 @@ class ModelColumns:
             names = {each: self.copy_of(each.name, origin) for each in tree.find_all(exp.Column)}
             if not all(names.values()):
                 return None
-            where.append(self._sql(inline(tree, {c: column(n) for c, n in names.items()})))
+            renamed = inline(tree, {each: column(name) for each, name in names.items()})
+            where.append(to_sql(renamed, self.dialect))
         if not all(also):
             return None
         return holder.model_copy(update={"also": tuple(also), "where": tuple(where)})
@@ -66,7 +63,7 @@ class ModelColumns:
         for name in self.table.columns:
             own, *others = (self._constant(name, path) for path in (origin.path, *rivals))
             if own and all(others) and own not in others:
-                where = (*holder.where, self._sql(column(name).eq(own)))
+                where = (*holder.where, to_sql(column(name).eq(own), self.dialect))
                 return holder.model_copy(update={"where": where})
         return None
 
@@ -92,10 +89,7 @@ class ModelColumns:
                 if [condition.base + each.path for each in use.origins] == [origin.path]
             }
             if len(values) == len(condition.uses):
-                yield self._sql(inline(condition.tree, values))
-
-    def _sql(self, tree: exp.Expr) -> str:
-        return tree.sql(self.dialect, identify=True, comments=False)
+                yield to_sql(inline(condition.tree, values), self.dialect)
 
 
 class Inheritance:
@@ -119,10 +113,7 @@ class Inheritance:
         if flow := self._flows.get(table.key):
             yield from self._selected(ModelColumns(table, flow, self._start.dialect))
             return
-        guesses = [
-            (column_ref, n, "the catalog's column edge")
-            for column_ref, n in self._labels[table.key].edges
-        ]
+        guesses = [(*edge, "the catalog's column edge") for edge in self._labels[table.key].edges]
         for key in sorted(self._reads.get(table.key, set()) & self._tables.keys()):
             names = (h.column for h in self._tables[key].holders if h.column.lower() != "id")
             guesses += [((key, name), table.spelled(name), "its name") for name in names]
@@ -159,11 +150,11 @@ class Inheritance:
         return _weakest(holder for _, holder in found)
 
     def _traced(self, table: Table, name: str, origin: Origin) -> Iterator[IdentifierColumn]:
+        if origin.table == table.key:
+            return
         parent = self._tables[origin.table]
         inputs = [holder for holder in parent.holders if holder.column in origin.inputs]
         for above in sorted(inputs, key=lambda holder: _RANK.index(holder.role)):
-            if parent.key == table.key:
-                return
             role = Role.JOINED if origin.joined and above.role is Role.OWNS else above.role
             source = f"{parent.name}.{above.column}"
             loose = self._start.address and above.identity == self._start.subject
@@ -185,7 +176,7 @@ class Inheritance:
 def _weakest(holders: Iterable[IdentifierColumn]) -> list[IdentifierColumn]:
     """Where the same rows are matched in several roles, the one that does least."""
     found: dict[object, IdentifierColumn] = {}
-    for holder in sorted(holders, key=lambda each: list(Role).index(each.role)):
+    for holder in sorted(holders, key=lambda each: _RANK.index(each.role)):
         found[_meaning(holder)] = holder
     return list(found.values())
 

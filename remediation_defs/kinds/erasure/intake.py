@@ -6,12 +6,12 @@ from enum import StrEnum
 
 from remediation_defs.kinds.erasure.cases import Cases
 from remediation_defs.kinds.erasure.checking import Check, erasure_plan_of
-from remediation_defs.kinds.erasure.compiling import bare_map
+from remediation_defs.kinds.erasure.compiling import bare_map, for_subjects
 from remediation_defs.kinds.erasure.identifier_map import IdentifierMap, Identifiers, Table
 from remediation_defs.kinds.erasure.inventory import Inventory
 from remediation_defs.kinds.erasure.policy import Policy
 from remediation_defs.kinds.erasure.search import Searcher, SearchResult
-from remediation_defs.kinds.erasure.subject import is_loose, mask, read_subjects
+from remediation_defs.kinds.erasure.subject import mask, read_subjects
 from remediation_defs.model.errors import BadInput, Failure
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.relation import quote
@@ -130,8 +130,8 @@ class Intake:
         }
 
     def _asking(self, subjects: list[str]) -> tuple[IdentifierMap, Identifiers]:
-        id_map = self._id_map.model_copy(update={"address": any(map(is_loose, subjects))})
-        return id_map, {id_map.subject: subjects}
+        known = {self._id_map.subject: subjects}
+        return for_subjects(self._id_map, known), known
 
     def _search(self, subjects: list[str], keys: Iterable[str] | None) -> SearchResult:
         return self._searcher.search(*self._asking(subjects), keys)

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
-from remediation_defs.impact.ordering import distances
+from remediation_defs.impact.ordering import reachable
 from remediation_defs.kinds.erasure.identifier_map import (
     ColumnRef,
     Form,
@@ -98,16 +98,15 @@ class Inventory:
             key: str((t.relation.database, t.relation.schema)) for key, t in tables.items()
         }
         linked = [self.column_ref(text)[0] for pair in self.settings.links.items() for text in pair]
-        named = map(str.lower, wanted)
+        named = {name.lower() for name in wanted}
         starts = {anchor, *linked, *(key for key, table in tables.items() if table.node)}
-        starts |= {k for n in named for k, t in tables.items() if t.relation.schema.lower() == n}
+        starts |= {key for key, table in tables.items() if table.relation.schema.lower() in named}
         ties: dict[str, set[str]] = {schema: set() for schema in schema_of.values()}
         for key, table in tables.items():
-            parents = {p for each in table.references.values() for p in each}
-            for other in (parents | self.reads.get(key, set())) & tables.keys():
+            for other in (table.parents | self.reads.get(key, set())) & tables.keys():
                 ties[schema_of[key]].add(schema_of[other])
                 ties[schema_of[other]].add(schema_of[key])
-        reached = distances({schema_of[key]: 0 for key in starts & tables.keys()}, ties)
+        reached = reachable((schema_of[key] for key in starts & tables.keys()), ties)
         return {key: table for key, table in tables.items() if schema_of[key] in reached}
 
     def today(self, id_map: IdentifierMap) -> tuple[IdentifierMap, list[str]]:

@@ -26,7 +26,7 @@ from remediation_defs.kinds.erasure.flows import (
     starts,
 )
 from remediation_defs.kinds.erasure.identifier_map import Link, Table, is_fractional, is_temporal
-from remediation_defs.kinds.erasure.queries import is_carriable
+from remediation_defs.kinds.erasure.queries import is_carriable, to_sql
 
 _CHILD, _PARENT = "child", "parent"
 _RANGES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
@@ -126,7 +126,8 @@ class JoinReader:
         if not (keys := _matching_inputs(child, parent)):
             keys = [(child.inputs[0], parent.inputs[0])]
             computed = {
-                n: "" if o.only_folds else self._sql(o.expression) for n, o in sides.items()
+                n: "" if o.only_folds else to_sql(o.expression, self._dialect)
+                for n, o in sides.items()
             }
             if computed[_CHILD] or not parent.is_one_to_one:
                 draft.doubt = "it compares computed values"
@@ -159,8 +160,9 @@ class JoinReader:
         sources = [condition.base + use.source for use in condition.uses.values()]
         reached = {tuple(starts(o.path, source) for o in sides.values()) for source in sources}
         spans = reached >= {(True, False), (False, True)}
+        picks_a_version = any(each.name in _SNAPSHOT_TIMES for each in condition.uses)
         if len(values) < len(condition.uses):
-            if spans and not _SNAPSHOT_TIMES & {each.name for each in condition.uses}:
+            if spans and not picks_a_version:
                 draft.doubt = "one of its conditions is on a computed column"
             return
         tree = inline(condition.tree, values)
@@ -176,8 +178,8 @@ class JoinReader:
                 draft.equate(*pair)
             draft.spanning += [pair[0] for pair in terms] if spans else []
         elif spans or used >= sides.keys():
-            is_key = draft.doubt or _is_key_itself(tree, sides)
-            if not (is_key or _SNAPSHOT_TIMES & {each.name for each in condition.uses}):
+            is_harmless = picks_a_version or _is_key_itself(tree, sides)
+            if not (is_harmless or draft.doubt):
                 draft.doubt = "one of its conditions is not an equality of columns"
 
     def _resolved(
@@ -204,12 +206,9 @@ class JoinReader:
         if _only_narrows(tree, self._tables[origin.table], origin.inputs):
             return
         if is_carriable(tree):
-            draft.filters[side].append(self._sql(tree))
+            draft.filters[side].append(to_sql(tree, self._dialect))
         else:
             draft.doubt = "one of its filters calls a function"
-
-    def _sql(self, tree: exp.Expr) -> str:
-        return tree.sql(self._dialect, identify=True, comments=False)
 
 
 def _only_narrows(tree: exp.Expr, table: Table, key: list[str]) -> bool:

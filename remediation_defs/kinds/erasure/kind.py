@@ -9,7 +9,7 @@ from remediation_defs.kinds.erasure import effects
 from remediation_defs.kinds.erasure.audit import Audit
 from remediation_defs.kinds.erasure.cases import Cases, case_of
 from remediation_defs.kinds.erasure.checking import Check, erasure_plan_of
-from remediation_defs.kinds.erasure.compiling import compile_impact, start_map
+from remediation_defs.kinds.erasure.compiling import bare_map, compile_impact, for_subjects
 from remediation_defs.kinds.erasure.erasure_plan import ErasurePlan
 from remediation_defs.kinds.erasure.evidence import script_of
 from remediation_defs.kinds.erasure.identifier_map import VERSION, Identifiers
@@ -39,9 +39,8 @@ class Erasure:
     def __init__(self, services: Services) -> None:
         self._services, self._cases = services, Cases(services)
         self._censor = self._cases.censor
-        self._copy: SandboxCopy | None = (
-            None  # left by `impact` for `verify`, if one process runs both
-        )
+        # Left by `impact` for `verify`, if one process runs both.
+        self._copy: SandboxCopy | None = None
 
     def resolve(self, body: Mapping[str, JsonValue]) -> Request:
         """A body could only come through run config, which Dagster stores and shows."""
@@ -97,7 +96,7 @@ class Erasure:
     def _impact(self, migration: Migration) -> Impact:
         known, case = self._cases.identifiers(migration.request), case_of(migration)
         inventory, ledger = self._inventory(), self._services.ledger
-        start = start_map(inventory, case.anchor, known)
+        start = for_subjects(bare_map(inventory, case.anchor), known)
         earlier = ledger.plans.current(migration)
         if case.follows and not earlier:
             earlier = ledger.plans.current(ledger.migrations.get(case.follows))
@@ -175,16 +174,15 @@ class Erasure:
     def _audit_earlier_version(self, plan: Plan, check: Check, values: Identifiers) -> None:
         """Its script was approved without an audit, so it gets one now, on today's links."""
         inventory, planned = check.inventory, check.planned
-        start = start_map(inventory, str(plan.request.body["anchor"]), values)
+        start = for_subjects(bare_map(inventory, str(plan.request.body["anchor"])), values)
         # Keys of child rows may be other people's. The person's own outlive the anchor's row.
         known = {n: v for n, v in values.items() if n in planned.id_map.personal}
         with SandboxCopy(inventory, start.tables | check.id_map.tables) as copy:
             impact, traced = compile_impact(copy, start, known, check.searcher, ())
             audit = Audit(copy, ErasurePlan.model_validate(impact.data).id_map, traced)
             audit.accept_named_rows()
-            objections = Rehearsal(copy, planned, script_of(plan), values, self._censor).objections(
-                audit
-            )
+            rehearsal = Rehearsal(copy, planned, script_of(plan), values, self._censor)
+            objections = rehearsal.objections(audit)
         if objections:
             key, cause = min(objections.items())
             raise Refused(

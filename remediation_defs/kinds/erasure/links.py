@@ -41,7 +41,8 @@ class Links:
         found = (*self._configured(), *self._enforced(), *self._tested(), *self._joined())
         links = list(map(self._completed, found))
         upward = (_reversed(k) for k in links if k.declared and not (k.child_sql or k.parent_sql))
-        for link in dict.fromkeys((*links, *upward)):
+        self.all = list(dict.fromkeys((*links, *upward)))
+        for link in self.all:
             self.into.setdefault(link.child, []).append(link)
 
     def _completed(self, link: Link) -> Link:

@@ -34,13 +34,13 @@ def read_outline(
     code = code_graph(roots, inventory.projects)
     lineage = merge_lineage(services.catalog, services.settings, subjects, code).lineage
     facts = {f"{asset.id} is downstream." for asset in lineage.consumers}
-    for child, links in Links(inventory, tables, {}).into.items():
-        for link in (each for each in links if tables[each.parent].relation in roots):
-            is_plain = len(link.pairs) == 1 and not (link.child_sql or link.parent_sql)
-            if not (link.declared and (is_plain or link.enforced)):
-                continue  # a plan of version 1 has no such fact, and must not go stale for it
+    for link in Links(inventory, tables, {}).all:
+        child, parent = tables[link.child], tables[link.parent]
+        is_plain = len(link.pairs) == 1 and not (link.child_sql or link.parent_sql)
+        # A plan of version 1 has no fact about any other link, and must not go stale for one.
+        if parent.relation in roots and link.declared and (is_plain or link.enforced):
             columns = ", ".join(name for name, _ in link.pairs)
-            facts.add(f"{tables[child].name} ({columns}) refers to {tables[link.parent].name}.")
+            facts.add(f"{child.name} ({columns}) refers to {parent.name}.")
     for key, table in tables.items():
         if labels[key].legal_hold:
             facts.add(f"{table.name} is under a legal hold.")

@@ -1,8 +1,8 @@
 """Conditions and queries as sqlglot trees. A value only ever enters as a parameter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import sqlglot
 from sqlglot import exp
@@ -19,6 +19,7 @@ from remediation_defs.kinds.erasure.identifier_map import (
 from remediation_defs.kinds.erasure.naming import is_phone_column
 from resources.engines.interface import Row
 
+_Key = TypeVar("_Key")
 IN_TEXT = "the identifiers within text"  # the name of a parameter, as identities are
 AS_WORD = "the subject as a word"
 NEAR = "the identifiers next to punctuation"
@@ -55,7 +56,7 @@ class Builder:
 
     def source(self) -> exp.Table:
         if self.table.source:
-            query = sqlglot.parse_one(f"FROM {self.table.source}", dialect=self.id_map.dialect)
+            query = parse_condition(f"SELECT * FROM {self.table.source}", self.id_map.dialect)
             found: exp.Table = query.args["from_"].this
             return found
         relation = self.table.relation
@@ -133,20 +134,31 @@ class Builder:
         """The subject's rows, by the columns that lead here rather than by the table's own keys."""
         return self.any_of(self.table.leading)
 
+    def is_spared(self, name: str = "") -> exp.Expr:
+        """The rows that the script does not delete, and in which it does not clear this column."""
+        table = self.table
+        return unless(self.any_of(table.claims if name in table.cleared else table.deleted_by))
+
     def sql(self, tree: exp.Expr) -> str:
-        return tree.sql(self.id_map.dialect, identify=True, comments=False)
+        return to_sql(tree, self.id_map.dialect)
 
     def run(self, data: Data, tree: exp.Expr, values: Identifiers) -> list[Row]:
         bound = bind(self.id_map, self.parameters, values)
         return data.query(self.sql(tree), bound, database=self.table.relation.database)
 
-    def counts(self, data: Data, conditions: Sequence[exp.Expr], values: Identifiers) -> list[int]:
-        """How many rows meet each condition, in one pass over the table."""
+    def counts(
+        self, data: Data, conditions: Mapping[_Key, exp.Expr], values: Identifiers
+    ) -> dict[_Key, int]:
+        """The conditions that any row meets, and how many do, in one pass over the table."""
         if not conditions:
-            return []
+            return {}
         one = exp.Literal.number(1)
-        outputs = [exp.Count(this=exp.case().when(each, one)) for each in conditions]
-        return list(self.run(data, self.select(*outputs), values)[0])
+        outputs = [exp.Count(this=exp.case().when(each, one)) for each in conditions.values()]
+        (row,) = self.run(data, self.select(*outputs), values)
+        return {key: count for key, count in zip(conditions, row, strict=True) if count}
+
+    def any_row(self, data: Data, condition: exp.Expr, values: Identifiers) -> bool:
+        return bool(self.counts(data, {"": condition}, values))
 
 
 def bind(
@@ -201,6 +213,10 @@ def _is_phone_identity(identity: str) -> bool:
 def parse_condition(sql: str, dialect: str) -> exp.Expr:
     """For SQL that we wrote from a tree ourselves."""
     return sqlglot.parse_one(sql, dialect=dialect)
+
+
+def to_sql(tree: exp.Expr, dialect: str) -> str:
+    return tree.sql(dialect, identify=True, comments=False)
 
 
 def columns_in(conditions: Iterable[str], dialect: str) -> set[str]:

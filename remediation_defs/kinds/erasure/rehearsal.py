@@ -4,13 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from sqlglot import exp
-
-from remediation_defs.impact.ordering import distances
+from remediation_defs.impact.ordering import reachable
 from remediation_defs.kinds.erasure.audit import Audit
 from remediation_defs.kinds.erasure.blockers import blocker
 from remediation_defs.kinds.erasure.erasure_plan import Action, Asset, ErasurePlan
-from remediation_defs.kinds.erasure.identifier_map import Form, Identifiers, Table
+from remediation_defs.kinds.erasure.identifier_map import Identifiers, Table
 from remediation_defs.kinds.erasure.queries import Builder, bind, column, either, unless
 from remediation_defs.kinds.erasure.sandbox_copy import SandboxCopy
 from remediation_defs.kinds.erasure.script import Script, Statement
@@ -22,6 +20,7 @@ from remediation_defs.kinds.erasure.withholding import without_doubtful, without
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import Failure
 from resources.dbt.project import Outcome
+from resources.engines.clone import Clone
 from resources.engines.interface import Capture, SqlError, TimeLimit
 
 # The search has no sure hit in a table that is held for one of these, yet it has not cleared it.
@@ -67,17 +66,15 @@ class Rehearsal:
         stored = read_totals(self.copy, (tables[key] for key in planned.changed))
         self.copy.clone = loaded.fork("untouched")
         built = self.copy.rebuild(planned.rebuilt)
-        baseline = self._others(key for key in planned.rebuilt if built[key].ok)
-        totals = stored | self._totals(key for key in planned.rebuilt if built[key].ok)
+        working = [key for key in planned.rebuilt if built[key].ok]
+        baseline, totals = self._others(working), stored | self._totals(working)
         self.copy.clone.discard()
         self.copy.clone = loaded
         progress("Running the script on the copy, rebuilding, and searching it")
         audit, current = Audit(self.copy, planned.id_map, self.values), self
-        self.copy.clone = loaded.fork("trial")
-        while isinstance(result := current._trial(audit), ErasurePlan):
+        while isinstance(result := current._trial(audit, loaded), ErasurePlan):
             script = compile_script(result.id_map, result.changed)
             current = replace(self, planned=result, script=script)
-            self.copy.clone = loaded.fork("trial")
         loaded.discard()
         result.notes += notes
         result.sizes = {key: each.rows for key, each in stored.items()}
@@ -132,8 +129,9 @@ class Rehearsal:
         failure.statement = statement
         raise failure
 
-    def _trial(self, audit: Audit) -> RehearsalResult | ErasurePlan:
-        """The result of running the script, or else a plan that does less."""
+    def _trial(self, audit: Audit, loaded: Clone) -> RehearsalResult | ErasurePlan:
+        """The result of running the script on a new fork, or else a plan that does less."""
+        self.copy.clone = loaded.fork("trial")
         planned = self.planned
         result = RehearsalResult(planned, self.script, [*planned.assets])
         audit.keep_copies(self._changed())
@@ -180,21 +178,17 @@ class Rehearsal:
     def _run_and_compare(self, result: RehearsalResult) -> None:
         """Tables with a foreign key into the changed ones are watched too, for cascades."""
         id_map, changed = self.planned.id_map, set(self.planned.changed)
-        watched = [
-            table
-            for key, table in id_map.tables.items()
-            if key in changed or any(changed & set(each) for each in table.references.values())
-        ]
+        watched = [t for key, t in id_map.tables.items() if changed & {key, *t.parents}]
         before = [
             (
-                self._capture(t, t.key in changed and t.deletes, True),
-                self._capture(t, t.key in changed, False),
+                self._capture(t, own=not (t.key in changed and t.deletes), mentions=True),
+                self._capture(t, own=t.key not in changed, mentions=False),
             )
             for t in watched
         ]
         result.counts = self.run()
         for table, (staying, untouched) in zip(watched, before, strict=True):
-            after = self._capture(table, False, True)
+            after = self._capture(table, own=True, mentions=True)
             masked = table.masked
             pairs = [(n, n) for n, name in enumerate(table.columns) if name not in masked]
             compare = self.copy.clone.compare
@@ -209,19 +203,19 @@ class Rehearsal:
         present = self.copy.clone.tables()
         tables = (self.planned.id_map.tables[key] for key in keys)
         return {
-            table.key: self._capture(table, True, False)
+            table.key: self._capture(table, own=False, mentions=False)
             for table in tables
             if table.owners
             and {c.name for c in present.get(table.relation, ())} >= {*table.columns}
         }
 
-    def _capture(self, table: Table, without_own: bool, with_mentions: bool) -> Capture:
-        build = Builder(self.planned.id_map, table)
-        own = table.owners if table.deletes else table.claims
-        tests = [build.any_of(own)] if without_own else []
-        if not with_mentions:
+    def _capture(self, table: Table, *, own: bool, mentions: bool) -> Capture:
+        """Other people's rows, and if asked, the subject's own and those that mention them."""
+        build = Builder(self.planned.id_map, self.copy.located(table))
+        tests = [] if own else [build.any_of(table.deleted_by or table.claims)]
+        if not mentions:
             tests += [build.any_of(table.mentions), *map(build.contains, table.texts)]
-        query: exp.Select = build.select(*map(column, table.columns)).where(unless(either(tests)))
+        query = build.select(*map(column, table.columns)).where(unless(either(tests)))
         values = bind(self.planned.id_map, build.parameters, self.values)
         return self.copy.capture(build.sql(query), values, table.relation)
 
@@ -257,14 +251,14 @@ class Rehearsal:
         for key, table in id_map.tables.items():
             # A rebuild may give other columns, and PostgreSQL drops the views on what it replaces.
             if columns := {each.name: each.type for each in present.get(table.relation, ())}:
-                tables[key] = table.model_copy(update={"columns": columns, "source": ""})
-            elif key not in kept and (table.stores_rows or table.form is Form.FILE):
+                tables[key] = self.copy.located(table).model_copy(update={"columns": columns})
+            elif key not in kept and table.is_stored:
                 result.blockers.append(f"{table.name} could not be copied, so it was not searched.")
-        id_map = id_map.model_copy(update={"tables": tables})
+        id_map = id_map.with_tables(tables)
         found = Searcher(self.copy, self.censor).search(id_map, self.values)
-        fed = distances(dict.fromkeys(kept, 0), self.copy.inventory.reads)
+        fed = reachable(kept, self.copy.inventory.reads) - kept
         for place, asset in enumerate(result.assets):
-            if asset.table in found.hits and fed.get(asset.table):
+            if asset.table in found.hits and asset.table in fed:
                 names = ", ".join(found.hits[asset.table])
                 cause = f"It reads rows that are kept, so the subject stays in {names}."
                 result.assets[place] = asset.blocked(blocker("reads_kept_rows", cause), kept=True)

@@ -11,7 +11,6 @@ from sqlglot import exp
 from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.identifier_map import (
     ColumnRef,
-    Form,
     IdentifierMap,
     Identifiers,
     Table,
@@ -30,16 +29,15 @@ def find_reused_keys(
     found: dict[str, str] = {}
     for key, columns in searched.hits.items():
         table = id_map.tables[key]
-        if table.form not in (Form.RAW, Form.SEED, Form.FILE):
+        if not table.is_source:
             continue
         followed = {holder.column for holder in table.holders if holder.via or holder.resolved}
         for name in (n for n in columns if naming.is_own_key(n, table) and n not in followed):
             build = Builder(id_map, table)
-            identities = list(_keys_that_may_recur(id_map, values, table))
-            is_subjects = _names_the_subject(build)
-            tests = [exp.and_(build.holds(name, each), unless(is_subjects)) for each in identities]
-            counts = build.counts(searcher.data, tests, values)
-            found |= {each: table.name for each, n in zip(identities, counts, strict=True) if n}
+            identities = _keys_that_may_recur(id_map, values, table)
+            is_anothers = unless(_names_the_subject(build))
+            tests = {each: exp.and_(build.holds(name, each), is_anothers) for each in identities}
+            found |= dict.fromkeys(build.counts(searcher.data, tests, values), table.name)
     return found
 
 
@@ -57,7 +55,6 @@ def tables_with_reused_keys(
         for key in sorted(searcher.matching(id_map, stored, pattern)):
             table = id_map.tables[key]
             build = Builder(id_map, table)
-            stays = unless(build.any_of(table.owners if table.deletes else ()))
             names = [
                 name
                 for name, kind in table.columns.items()
@@ -65,8 +62,8 @@ def tables_with_reused_keys(
                 and not (table.holder(name) or (key, name) in linked)
                 and not (naming.is_own_key(name, table) and table.name == other)
             ]
-            tests = [exp.and_(build.contains(name, PATTERN), stays) for name in names]
-            if any(build.counts(searcher.data, tests, values | {PATTERN: [pattern]})):
+            tests = {n: exp.and_(build.contains(n, PATTERN), build.is_spared()) for n in names}
+            if build.counts(searcher.data, tests, values | {PATTERN: [pattern]}):
                 text = f"It has the subject's {identity}, which is also a key in {other}."
                 yield Unfollowed(key, text, True)
 

@@ -25,7 +25,7 @@ def settle_roles(
 ) -> list[IdentifierColumn]:
     """`links` lead into the table. Even one that is not followed gives a row a second person."""
     holders = [_as(h, Role.MENTIONS) if (table.key, h.column) in masked else h for h in holders]
-    if table.form in (Form.RAW, Form.SEED, Form.FILE):
+    if table.is_source:
         claims = [holder for holder in holders if holder.role is Role.OWNS]
         return [
             _as(h, Role.MENTIONS)

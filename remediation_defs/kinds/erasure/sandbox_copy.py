@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import groupby
 
+import networkx
 from sqlglot import exp
 
 from remediation_defs.consumers.dbt.runner import Runner
@@ -52,9 +53,16 @@ class SandboxCopy(ExitStack):
             self.sandbox.focus(target)
         return self.clone.execute(sql, parameters)
 
+    def locate(self, relation: Relation) -> str:
+        return self.clone.locate(relation)
+
+    def located(self, table: Table) -> Table:
+        """The table as queries on the copy have to name it, even if it was read from a file."""
+        return table.model_copy(update={"source": self.locate(table.relation)})
+
     def capture(self, sql: str, parameters: Sequence[object], table: Relation) -> Capture:
         """The sandbox captures only plain queries, so one with parameters goes through a table."""
-        kept = self.clone.locate(Relation(table.database, table.schema, "remediation_capture"))
+        kept = self.locate(Relation(table.database, table.schema, "remediation_capture"))
         self.query(f"CREATE TABLE {kept} AS {sql}", parameters, database=table.database)
         try:
             return self.clone.capture(f"SELECT * FROM {kept}")
@@ -104,13 +112,10 @@ class SandboxCopy(ExitStack):
     def constrain(self, keys: Collection[str]) -> list[str]:
         """Give the copies their constraints back. Names the tables for which that failed."""
         tables = {key: table for key, table in self._tables.items() if table.stores_rows}
-        parents = {
-            key: {parent for each in table.references.values() for parent in each} & tables.keys()
-            for key, table in tables.items()
-        }
+        parents = {key: table.parents & tables.keys() for key, table in tables.items()}
         wanted = {*keys, *(key for key in tables if parents[key] & set(keys))}
-        while more := {parent for key in wanted for parent in parents[key]} - wanted:
-            wanted |= more
+        references = networkx.DiGraph(parents)
+        wanted = wanted.union(*(networkx.descendants(references, key) for key in wanted))
         ordered = [tables[key] for key in upstreams_first(sorted(wanted), parents)]
         # Foreign keys go last: they need their parents' unique keys, and may form a cycle.
         scripts = [(table, self._constraints(table)) for table in ordered]
@@ -127,14 +132,14 @@ class SandboxCopy(ExitStack):
 
     def _foreign_keys(self, table: Table) -> str:
         keys = self.inventory.structure.of(table.relation, declared.FOREIGN_KEY)
-        name = self.clone.locate(table.relation)
+        name = self.locate(table.relation)
         return ";".join(f"ALTER TABLE {name} ADD {k.sql}" for k in keys if k.sql)
 
     def _restore_view(self, table: Table) -> Outcome:
         relation = table.relation
         use = self.clone.engine.use_database(relation.database)
         definition = self.inventory.structure.definitions[relation].rstrip("; \n")
-        drop = f"DROP TABLE IF EXISTS {self.clone.locate(relation)}"
+        drop = f"DROP TABLE IF EXISTS {self.locate(relation)}"
         error = self._attempt(relation, f"{use}{drop};{definition}")
         return Outcome("error", error) if error else Outcome("success")
 

@@ -8,7 +8,6 @@ from sqlglot import exp
 
 from remediation_defs.kinds.erasure.identifier_map import (
     SPELLINGS,
-    Form,
     IdentifierMap,
     Identifiers,
     Lookup,
@@ -122,15 +121,13 @@ class Searcher:
 
     def lookalikes(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> list[str]:
         """Stored columns with text that may be an identifier, or part of someone else's."""
-        if not (table.stores_rows or table.form is Form.FILE):
+        if not (table.is_stored and self._is_promising(id_map, table, values)):
             return []
-        promising = self._is_promising(id_map, table, values)
         build, conditions = Builder(id_map, table), {}
-        for name in _text_columns(table) if promising else ():
+        for name in _text_columns(table):
             tests = [
                 build.contains(name, NEAR),
-                unless(build.any_of(table.owners if table.deletes else ())),
-                unless(build.any_of(table.claims if name in table.cleared else ())),
+                build.is_spared(name),
                 unless(build.any_of(h for h in table.mentions if h.column == name)),
             ]
             if is_text(table.columns[name]):
@@ -142,16 +139,11 @@ class Searcher:
                 single = exp.Literal.string(_ONE_VALUE)
                 tests.append(unless(exp.RegexpLike(this=build.text(name), expression=single)))
             conditions[name] = exp.and_(*tests)
-        counts = build.counts(self.data, list(conditions.values()), values)
-        return [name for name, count in zip(conditions, counts, strict=True) if count]
+        return list(build.counts(self.data, conditions, values))
 
     def owns_tags(self, id_map: IdentifierMap, values: Identifiers) -> bool:
         """Whether nobody else in the anchor has one of these addresses with another +tag."""
-        build = Builder(id_map, id_map.tables[id_map.anchor[0]])
-        names = (name for name, kind in build.table.columns.items() if is_plain_text(kind))
-        others = exp.and_(either(build.contains(n, PATTERN) for n in names), unless(build.given()))
-        pattern = {PATTERN: [tagged(needles(id_map, values))]}
-        return not any(build.counts(self.data, [others], values | pattern))
+        return not self._others_match(id_map, PATTERN, tagged(needles(id_map, values)), values)
 
     def unreadable(self, id_map: IdentifierMap) -> dict[str, str]:
         """The tables that cannot be read at all, and why."""
@@ -175,13 +167,19 @@ class Searcher:
                 build = Builder(id_map, table)
                 named = either(is_set(column(holder.column)) for holder in table.leading)
                 others = exp.and_(unless(build.given()), named)
-                counts = build.counts(
-                    self.data, [exp.and_(build.any_of([key]), others) for key in keys], values
-                )
-                found += [
-                    f"{table.name}.{k.column}" for k, n in zip(keys, counts, strict=True) if n
-                ]
+                tests = {key: exp.and_(build.matches(key), others) for key in keys}
+                taken = build.counts(self.data, tests, values)
+                found += [f"{table.name}.{key.column}" for key in taken]
         return found
+
+    def _others_match(
+        self, id_map: IdentifierMap, parameter: str, text: str, values: Identifiers
+    ) -> bool:
+        """Whether anyone else in the anchor has text that the parameter, set to `text`, finds."""
+        build = Builder(id_map, id_map.anchor_table)
+        names = (name for name, kind in build.table.columns.items() if is_plain_text(kind))
+        test = exp.and_(either(build.contains(n, parameter) for n in names), unless(build.given()))
+        return build.any_row(self.data, test, values | {parameter: [text]})
 
     def _is_promising(self, id_map: IdentifierMap, table: Table, values: Identifiers) -> bool:
         return bool(self.matching(id_map, [table], _anywhere(id_map, values)))
@@ -194,8 +192,7 @@ class Searcher:
             holders = (h for h in table.holders if h.column == name and h.role is not Role.KEPT)
             if tests := [*tests, *map(build.matches, holders)]:
                 conditions[name] = either(tests)
-        counts = build.counts(self.data, list(conditions.values()), values)
-        return {name: count for name, count in zip(conditions, counts, strict=True) if count}
+        return build.counts(self.data, conditions, values)
 
     def _look_up(self, id_map: IdentifierMap, lookup: Lookup, values: Identifiers) -> list[str]:
         build = Builder(id_map, id_map.tables[lookup.table])
@@ -253,26 +250,17 @@ class Searcher:
         query = own.except_(_others(build, lookup, value))
         found = [text for (text,) in build.run(self.data, query, values | {PATTERN: [_ADDRESS]})]
         self.censor.hide(found)
-        anchor = Builder(id_map, id_map.tables[id_map.anchor[0]])
-        names = (n for n, kind in anchor.table.columns.items() if is_plain_text(kind))
-        taken = either(anchor.contains(name, RESPELLED) for name in names)
-        tests = [exp.and_(taken, unless(anchor.given()))]
-        return [
-            text
-            for text in found
-            if not any(anchor.counts(self.data, tests, values | {RESPELLED: [text]}))
-        ]
+        return [text for text in found if not self._others_match(id_map, RESPELLED, text, values)]
 
     def _former_addresses(self, build: Builder, own: exp.Select, values: Identifiers) -> list[str]:
         """Without any that another row of the anchor has today, however it is spelled there."""
-        id_map, free = build.id_map, []
-        for (text,) in build.run(self.data, own.distinct(), values):
-            anchor = Builder(id_map, id_map.tables[id_map.anchor[0]])
-            taken = [anchor.holds(id_map.anchor[1], id_map.subject)]
-            given = {id_map.subject: [text]}
-            if is_loose(text or "") and not any(anchor.counts(self.data, taken, given)):
-                free.append(text)
-        return free
+        subject, anchor = build.id_map.subject, Builder(build.id_map, build.id_map.anchor_table)
+        taken = anchor.holds(build.id_map.anchor[1], subject)
+        return [
+            text
+            for (text,) in build.run(self.data, own.distinct(), values)
+            if is_loose(text or "") and not anchor.any_row(self.data, taken, {subject: [text]})
+        ]
 
 
 def rows(count: int) -> str:
@@ -312,7 +300,7 @@ def _others(build: Builder, lookup: Lookup, value: exp.Expr) -> exp.Select:
     if not lookup.anchored:
         return build.select(value.copy()).where(unless(build.given()), build.meets(lookup.where))
     id_map = build.id_map
-    anchor = Builder(id_map, id_map.tables[id_map.anchor[0]], build.parameters)
+    anchor = Builder(id_map, id_map.anchor_table, build.parameters)
     mine = anchor.holds(id_map.anchor[1], id_map.subject)
     return anchor.select(anchor.text(lookup.anchored)).where(unless(mine))
 

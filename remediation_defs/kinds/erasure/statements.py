@@ -19,7 +19,6 @@ from remediation_defs.kinds.erasure.queries import (
     column,
     from_project,
     is_carriable,
-    unless,
 )
 from remediation_defs.kinds.erasure.script import Script, Statement, Transaction
 from remediation_defs.kinds.erasure.subject import ERASED, REPLACEMENT
@@ -36,10 +35,7 @@ _TEXTS = frozenset({ERASED, REPLACEMENT, "g", "", r"\.0*$", str(SEPARATOR)})
 def compile_script(id_map: IdentifierMap, keys: Collection[str]) -> Script:
     """References are cleared first. Then rows go, children before their parents."""
     tables = {key: id_map.tables[key] for key in sorted(keys)}
-    children = {
-        key: {k for k, t in tables.items() if any(key in each for each in t.references.values())}
-        for key in tables
-    }
+    children = {key: {k for k, t in tables.items() if key in t.parents} for key in tables}
     # A reference that is cleared first no longer orders anything, which opens any cycle.
     waits = {key: {k for k in found if _depends(tables[k], key)} for key, found in children.items()}
     ordered = [tables[key] for key in upstreams_first(tables, waits)]
@@ -124,8 +120,7 @@ def _blank(table: Table, name: str) -> exp.Expr:
 
 
 def _of_others(build: Builder, condition: exp.Expr) -> exp.Expr:
-    table = build.table
-    return exp.and_(condition, unless(build.any_of(table.owners))) if table.deletes else condition
+    return exp.and_(condition, build.is_spared()) if build.table.deletes else condition
 
 
 def _update(build: Builder, values: Mapping[str, exp.Expr], where: exp.Expr) -> Statement:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from remediation_defs.kinds.erasure import naming
 from remediation_defs.kinds.erasure.identifier_map import Table, is_number
-from remediation_defs.kinds.erasure.queries import Data
+from remediation_defs.kinds.erasure.sandbox_copy import SandboxCopy
 from remediation_defs.model.relation import quote
 from resources.engines.interface import SqlError, TimeLimit
 
@@ -26,15 +26,15 @@ class Totals:
                 yield name, f"{_shown(now - was, '+')}, from {_shown(was)} to {_shown(now)}"
 
 
-def read_totals(data: Data, tables: Iterable[Table]) -> dict[str, Totals]:
+def read_totals(copy: SandboxCopy, tables: Iterable[Table]) -> dict[str, Totals]:
     """Of a model's SUM columns, and of every measure in a table that stores its rows."""
     found = {}
     for table in tables:
         names = [name for name in table.columns if _is_added_up(table, name)]
         outputs = ", ".join(["COUNT(*)", *(f"SUM({quote(name)})" for name in names)])
-        sql = f"SELECT {outputs} FROM {table.relation.sql}"
+        sql = f"SELECT {outputs} FROM {copy.locate(table.relation)}"
         try:
-            count, *sums = data.query(sql, database=table.relation.database)[0]
+            count, *sums = copy.query(sql, database=table.relation.database)[0]
         except TimeLimit:
             raise
         except SqlError:

@@ -68,11 +68,8 @@ class LinkCheck:
             build = Builder(self.id_map, tables[key])
             leading = (h for h in tables[key].leading if h.via != link.child)
             test = exp.and_(build.among(build.text(name), LISTED), unless(build.any_of(leading)))
-            if any(
-                build.counts(
-                    self.searcher.data, [test], self.values | {LISTED: self._keys(link).own}
-                )
-            ):
+            values = self.values | {LISTED: self._keys(link).own}
+            if build.any_row(self.searcher.data, test, values):
                 return f"the same value is also a key in {tables[key].name}"
         return ""
 
@@ -107,13 +104,13 @@ class LinkCheck:
 
     def shared_keys(self) -> Iterator[Unfollowed]:
         """A second row of the anchor with the subject's key may be an older load of theirs."""
-        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        anchor = self.id_map.anchor_table
         keys = {h.column for h in anchor.claims if naming.is_own_key(h.column, anchor)}
         for name in sorted(keys):
             build = Builder(self.id_map, anchor)
             known = build.any_of(h for h in anchor.claims if h.column == name and h.resolved)
-            tests = [exp.and_(build.given(), is_set(column(name)), unless(known))]
-            if any(build.counts(self.searcher.data, tests, self.values)):
+            test = exp.and_(build.given(), is_set(column(name)), unless(known))
+            if build.any_row(self.searcher.data, test, self.values):
                 text = f"Another row has the subject's {name}, and may be an earlier one of theirs."
                 yield Unfollowed(anchor.key, text, True)
                 yield from self._with_earlier_addresses(anchor, name)

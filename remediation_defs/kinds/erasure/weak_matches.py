@@ -106,7 +106,7 @@ class WeakMatches:
 
     def _shared(self, table: Table, labels: Labels) -> str:
         """Masking is not enough where the row may be the subject's, or says more of them."""
-        anchor, build = self.id_map.tables[self.id_map.anchor[0]], Builder(self.id_map, table)
+        anchor, build = self.id_map.anchor_table, Builder(self.id_map, table)
         rest = [name for name in table.columns if name not in table.masked]
         labelled = any(name in rest for name in labels.personal_columns)
         tests = {}
@@ -144,7 +144,7 @@ class WeakMatches:
     @cached_property
     def _details(self) -> list[str]:
         """The subject's names, street and the like, as the anchor has them."""
-        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        anchor = self.id_map.anchor_table
         build, personal = Builder(self.id_map, anchor), naming.personal_columns(anchor.columns)
         names = [name for name in anchor.columns if name in personal or naming.is_given_name(name)]
         if not names:
@@ -161,9 +161,7 @@ class WeakMatches:
             build = Builder(self.id_map, table)
             is_nested = exp.RegexpLike(this=build.text(name), expression=build.parameter(PATTERN))
             query = build.select(build.masked(name)).distinct().limit(_MOST_PAYLOADS)
-            query = query.where(
-                build.contains(name), is_nested, unless(self._dealt_with(build, name))
-            )
+            query = query.where(build.contains(name), is_nested, build.is_spared(name))
             rows = build.run(self.searcher.data, query, self.values | {PATTERN: [_NESTED]})
             if len(rows) == _MOST_PAYLOADS or any(_says_more(text, self._keys) for (text,) in rows):
                 found.append(name)
@@ -195,7 +193,7 @@ class WeakMatches:
     @cached_property
     def _anchor_ids(self) -> set[str]:
         """The identities of the anchor's own keys."""
-        anchor = self.id_map.tables[self.id_map.anchor[0]]
+        anchor = self.id_map.anchor_table
         keys = (h for h in anchor.owners if naming.is_own_key(h.column, anchor) and not h.also)
         return {holder.identity for holder in keys}
 
@@ -203,17 +201,11 @@ class WeakMatches:
     def _keys(self) -> list[str]:
         return sorted(value for each in self._anchor_ids for value in self.values.get(each, ()))
 
-    def _dealt_with(self, build: Builder, name: str) -> exp.Expr:
-        table = build.table
-        return build.any_of(
-            table.owners if table.deletes else table.claims if name in table.cleared else ()
-        )
-
     def _met(self, build: Builder, tests: Mapping[str, exp.Expr], pattern: str = "") -> str:
         """The columns whose test some row meets, other than the rows that go anyway."""
-        outside = [exp.and_(t, unless(self._dealt_with(build, n))) for n, t in tests.items()]
-        counts = build.counts(self.searcher.data, outside, self.values | {PATTERN: [pattern]})
-        return ", ".join(name for name, count in zip(tests, counts, strict=True) if count)
+        spared = {name: exp.and_(test, build.is_spared(name)) for name, test in tests.items()}
+        values = self.values | {PATTERN: [pattern]}
+        return ", ".join(build.counts(self.searcher.data, spared, values))
 
     def _identities(self, table: Table, name: str) -> list[str]:
         """Those that a column could hold, by its name."""
@@ -222,8 +214,7 @@ class WeakMatches:
         if naming.is_own_key(name, table):
             return [each for source, each in self._own_keys if naming.is_copy_of(table, source)]
         found = set(self._names.get(naming.stem(name), ()))
-        tables = self.id_map.tables
-        if naming.may_refer_to_person(name, tables[self.id_map.anchor[0]], tables.values()):
+        if naming.may_refer_to_person(name, self.id_map.anchor_table, self.id_map.tables.values()):
             found |= self._anchor_ids
         if naming.is_key_like(name) or len(naming.words(name)) == 1:
             for source, identity in self._own_keys:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from remediation_defs.impact.ordering import distances
+from remediation_defs.impact.ordering import reachable
 from remediation_defs.kinds.erasure.blockers import blocker, kept_for_children
 from remediation_defs.kinds.erasure.erasure_plan import Action, Blocker, ErasurePlan
 from remediation_defs.kinds.erasure.identifier_map import Table
@@ -13,12 +13,12 @@ def without_doubtful(planned: ErasurePlan, objections: Mapping[str, str]) -> Era
     id_map, tables = planned.id_map, dict(planned.id_map.tables)
     through = {key: {h.via for h in table.leading if h.via} for key, table in tables.items()}
     through[id_map.anchor[0]] = set()
-    reached = distances(dict.fromkeys(objections, 0), through)
+    reached = reachable(objections, through)
     if id_map.anchor[0] in objections:  # then any identifier may be another person's
-        reached = dict.fromkeys(tables, 0)
+        reached = set(tables)
     held = {key: blocker("other_people", cause) for key, cause in objections.items()}
     names = ", ".join(sorted(tables[key].name for key in objections))
-    for key in reached.keys() & set(planned.changed) - held.keys():
+    for key in reached & set(planned.changed) - held.keys():
         held[key] = blocker("other_people", f"It is reached through {names}, which is held.")
     doubtful = {each.identity for each in id_map.lookups if each.table in reached}
     doubtful -= set(id_map.personal)

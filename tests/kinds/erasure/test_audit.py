@@ -65,7 +65,7 @@ def test_rows_of_another_tenant_or_type_are_noticed(statement, untraced):
 
         # Even a wrong key among the subject's values does not make a row theirs.
         values = {"email": ["ann@x.io"], "id": ["7\x1fus"]}
-        audit = Audit(SimpleNamespace(query=query), id_map, values)
+        audit = Audit(SimpleNamespace(query=query, locate=lambda table: table.sql), id_map, values)
         audit.keep_copies([notes])
         connection.execute(statement)
         said = audit.objection(notes)
