@@ -21,7 +21,7 @@ Source = tuple[Relation, str]
 Lookup = Callable[[Sequence[str]], tuple[Relation, Sequence[str]] | None]
 
 # sqlglot has more shapes of tree than its optimizer takes. One that trips it is no crash of ours.
-_UNREADABLE = (
+UNREADABLE = (
     SqlglotError,
     RecursionError,
     AssertionError,
@@ -53,7 +53,7 @@ def trace_query(sql: str, dialect: str, lookup: Lookup) -> QueryLineage:
         if query.find(exp.Columns, exp.PositionalColumn):
             raise OptimizeError("Only the engine can tell which columns these are.")
         query = qualify(query, dialect=dialect, schema=schema, identify=False)
-        _align_unions(query)
+        align_unions(query)
         for scope in traverse_scope(query):
             _spell_out_rows(scope, schema)
             _spell_out_pivots(scope)
@@ -64,7 +64,7 @@ def trace_query(sql: str, dialect: str, lookup: Lookup) -> QueryLineage:
         outputs: dict[str, set[Source]] = {}
         for place, name in enumerate(_names(scopes[-1])):
             outputs.setdefault(name, set()).update(tracer.output(scopes[-1], place))
-    except _UNREADABLE:
+    except UNREADABLE:
         return QueryLineage(frozenset(tables))
     return QueryLineage(frozenset(tables), outputs, uses, bound=True)
 
@@ -113,8 +113,8 @@ def _place_tables(
     return MappingSchema(mapping, dialect=dialect, normalize=False)
 
 
-def _align_unions(query: exp.Expr) -> None:
-    """Rewrite each UNION BY NAME by position, which is how sqlglot's lineage reads all of them."""
+def align_unions(query: exp.Expr) -> None:
+    """Rewrite each UNION BY NAME by position, which is how lineage is followed through them."""
     for union in reversed(list(query.find_all(exp.SetOperation))):
         if union.args.get("by_name"):
             sides = [(side, side.named_selects) for side in (union.left, union.right)]

@@ -1,14 +1,18 @@
-"""Reads rendered SQL: where each output comes from, what is joined, and on what conditions."""
+"""Reads rendered SQL: where each output comes from, what is joined, and on what conditions.
+
+The binder follows only plain copies, and column lineage only says which columns feed an output.
+Erasure also needs the expression, which values share a row, and the conditions on that row.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 from sqlglot.schema import MappingSchema
 
+from remediation_defs.impact.column_sources import UNREADABLE, align_unions
 from remediation_defs.kinds.erasure.flows import (
     Condition,
     Flow,
@@ -51,6 +55,7 @@ def trace(sql: str, dialect: str, resolver: Resolver) -> Flow | None:
             validate_qualify_columns=False,
             allow_partial_qualification=True,
         )
+        align_unions(query)
         scopes, tracer = traverse_scope(query), _Tracer(inputs)
         own = query.named_selects if isinstance(query, exp.Query) else []
         if query.is_star or not scopes:
@@ -61,7 +66,7 @@ def trace(sql: str, dialect: str, resolver: Resolver) -> Flow | None:
         }
         tracer.visit(scopes[-1], {}, ())
         return Flow(outputs, tracer.joins, tracer.conditions)
-    except (sqlglot.errors.SqlglotError, RecursionError, AttributeError, IndexError):
+    except UNREADABLE:
         return None
 
 

@@ -32,6 +32,10 @@ with n as (select 'eu' as r, owner_id from notes union all select 'us', owner_id
 p as (select 'eu' as r, id from people union all select 'us', id from us_people)
 select 1 from n join p on n.owner_id = p.id
 """
+BY_NAME = """
+with n as (select owner_id, 'x' as id from us_notes union all by name select * from notes)
+select 1 from n join people p on n.owner_id = p.id
+"""
 
 
 def links(sql, child="notes"):
@@ -78,6 +82,7 @@ def links(sql, child="notes"):
         (f"{JOIN} and n.owner_type = 'person' or n.shop = 'x'", TYPED),
         (f"{JOIN} where n.status = 'paid' and n.at > '2024-01-01' and p.email <> 'a@b.c'", PLAIN),
         (f"{UNIONS} and n.r = p.r", PLAIN),
+        (BY_NAME, PLAIN),
     ],
 )
 def test_a_link_has_the_conditions_that_say_whose_a_row_is(sql, expected):
