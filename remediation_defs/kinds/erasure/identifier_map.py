@@ -118,7 +118,7 @@ class Table(Value):
     relation: Relation
     columns: dict[str, str]  # name -> type
     form: Form = Form.RAW
-    node: str = ""  # dbt's unique ID
+    node: str = ""  # its key in the dbt graph, which as a rule is its unique ID
     snapshot: bool = False
     filtered: bool = False  # by row-level security, so that a search of it proves nothing
     source: str = ""  # for a file, the FROM expression that reads it

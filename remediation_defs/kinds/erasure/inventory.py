@@ -46,7 +46,7 @@ class Inventory:
         self.dialect = self.targets[0].adapter
         self._listed = self.warehouse.tables()
         self.graph = Graph(self.projects, self.dialect, ())
-        self.resources = {each.node.unique_id: each for each in self.graph.resources.values()}
+        self.resources = self.graph.resources
         self._folded = {relation.folded: relation for relation in self._listed}
         databases = {relation.database for relation in self._listed}
         with self.warehouse.one_visit():
@@ -207,7 +207,7 @@ class Inventory:
             relation=relation,
             columns=columns,
             form=form,
-            node=node.unique_id if node else "",
+            node=resource.key if resource else "",
             snapshot=bool(node and node.resource_type == "snapshot"),
             filtered=self.structure.kinds.get(relation) == declared.FILTERED,
             required=tuple(c.columns[0] for c in self.structure.of(relation, declared.NOT_NULL)),
@@ -224,6 +224,6 @@ class Inventory:
             relation=relation,
             columns={row[0]: row[1] for row in described},
             form=Form.FILE,
-            node=node.unique_id,
+            node=resource.key,
             source=node.external,
         )

@@ -155,7 +155,7 @@ class SandboxCopy(ExitStack):
         return ""
 
     def _code(self) -> Iterator[tuple[str, tuple[Relation, str]]]:
-        resources = self.inventory.graph.resources.values()
+        resources = self.inventory.resources.values()
         written = (r for r in resources if r.kind in BUILT_FROM_CODE and r.node.language == "sql")
         for project, group in groupby(written, lambda resource: resource.project):
             nodes = [resource.node for resource in group]
