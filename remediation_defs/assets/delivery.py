@@ -24,7 +24,7 @@ class ApprovalConfig(dg.Config):
     plan_digest: str = Field(description="The digest of the plan you read, from review_package.")
     decisions: dict[str, str] = Field(
         default={},
-        description="Answers to held consumers, by name or ID: apply, not_affected or handled.",
+        description="By name or ID of a held consumer: apply, accept, not_affected or handled.",
     )
     signature: str = Field(
         default="",

@@ -99,7 +99,15 @@ def _ensure_possible(
 ) -> None:
     if consumer.id not in answerable:
         raise BadInput("bad_decision", f"{consumer.name} is not held.", "It needs no decision.")
-    if decision is Decision.APPLY:
+    if decision is Decision.ACCEPT:
+        findings = delivery.plan.verification.findings
+        if not any(f.consumer.id == consumer.id and f.shows_difference for f in findings):
+            raise BadInput(
+                "bad_decision",
+                f"The plan shows no difference in the rows of {consumer.name} to accept.",
+                "Mend it and plan again, or decide `handled` or `not_affected`.",
+            )
+    elif decision is Decision.APPLY:
         # For a consumer that waits for another's owner, `apply` can only take back another answer.
         if consumer.id not in delivery.decisions:
             _ensure_not_waiting(delivery.plan, consumer)

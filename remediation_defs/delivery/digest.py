@@ -23,6 +23,9 @@ def verification_digest(verification: Verification) -> str:
 def consumer_digest(verification: Verification, consumer_id: str) -> str:
     """Of one consumer's verdict, code and patch. A decision stands for as long as this does."""
     findings = [f for f in verification.findings if f.consumer.id == consumer_id]
+    if findings and findings[0].code_digest:
+        # This is the code as it would ship, so the decision outlasts the merge of its own patch.
+        return digest_of([findings[0].reason, findings[0].code_digest])
     code = [
         verification.files_read.get(finding.consumer.repository, {}).get(path)
         for finding in findings
@@ -81,4 +84,6 @@ def _verified_parts(verification: Verification) -> _Parts:
 def _verdict(finding: Finding) -> dict[str, Any]:
     # A consumer's labels and owners are left out: our own write-backs add to them.
     stable = {"verdict", "reason", "proofs", "file", "line", "outputs"}
+    # These count only where they are set, so that the digests of earlier plans still hold.
+    stable |= {name for name in ("code_digest", "waits_for") if getattr(finding, name)}
     return finding.model_dump(include=stable) | {"evidence": finding.consumer.evidence}

@@ -44,6 +44,7 @@ def effective_decisions(
     verification: Verification, given: Mapping[str, Decision]
 ) -> dict[str, Decision]:
     """The decisions that count: `apply` holds for the whole of a group, or for none of it."""
+    given = _with_implied(verification, given)
     decisions = dict(given)
     for group in held_groups(verification) if given else ():
         if group.is_released(given):
@@ -53,6 +54,19 @@ def effective_decisions(
                 if given.get(name) is Decision.APPLY:
                     del decisions[name]
     return decisions
+
+
+def _with_implied(verification: Verification, given: Mapping[str, Decision]) -> dict[str, Decision]:
+    """A consumer that only waits for others follows their decisions, and `accept` takes a patch."""
+    decisions = dict(given)
+    for finding in verification.findings:
+        if finding.waits_for and given.keys() >= set(finding.waits_for):
+            decisions.setdefault(finding.consumer.id, Decision.ACCEPT)
+    patched = patched_consumers(verification.patches)
+    return {
+        name: Decision.APPLY if decision is Decision.ACCEPT and name in patched else decision
+        for name, decision in decisions.items()
+    }
 
 
 def ensure_may_decide(settings: ApprovalSettings, approver: str, finding: Finding) -> None:

@@ -7,6 +7,14 @@ from remediation_defs.model.values import Value
 # The reason of an `unaffected` consumer that needs nothing sent, but is downstream of bad data.
 NEEDS_NO_CONTROL = "needs_no_control"
 EXPOSED = "exposed"
+# The reasons of a held consumer that was run, and gave something other than it should.
+_DIFFERENCES = (
+    "differs_from_reference",
+    "values_change",
+    "rows_differ",
+    "columns_differ",
+    "history_differs",
+)
 
 
 class Verdict(StrEnum):
@@ -26,6 +34,7 @@ class Decision(StrEnum):
     """An approver's answer to one held consumer."""
 
     APPLY = "apply"
+    ACCEPT = "accept"  # the difference that the plan shows for it is intended
     NOT_AFFECTED = "not_affected"
     HANDLED = "handled"
 
@@ -63,6 +72,13 @@ class Finding(Value):
     outputs: dict[str, str | None] = {}
     # What people read in place of `repaired`, where only a later receipt can show the remedy.
     promise: str = ""
+    # Of a held consumer's code, if it was edited since the first plan. `accept` is bound to it.
+    code_digest: str = ""
+    waits_for: tuple[str, ...] = ()  # IDs of the held consumers whose decisions release this one
+
+    @property
+    def shows_difference(self) -> bool:
+        return self.verdict is Verdict.HELD and self.reason in _DIFFERENCES
 
     @property
     def exposed(self) -> bool:

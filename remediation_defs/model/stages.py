@@ -15,6 +15,7 @@ class Impact(Value):
     roots: tuple[str, ...] = ()  # URNs of what changed
     consumers: tuple[Consumer, ...] = ()
     commits: dict[str, str] = {}  # by repository name
+    reference: dict[str, str] = {}  # the commits that a schema change was first planned on
     fingerprint: str = ""  # of the catalog facts, without our own write-backs
     blind_spots: tuple[str, ...] = ()  # what could not be seen
     notes: tuple[str, ...] = ()

@@ -26,6 +26,10 @@ class Repair:
     proofs: tuple[Proof, ...] = ()
     notes: tuple[str, ...] = ()
     name: str = ""  # its name after the patch, if that changes, as a generic test's does
+    # These three are set only for a consumer that someone has edited since the first plan.
+    code_digest: str = ""  # of its code as it would ship, to which an `accept` is bound
+    compared: bool = False  # it has a first version that it could be compared with
+    difference: str = ""  # from that version; it is then held, though its readers are still judged
 
     @classmethod
     def held(cls, reason: Reason, detail: str, path: str = "", line: int | None = None) -> "Repair":
@@ -33,7 +37,7 @@ class Repair:
 
     @property
     def verdict(self) -> Verdict:
-        if self.hold:
+        if self.hold or self.difference:
             return Verdict.HELD
         return Verdict.REPAIRED if self.edits else Verdict.UNAFFECTED
 

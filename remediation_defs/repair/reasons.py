@@ -23,6 +23,8 @@ class Reason(StrEnum):
     PRODUCER_CHANGED = "producer_changed"
     # Held.
     UPSTREAM_HELD = "upstream_held"
+    READER_HELD = "reader_held"
+    DIFFERS_FROM_REFERENCE = "differs_from_reference"
     USED_IN_LOGIC = "used_in_logic"
     VALUES_CHANGE = "values_change"
     CAST_FAILS = "cast_fails"
@@ -88,6 +90,10 @@ MEANINGS = {
 }
 
 NEXT_STEPS = {
+    Reason.READER_HELD: "Mend the held reader and plan again, or decide for it to release this.",
+    Reason.DIFFERS_FROM_REFERENCE: (
+        "Mend it, and check with `remediate verify`. If the difference is meant, decide `accept`."
+    ),
     Reason.UPSTREAM_HELD: "Settle the held consumer that it reads, then plan again.",
     Reason.USED_IN_LOGIC: "Decide what replaces the column here, commit that, then plan again.",
     Reason.VALUES_CHANGE: "Accept the difference, state a tolerance, or choose a wider type.",

@@ -3,29 +3,43 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from remediation_defs.model.consumer import Consumer, Finding
+from remediation_defs.model.consumer import Consumer, Finding, Proof, Verdict
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.patch import FilePatch, Splice
 from remediation_defs.model.stages import Verification
 from remediation_defs.repair.draft import Repair
-from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS
+from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS, Reason
 
 
 def finding_of(consumer: Consumer, repair: Repair, **fields: object) -> Finding:
     """`fields` are those of the finding that a tool words or places in its own way."""
-    hold = repair.hold
+    hold, proofs, notes = repair.hold, repair.proofs, repair.notes
+    if repair.reason is Reason.ALREADY_MIGRATED and not (repair.compared or repair.difference):
+        proofs = tuple(proof for proof in proofs if proof is Proof.BUILDS)
+        notes = (*notes, "No earlier version of it runs, so its rows were not compared.")
     usual = {
         "consumer": consumer,
         "verdict": repair.verdict,
         "reason": repair.reason.value,
         "detail": hold.detail if hold else MEANINGS[repair.reason],
         "next_step": NEXT_STEPS.get(repair.reason, ""),
-        "proofs": () if hold else repair.proofs,
+        "proofs": () if hold else proofs,
         "file": (hold and hold.path) or consumer.path,
         "line": hold.line if hold else None,
-        "notes": repair.notes,
+        "notes": notes,
         "outputs": repair.diff.outputs if repair.diff else {},
     }
+    if repair.difference and not hold:
+        reason = Reason.DIFFERS_FROM_REFERENCE
+        detail = f"It no longer gives what it gave when first planned on. {repair.difference}"
+        fields |= {
+            "reason": reason.value,
+            "detail": detail,
+            "next_step": NEXT_STEPS[reason],
+            "proofs": (),
+        }
+    if repair.verdict is Verdict.HELD:
+        fields["code_digest"] = repair.code_digest
     return Finding.model_validate(usual | fields)
 
 

@@ -1,12 +1,11 @@
 """What the repair loop needs from each tool whose code reads tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.patch import FilePatch
-from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Verification
 from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
@@ -78,7 +77,3 @@ class ConsumerSource(ABC):
     @abstractmethod
     def report(self, draft: Draft, earlier: Verification) -> Verification:
         """The earlier tools' results, with this one's findings, patches and files added."""
-
-    def recheck(self, draft: Draft, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        """A sentence for each consumer that, at these later commits, would not survive."""
-        return ()

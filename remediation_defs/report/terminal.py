@@ -8,7 +8,7 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
-from remediation_defs.model.consumer import EXPOSED, Verdict
+from remediation_defs.model.consumer import EXPOSED, Finding, Verdict
 from remediation_defs.model.effect import Status
 from remediation_defs.model.migration import Migration, State
 from remediation_defs.model.plan import Delivery, Gate
@@ -84,6 +84,20 @@ def print_status(
         _print_gate(page, status.gate)
     page.bullets("The last run failed", [status.failure] if status.failure else [])
     _print_next(page, status)
+
+
+def print_verdicts(console: Console, delivery: Delivery, held: Sequence[Finding]) -> None:
+    """The result of `verify`. `held` are the consumers that the fix leaves held."""
+    page, migration_id = _Page(console, everything=False), delivery.migration.id
+    console.print(Text(one_line(delivery.migration.request.title), "bold"))
+    _print_consumers(page, delivery)
+    _print_held(page, delivery)
+    page.bullets("Notes", delivery.plan.verification.notes)
+    page.heading(f"Still held: {len(held)}" if held else "Nothing is held")
+    if repaired := with_verdict(delivery.plan, Verdict.REPAIRED):
+        page.text(f"This code still lacks the patches for {len(repaired)} repaired consumers.")
+    page.text("Nothing was recorded. Once the fix is committed, run:")
+    page.code(f"remediate plan again {migration_id}")
 
 
 class _Page:
@@ -172,7 +186,9 @@ def _print_held(page: _Page, delivery: Delivery) -> None:
             lines.append(f"Decided: {decision}")
         else:
             lines.append(finding.next_step and f"Next: {finding.next_step}")
-            if consumer.id in patched:
+            if consumer.id in patched and finding.shows_difference:
+                lines.append("A verified patch for the change waits for `accept`.")
+            elif consumer.id in patched and not finding.waits_for:
                 lines.append("A verified patch waits for `apply`.")
         page.text("\n".join(filter(None, lines)), indent=4)
 
@@ -267,5 +283,7 @@ def _print_next(page: _Page, status: MigrationStatus) -> None:
         page.code(f"remediate settle {migration.id}")
     if held := {finding.consumer.id for finding in undecided(delivery)}:
         can_apply = any(effect.condition in held for effect in delivery.plan.effects)
-        answers = "handled, not_affected or apply" if can_apply else "handled or not_affected"
-        page.text(f"Answer a held consumer with --decide CONSUMER={answers}.")
+        can_accept = any(finding.shows_difference for finding in undecided(delivery))
+        offered = {"handled": True, "not_affected": True, "accept": can_accept, "apply": can_apply}
+        *others, last = (word for word, possible in offered.items() if possible)
+        page.text(f"Answer a held consumer with --decide CONSUMER={', '.join(others)} or {last}.")

@@ -3,12 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
+from resources.dbt.data_files import DataFiles
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.engines.clone import Clone
 
 
 class DbtBackend(Protocol):
     """Each call that can reach a database names the clone which it may read and write."""
+
+    data_files: DataFiles  # those that the project's code reads directly
 
     def read(self, path: str) -> str | None:
         """A committed file's text by its path in the project, with its BOM and line endings."""

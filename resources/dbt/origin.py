@@ -27,7 +27,7 @@ from resources.dbt.profiles import dbt_variable, read_target
 from resources.dbt.templates import render
 from resources.engines.interface import Target
 from resources.engines.registry import sandbox_engines
-from resources.git.checkout import is_bare, locate
+from resources.git.checkout import locate, work_tree
 from resources.git.tree import (
     Blob,
     is_under,
@@ -73,7 +73,8 @@ class Origin:
                 f"{normalise(self.folder, PROJECT_FILE)}.",
                 "Commit the project, or correct its `path` in remediation.yml.",
             )
-        return Checkout(self._exported(blobs) if is_bare(root) else root, blobs)
+        # A trial merge or a fix lies in a clone of ours, but its paths start from the checkout.
+        return Checkout(work_tree(self.home, self.repository) or self._exported(blobs), blobs)
 
     @cached_property
     def config(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.values import digest_of
 from resources.git.command import GitError, clear_dead_locks, git, setting_variables
 from resources.git.review_clone import ReviewClone
+from resources.git.snapshots import snapshot_folder
 from resources.git.tree import list_tree, read_blobs, select
 from resources.github.access import token_for_git
 from resources.github.address import is_served_by, name_in_url
@@ -50,16 +51,36 @@ def locate(home: Home, repository: RepositorySettings, commit: str) -> Path:
     folder = _mirror(home, repository) if remote else _local(home, repository)
     if _resolve(folder, commit):
         return folder
-    # Only our clone has a trial merge, or what GitHub has beyond a checkout.
+    # Only we have a trial merge, a snapshot of a fix, or what GitHub has beyond a checkout.
     clone = ReviewClone.of(home, repository.name).folder
-    if (clone / "HEAD").exists() and _resolve(clone, commit):
-        return clone
+    for ours in (clone, snapshot_folder(home.cache, repository.name)):
+        if (ours / "HEAD").exists() and _resolve(ours, commit):
+            return ours
     if remote and _resolve(_fetch(home, repository), commit):
         return folder
     raise BadInput(
         "unknown_commit",
         f"The repository {repository.name} no longer has commit {commit[:12]}.",
         "Plan again from its current history.",
+    )
+
+
+def work_tree(home: Home, repository: RepositorySettings) -> Path | None:
+    """None for a URL or a bare repository."""
+    folder = None if is_url(repository.location) else _local(home, repository)
+    return None if folder is None or is_bare(folder) else folder
+
+
+def commit_of(home: Home, repository: RepositorySettings, ref: str) -> str:
+    """Of a branch, tag or commit: the repository's own, its origin's, or one of our reviews."""
+    folder, clone = pin(home, repository).folder, ReviewClone.of(home, repository.name)
+    if commit := _resolve(folder, ref) or _resolve(folder, f"origin/{ref}") or clone.head(ref):
+        return commit
+    known = _text(folder, "for-each-ref", "--format=%(refname:short)").split()
+    raise BadInput(
+        "unknown_ref",
+        f"The repository {repository.name} has no branch, tag or commit {ref!r}.",
+        did_you_mean(ref, known) or "Fetch it first.",
     )
 
 

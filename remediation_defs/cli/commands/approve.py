@@ -18,7 +18,7 @@ def approve(
         list[str] | None,
         typer.Option(
             metavar="CONSUMER=DECISION",
-            help="Answer a held consumer: apply, not_affected or handled. Repeatable.",
+            help="Answer a held consumer: apply, accept, not_affected or handled. Repeatable.",
         ),
     ] = None,
     key: Annotated[

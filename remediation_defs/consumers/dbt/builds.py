@@ -93,9 +93,8 @@ class Builds:
     def build_unpatched(
         self, clone: Clone, resources: Collection[DbtResource]
     ) -> dict[str, Outcome]:
-        """Runs the committed code on top of the rows that are there."""
-        self._runner.restore()
-        return self._runner.build(clone, self._graph, resources, full_refresh=False)
+        """Runs the code that each is judged against, on top of the rows that are there."""
+        return self._clones.reference.build(clone, resources, full_refresh=False)
 
     def own_change(self, resource: DbtResource) -> TableDiff | None:
         """What the request asks of this resource's own table."""

@@ -13,7 +13,7 @@ from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import ChangeStatus, read_status
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.names import fold_relation, word_pattern
 from resources.engines.clone import Clone
 from resources.engines.ddl import Conversion, conversion
 from resources.engines.interface import Warehouse
@@ -49,9 +49,9 @@ class ChangedTables:
         }
 
 
-def key_after(graph: Graph, key: Relation, changes: Sequence[Change]) -> Relation:
+def key_after(key: Relation, changes: Sequence[Change], dialect: str) -> Relation:
     name = next(filter(None, (operation_for(change).new_table_name for change in changes)), "")
-    return graph.key(replace(key, name=name)) if name else key
+    return fold_relation(replace(key, name=name), dialect) if name else key
 
 
 def read_changed_tables(
@@ -88,7 +88,7 @@ def _find_table(
     key: Relation, changes: Sequence[Change], graph: Graph, clones: Clones, warehouse: Warehouse
 ) -> Relation:
     """The table under the name that it has now, which may already be the new one."""
-    relation, moved = relation_of(changes[0]), key_after(graph, key, changes)
+    relation, moved = relation_of(changes[0]), key_after(key, changes, graph.dialect)
     if cause := clones.blocked(key):
         raise BadInput(
             "baseline_fails",

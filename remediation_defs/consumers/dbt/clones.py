@@ -5,11 +5,12 @@ models. Every model in it is a table, so the other clone is just a copy with col
 each consumer is judged on exactly the same input rows.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.mentions import search_path_of
-from remediation_defs.consumers.dbt.runner import Runner, brief
+from remediation_defs.consumers.dbt.reference import Reference
+from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.draft import Upstream
@@ -26,17 +27,13 @@ class Clones:
     def __init__(
         self,
         graph: Graph,
-        runner: Runner,
+        reference: Reference,
         before: Clone,
         warehouse: Tables,
         remade: Collection[Relation],
-        reached: Collection[str],
     ) -> None:
-        """`remade` are views that a hook creates: a copy, being a table, would be in its way.
-
-        `reached` are the resources that the change may reach, which must be built here.
-        """
-        self._graph, self._runner, self._remade, self._reached = graph, runner, remade, reached
+        """`remade` are views that a hook creates: a copy, being a table, would be in its way."""
+        self._graph, self._remade, self.reference = graph, remade, reference
         self.before = before
         self.warehouse = {graph.key(relation): columns for relation, columns in warehouse.items()}
         self._spelled = {graph.key(relation): relation for relation in warehouse}
@@ -76,8 +73,8 @@ class Clones:
 
     def load(self, relations: Iterable[Relation], history: Collection[Relation] = ()) -> None:
         """Copies all that these are built from, and stored history, in one visit."""
-        graph = self._graph
-        keys = {key for key in graph.upstream(relations) - self._ready if not graph.builder(key)}
+        graph, needed = self._graph, self.reference.upstream(relations) - self._ready
+        keys = {key for key in needed if not self.reference.builder(key)}
         files = {
             owner.node.relation: owner.node.external
             for key in keys
@@ -106,15 +103,15 @@ class Clones:
         while any(
             self._borrow(key)
             for key in sorted(self.failures)
-            if (builder := self._graph.builder(key)) and builder.key not in self._reached
+            if (builder := self._graph.builder(key))
+            and builder.key not in self.reference.downstream
         ):
             self._build(relations)
 
     def build_as_tables(
         self, resources: Collection[DbtResource], clone: Clone
     ) -> dict[str, Outcome]:
-        """Builds the committed code from empty."""
-        self._runner.restore()
+        """Builds the code that each node is judged against, from empty."""
         for resource in resources:
             if resource.stateful and resource.node.relation:
                 clone.drop(resource.node.relation)
@@ -123,16 +120,28 @@ class Clones:
             for each in resources
             if each.node.materialized in _NOT_STORED
         }
-        return self._runner.build(clone, self._graph, resources, config=tables)
+        return self.reference.build(clone, resources, config=tables)
 
-    def build_ahead(self, resource: DbtResource, diffs: Collection[TableDiff]) -> bool:
+    def build_from_today(self, resource: DbtResource) -> None:
+        """An edited node's first version is given up, with all that was built on it."""
+        self.reference.replace(resource)
+        if resource.built and resource.relation:
+            readers = (
+                self._graph.resources[k] for k in self._graph.downstream([resource.relation])
+            )
+            for relation in (each.relation for each in readers if each.built and each.relation):
+                self._ready.discard(relation)
+                self.failures.pop(relation, None)
+
+    def build_ahead(self, resource: DbtResource, upstream: Upstream) -> bool:
         """Builds a model that already expects the change, then puts the changed tables back."""
-        clone = self.before
-        copies = [clone.set_aside(diff.relation, "today") for diff in diffs]
-        for diff in diffs:
-            apply_diff(clone, diff)
+        clone, reads = self.before, self._graph.reads[resource.key]
+        diffs = {key: diff for key, diff in upstream.diffs.items() if key in reads}
+        copies = [clone.set_aside(diff.relation, "today") for diff in diffs.values()]
+        for key, diff in diffs.items():
+            change_table(clone, diff, upstream.queries.get(key, ""))
         built = self.build_as_tables([resource], clone)[resource.key].ok
-        for diff, copy in zip(diffs, copies, strict=True):
+        for diff, copy in zip(diffs.values(), copies, strict=True):
             clone.drop(diff.relation_after)
             clone.replace_table(diff.relation, f"select * from {clone.locate(copy)}")
         if built and resource.relation:
@@ -140,6 +149,15 @@ class Clones:
             self._ready.add(resource.relation)
         self.changed()
         return built
+
+    def test(self, tests: Sequence[DbtResource], upstream: Upstream) -> dict[str, Outcome]:
+        """How these tests fare without the change, by key."""
+        if not tests:
+            return {}
+        renamed = {
+            old: new for diff in upstream.diffs.values() for old, new in diff.renamed.items()
+        }
+        return self.reference.test(self.before.fork("tested"), tests, renamed)
 
     def changed(self) -> None:
         """Forgets what was derived from today's clone, because that was written to."""
@@ -149,7 +167,7 @@ class Clones:
         """Why a relation could not be built today: its own failure, or an ancestor's."""
         if relation in self.failures:
             return self.failures[relation]
-        failed = sorted(self._graph.upstream([relation]) & self.failures.keys())
+        failed = sorted(self.reference.upstream([relation]) & self.failures.keys())
         if failed and relation not in self._ready:
             return f"{failed[0]} fails: {self.failures[failed[0]]}"
         return ""
@@ -176,8 +194,8 @@ class Clones:
         return True
 
     def _unbuilt(self, relations: Collection[Relation]) -> list[DbtResource]:
-        keys = sorted(self._graph.upstream(relations) - self._ready - self.failures.keys())
-        found = (self._graph.builder(k) for k in keys if not (self.failures and self.blocked(k)))
+        keys = sorted(self.reference.upstream(relations) - self._ready - self.failures.keys())
+        found = (self.reference.builder(k) for k in keys if not (self.failures and self.blocked(k)))
         return [resource for resource in found if resource]
 
     def _record(self, resource: DbtResource, outcome: Outcome) -> bool:

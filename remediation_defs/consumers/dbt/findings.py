@@ -1,6 +1,6 @@
 """The repairs of dbt resources as the findings, patches and notes that a plan shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
@@ -74,7 +74,9 @@ def blind_spots(graph: Graph) -> tuple[str, ...]:
     )
 
 
-def notes_on(changed: ChangedTables) -> Iterator[str]:
+def notes_on(changed: ChangedTables, removed: Sequence[str]) -> Iterator[str]:
+    if removed:
+        yield f"Removed since the first plan, and so not compared: {', '.join(sorted(removed))}."
     for key, status in changed.statuses.items():
         if status.lost:
             yield (

@@ -71,9 +71,14 @@ class DbtResource:
 
 class Graph:
     def __init__(
-        self, projects: Sequence[Project], dialect: str, tables: Iterable[Relation]
+        self,
+        projects: Sequence[Project],
+        dialect: str,
+        tables: Iterable[Relation],
+        moved: Mapping[Relation, Relation] | None = None,
     ) -> None:
-        self.dialect = dialect
+        """`moved` has, by its new key, the old key of a table that the code may already rename."""
+        self.dialect, self._moved = dialect, moved or {}
         self.projects = [DbtProject.of(parsed) for parsed in projects]
         self.resources: dict[str, DbtResource] = {}
         self.owners = defaultdict[Relation, list[DbtResource]](list)  # sources, and what builds it
@@ -82,7 +87,7 @@ class Graph:
             for node in project.parsed.nodes.values():
                 self._add(project, node)
         searched = {schema for parsed in projects for schema in search_path_of(parsed)}
-        self.mentions = Mentions({*self.owners, *(self.key(table) for table in tables)}, searched)
+        self.mentions = Mentions({*self.owners, *self._moved, *map(self.key, tables)}, searched)
         self.reads = {key: self._reads(resource) for key, resource in self.resources.items()}
         self.readers = defaultdict[Relation, list[DbtResource]](list)
         for key, relations in self.reads.items():
@@ -148,9 +153,8 @@ class Graph:
         key = node.unique_id
         if key in self.resources:
             key = f"{project.parsed.repository}/{project.parsed.folder}:{key}"
-        resource = DbtResource(
-            key, project, node, self.key(node.relation) if node.relation else None
-        )
+        relation = node.relation and self.key(node.relation)
+        resource = DbtResource(key, project, node, relation and self._moved.get(relation, relation))
         self.resources[key] = self._by_id[project, node.unique_id] = resource
         if resource.relation:
             self.owners[resource.relation].append(resource)
@@ -164,7 +168,7 @@ class Graph:
             found.update(self._chosen_at_run_time(resource, whole))
             named = (node.relation for text in texts for _, node in resource.project.calls(text))
             found.update(self.key(relation) for relation in named if relation)
-        return frozenset(found - {resource.relation})
+        return frozenset({self._moved.get(key, key) for key in found} - {resource.relation})
 
     def _chosen_at_run_time(self, resource: DbtResource, text: str) -> Iterator[Relation]:
         """All that it may read by walking dbt's `graph`, or by a name that is set from outside."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.hand_fixes import HandFix, Judgement
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.change import Strategy
@@ -39,7 +40,9 @@ class NodeRepairs:
     ) -> None:
         self._graph, self._runner, self._clones, self._changed = graph, runner, clones, changed
         self._known: dict[tuple[str, bool], tuple[object, NodeRepair, Repair]] = {}
+        self._judged: dict[str, tuple[object, Judgement]] = {}
         self._migrated: set[Relation] = set()
+        self._differing: set[Relation] = set()  # from their first version
         self.latest: dict[str, NodeRepair] = {}  # behind each node's last candidate
 
     def build_baselines(self, resources: Iterable[DbtResource], upstream: Upstream) -> None:
@@ -61,14 +64,41 @@ class NodeRepairs:
     def candidates(
         self, resource: DbtResource, upstream: Upstream, rejected: Rejected
     ) -> Iterator[Repair]:
+        judged = self._judge_edit(resource, upstream)
+        for repair in self._candidates(resource, upstream, rejected, judged.repair):
+            yield replace(repair, difference=judged.difference) if judged.difference else repair
+
+    def _judge_edit(self, resource: DbtResource, upstream: Upstream) -> Judgement:
+        reference = self._clones.reference
+        if resource.key not in reference.edited:
+            return Judgement()
+        reads = reference.reads_in_any_version(resource)
+        question = {key: (upstream.diffs.get(key), upstream.queries.get(key)) for key in reads}
+        known = self._judged.get(resource.key)
+        # Once a node is built from today's code, its first version is no longer there to be asked.
+        if known is None or (known[0] != question and not reference.is_replaced(resource)):
+            parts = (self._graph, self._runner, reference, self._clones, self._changed)
+            known = self._judged[resource.key] = (
+                question,
+                HandFix(resource, *parts, upstream).judge(),
+            )
+            if reference.is_replaced(resource) and resource.relation and known[1].difference:
+                self._differing.add(resource.relation)
+        return known[1]
+
+    def _candidates(
+        self, resource: DbtResource, upstream: Upstream, rejected: Rejected, fixed: Repair | None
+    ) -> Iterator[Repair]:
         inputs, listed = self._inputs(resource, upstream), is_listed(resource)
         if repair := self._as_changed_table(resource):
-            yield repair
-        elif repair := self._without_examining(resource, inputs, upstream):
+            yield fixed if fixed and not repair.hold else repair
+        elif fixed and not fixed.examined:
+            yield fixed
+        elif not fixed and (repair := self._without_examining(resource, inputs, upstream)):
             if listed:
                 yield repair
         else:
-            for repair in self._examined(resource, inputs, upstream, rejected):
+            for repair in self._examined(resource, inputs, upstream, rejected, fixed):
                 repair = self._unless_guessed(resource, repair)
                 if listed or repair.edits or repair.hold:
                     yield repair
@@ -94,7 +124,11 @@ class NodeRepairs:
             return Repair(Reason.NOT_USED)  # This stands until its YAML is seen to name the column.
         if not resource.has_code or not (is_root or self._needs_baseline(resource, upstream)):
             return _UNCHANGED
-        if failure := self._baseline_failure(resource, inputs):
+        if resource.generic and resource.node.path in self._clones.reference.ambiguous_files(
+            resource.project
+        ):
+            return Repair(Reason.ALREADY_MIGRATED, examined=True) if inputs else _UNCHANGED
+        if failure := self._baseline_failure(resource, inputs, upstream):
             return failure
         return None if is_root or inputs else _UNCHANGED
 
@@ -104,6 +138,7 @@ class NodeRepairs:
         inputs: Mapping[Relation, TableDiff],
         upstream: Upstream,
         rejected: Rejected,
+        fixed: Repair | None,
     ) -> Iterator[Repair]:
         status = self._changed.statuses.get(resource.relation) if resource.relation else None
         if status and status.progress is Progress.APPLIED and not inputs:
@@ -118,7 +153,7 @@ class NodeRepairs:
                 node = NodeRepair(
                     resource, inputs, self._graph, self._runner, self._clones, self._changed
                 )
-                repair = node.decide(upstream, flows=flows, failed=failed)
+                repair = node.decide(upstream, flows=flows, failed=failed, fixed=fixed)
                 method = repair.reason if repair.edits else Reason.NOT_USED
                 repair = replace(repair, method=method, diff=status.diff if status else repair.diff)
                 known = self._known[resource.key, flows] = (question, node, repair)
@@ -162,6 +197,7 @@ class NodeRepairs:
         new_names = word_pattern(name for s in statuses for name in s.diff.renamed.values())
         return resource.built and (
             not self._migrated.isdisjoint(self._graph.reads[resource.key])
+            or not self._differing.isdisjoint(self._graph.reads[resource.key])
             or (begun and new_names.search(resource.node.code) is not None)
         )
 
@@ -188,17 +224,17 @@ class NodeRepairs:
         return Hold(Reason.CAST_FAILS, " ".join(failing)) if failing else None
 
     def _baseline_failure(
-        self, resource: DbtResource, inputs: Mapping[Relation, TableDiff]
+        self, resource: DbtResource, inputs: Mapping[Relation, TableDiff], upstream: Upstream
     ) -> Repair | None:
         """A model that fails today may do so only because it already expects the change."""
         clones, own = self._clones, self._baseline_of(resource)
         clones.build(own)
         cause = next(filter(None, map(clones.blocked, sorted(own))), "")
-        reads_only_roots = inputs.keys() <= self._changed.roots.keys()
-        if resource.relation and resource.relation in clones.failures and reads_only_roots:
+        if resource.relation and resource.relation in clones.failures:
             new_names = word_pattern(n for diff in inputs.values() for n in diff.renamed.values())
             ahead = any(map(new_names.search, resource.project.code.texts(resource.node)))
-            if ahead and clones.build_ahead(resource, list(inputs.values())):
+            moved = any(diff.moved_to for diff in inputs.values())
+            if (ahead or moved) and clones.build_ahead(resource, upstream):
                 self._migrated.add(resource.relation)
         if resource.relation in self._migrated:
             return Repair(Reason.ALREADY_MIGRATED, proofs=(Proof.BUILDS,))

@@ -41,7 +41,10 @@ class ProjectTests:
         )
         repairs = {graph.resources[key]: repair for key, repair in draft.repairs.items()}
         tables = [(each.relation, repair) for each, repair in repairs.items() if each.relation]
-        self._touched = {*diffs, *(table for table, repair in tables if repair.edits)}
+        self._touched = {
+            *diffs,
+            *(table for table, repair in tables if repair.edits or repair.compared),
+        }
         self._examined = {table for table, repair in tables if repair.examined}
         self._held = {table for table, repair in tables if repair.hold} - changed.roots.keys()
         self._held |= draft.upstream.held - draft.upstream.builders.keys()  # the warehouse's views
@@ -83,19 +86,14 @@ class ProjectTests:
         repairs, failures = checked.repairs, checked.failures
         self._runner.checkout(project, self._patched.files.get(project, {}))
         outcomes = self._runner.test(built, project, [node.unique_id for node, _ in tests])
-        doubted = [
-            old.node.unique_id for node, old in tests if old and not outcomes[node.unique_id].ok
-        ]
-        today = {}
-        if doubted:
-            self._runner.restore()
-            today = self._runner.test(self._clones.before.fork("tested"), project, doubted)
+        doubted = [old for node, old in tests if old and not outcomes[node.unique_id].ok]
+        today = self._clones.test(doubted, self._draft.upstream)
         for node, original in tests:
             outcome, subject = outcomes[node.unique_id], self._subject(project, node, original)
             if outcome.ok:
                 if original and original.key in repairs:
                     repairs[original.key] = repairs[original.key].with_evidence(Proof.BUILDS)
-            elif original and _alike(today[original.node.unique_id], outcome):
+            elif original and _alike(today[original.key], outcome):
                 note = f"The test {original.node.name} already fails without the change."
                 key = original.key if original.key in repairs else subject.key if subject else ""
                 if key in repairs:

@@ -1,12 +1,13 @@
 """Adding to a draft the edits and holds that lie outside SQL."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.properties.companions import companion
 from remediation_defs.consumers.dbt.properties.update import edit_properties
+from remediation_defs.consumers.dbt.reference import Reference
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation, quote
@@ -19,7 +20,11 @@ _HOLDS_IF = {"not_null": "count({0}) = count(*)", "unique": "count({0}) = count(
 
 
 def add_property_edits(
-    draft: Draft, graph: Graph, runner: Runner, roots: Mapping[Relation, TableDiff]
+    draft: Draft,
+    graph: Graph,
+    runner: Runner,
+    roots: Mapping[Relation, TableDiff],
+    reference: Reference,
 ) -> None:
     """May add to what the draft rejects, after which it has to be made again."""
     held = {key for key, repair in draft.repairs.items() if repair.hold}
@@ -31,7 +36,9 @@ def add_property_edits(
             if owner.project is project and (key in roots or owner.key not in held)
         }
         if owners:
-            _add_to_project(draft, graph, runner, project, owners, roots)
+            _add_to_project(
+                draft, graph, runner, project, owners, roots, reference.ambiguous_files(project)
+            )
 
 
 def add_companions(draft: Draft, graph: Graph, runner: Runner, today: Clone) -> None:
@@ -50,6 +57,7 @@ def _add_to_project(
     project: DbtProject,
     owners: Mapping[DbtResource, TableDiff],
     roots: Mapping[Relation, TableDiff],
+    left_alone: Collection[str],
 ) -> None:
     rejected = draft.rejected
     # A source cannot keep its old names, wherever the change began.
@@ -75,8 +83,8 @@ def _add_to_project(
             draft.repairs[resource.key] = Repair(hold.reason, hold)
         elif graph.reads[resource.key] & broken:
             draft.repairs[resource.key] = Repair.held(Reason.UPSTREAM_HELD, "Its model is held.")
-        else:
-            draft.repairs[resource.key] = _with_edits(repair, properties.edits[unique_id])
+        elif edits := tuple(e for e in properties.edits[unique_id] if e.path not in left_alone):
+            draft.repairs[resource.key] = _with_edits(repair, edits)
     for key, hold in rejected.held.items():
         draft.repairs.setdefault(key, Repair(hold.reason, hold))
 

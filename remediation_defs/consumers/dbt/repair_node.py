@@ -52,8 +52,13 @@ class NodeRepair:
         self.check: CandidateCheck | None = None
         self.solution: Solution | None = None
 
-    def decide(self, upstream: Upstream, *, flows: bool, failed: Mapping[str, Hold]) -> Repair:
-        """`flows` lets new names reach its output. `failed` are methods not to try again."""
+    def decide(
+        self, upstream: Upstream, *, flows: bool, failed: Mapping[str, Hold], fixed: Repair | None
+    ) -> Repair:
+        """`flows` lets new names reach its output. `failed` are methods not to try again.
+
+        `fixed` is the verdict on its query, if someone has already edited that for the change.
+        """
         resource = self._resource
         self._after, self._failed = self._clones.after(upstream), failed
         names = Names.FLOW if flows else Names.KEEP
@@ -63,7 +68,9 @@ class NodeRepair:
             self._own.renamed if self._own and self._only_renames else {},
             runs=resource.kind != "operation" and not resource.generic,
         )
-        if resource.kind == "seed":
+        if fixed:
+            repair = fixed
+        elif resource.kind == "seed":
             repair = Repair(Reason.NOT_USED, diff=self._own, examined=True)
         else:
             repair = self._python() if resource.node.language == "python" else self._own_code()
@@ -235,7 +242,11 @@ class NodeRepair:
             diffs[resource.relation] = repair.diff
         tables = word_pattern(diff.relation.name for diff in diffs.values())
         edits: list[Edit] = []
+        ambiguous = self._clones.reference.ambiguous_files(resource.project)
+        first = self._clones.reference.edited.get(resource.key, resource)
         for hook in hooks_of(resource.node):
+            if ambiguous and hook not in hooks_of(first.node):
+                continue
             try:
                 check = self._check_for(
                     Template(resource, self._read, hook, self._reads_change),

@@ -6,6 +6,7 @@ from typing import Any
 
 from remediation_defs.consumers.dbt.code import ReadFile
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
+from resources.dbt.backend import DbtBackend
 from resources.dbt.project import Outcome, Project, Rendered, Rendering
 from resources.dbt.session import DbtSession
 from resources.engines.clone import Clone
@@ -29,7 +30,7 @@ class Runner:
     def __init__(self, services: Services, sandbox: Sandbox, *, as_scheduled: bool = False) -> None:
         """`as_scheduled` builds as the user's own runs do: in dbt's order, always with hooks."""
         self._services, self._sandbox, self._as_scheduled = services, sandbox, as_scheduled
-        self._sessions: dict[tuple[str, str], DbtSession] = {}
+        self._sessions: dict[tuple[str, str], DbtBackend] = {}
         self._checkouts: dict[DbtProject, Mapping[str, str]] = {}
         self._hookless: set[DbtProject] = set()
         self._ran_python = False
@@ -41,7 +42,7 @@ class Runner:
         files = any(session.data_files.named for session in self._sessions.values())
         return self._sandbox.stamped and not (files or self._ran_python)
 
-    def session(self, project: Project) -> DbtSession:
+    def session(self, project: Project) -> DbtBackend:
         """Started on first use; the worker then loads the project while we do other work."""
         key = (project.repository, project.folder)
         if key not in self._sessions:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from remediation_defs.consumers.dbt.changed_tables import key_after, read_changed_tables
 from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.expanded_tables import Timing, find_timing, rehearse_ddl
+from remediation_defs.consumers.dbt.final_build import failures_on_final_schema
 from remediation_defs.consumers.dbt.findings import (
     blind_spots,
     files_read,
@@ -19,7 +20,7 @@ from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.consumers.dbt.inactive_code import inactive_code
 from remediation_defs.consumers.dbt.node_repairs import NodeRepairs, is_listed
 from remediation_defs.consumers.dbt.property_edits import add_companions, add_property_edits
-from remediation_defs.consumers.dbt.recheck import files_at, recheck_draft
+from remediation_defs.consumers.dbt.reference import Reference
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.consumers.dbt.verify import Verifier
 from remediation_defs.consumers.dbt.warehouse_views import (
@@ -29,19 +30,19 @@ from remediation_defs.consumers.dbt.warehouse_views import (
     views_over,
 )
 from remediation_defs.model.change import Change, SchemaChange
+from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.edit import Edit
-from remediation_defs.model.errors import BadInput
 from remediation_defs.model.patch import FilePatch
-from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.report import combined
 from remediation_defs.repair.source import ConsumerSource, Discovered
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.names import fold_relation, word_pattern
 from remediation_defs.sql.schemas import Schemas
 from resources.dbt.project import Project
 from resources.engines.clone import Clone
@@ -59,11 +60,16 @@ class DbtSource(ConsumerSource):
     attempts = 5  # because each one builds the projects again
 
     def __init__(
-        self, services: Services, projects: Sequence[Project], request: SchemaChange
+        self,
+        services: Services,
+        projects: Sequence[Project],
+        request: SchemaChange,
+        first: Sequence[Project] = (),
     ) -> None:
+        """`first` are the projects as they were first planned on, if they have changed since."""
         self._services = services
         with ExitStack() as stack:
-            self._open(projects, request, stack)
+            self._open(projects, first, request, stack)
             self.close = stack.pop_all().close
         parts = (self.graph, self._runner, self._clones, self.changed)
         self._nodes = NodeRepairs(*parts)
@@ -113,7 +119,7 @@ class DbtSource(ConsumerSource):
         known = (len(rejected.contained), len(rejected.held))
         rejected.contained.update(self._must_keep_names(draft, views))
         if len(rejected.contained) == known[0]:
-            add_property_edits(draft, self.graph, self._runner, self.roots)
+            add_property_edits(draft, self.graph, self._runner, self.roots, self._clones.reference)
         if known != (len(rejected.contained), len(rejected.held)):
             return True
         if self._services.settings.repair.companion_yaml:
@@ -160,19 +166,20 @@ class DbtSource(ConsumerSource):
                 *self._sandbox.notes,
                 *runner.notes,
                 *self._clones.notes,
-                *notes_on(self.changed),
+                *notes_on(self.changed, self._clones.reference.removed),
             ),
         )
         return combined(earlier, own)
 
-    def recheck(self, draft: Draft, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        try:
-            files = files_at(self._services, commits, draft, self.graph, self._runner)
-        except BadInput as error:
-            return (error.message,)
-        problems = recheck_draft(self._verifier, draft, files, plan.verification.findings)
-        resources = self.graph.resources
-        return tuple(f"{resources[key].node.name}: {hold.detail}" for key, hold in problems.items())
+    def failures_as_it_is(self, draft: Draft) -> dict[str, str]:
+        """A sentence for each node that would fail if the change shipped now, by consumer ID."""
+        if not any(each.verdict is not Verdict.UNAFFECTED for each in draft.repairs.values()):
+            return {}  # Verification has built all that the change touches, with no patch.
+        parts = (self.graph, self._runner, self._clones, self.changed)
+        return {
+            resource.key: f"{resource.node.name}: It fails on the final schema: {message}"
+            for resource, message in failures_on_final_schema(*parts, draft.upstream)
+        }
 
     def schemas(self, upstream: Upstream) -> Schemas:
         return self._clones.schemas(self.graph.projects[0], upstream.diffs)
@@ -189,7 +196,13 @@ class DbtSource(ConsumerSource):
         """The rehearsed DDL for the changed tables that dbt does not rebuild."""
         return rehearse_ddl(rollout, self.graph, self._clones, self.changed, self._warehouse)
 
-    def _open(self, projects: Sequence[Project], request: SchemaChange, stack: ExitStack) -> None:
+    def _open(
+        self,
+        projects: Sequence[Project],
+        first: Sequence[Project],
+        request: SchemaChange,
+        stack: ExitStack,
+    ) -> None:
         services, targets = self._services, [project.target for project in projects]
         settings = services.settings.sandbox
         self._sandbox = open_sandbox(targets, services.home, settings, services.progress)
@@ -202,21 +215,30 @@ class DbtSource(ConsumerSource):
         with warehouse.one_visit():
             tables = warehouse.tables(missing_ok=True)
             stored = stored_code(warehouse, self._sandbox.dialect) if tables else {}
-        self.graph = graph = Graph(projects, self._sandbox.dialect, [*tables, *stored])
+        dialect, known = self._sandbox.dialect, [*tables, *stored]
         changes = defaultdict[Relation, list[Change]](list)
         for change in request.changes:
-            changes[graph.key(relation_of(change))].append(change)
+            changes[fold_relation(relation_of(change), dialect)].append(change)
+        keys_after = {key_after(key, own, dialect): key for key, own in changes.items()}
+        moved = {new: old for new, old in keys_after.items() if first and new not in changes}
+        self.graph = graph = Graph(projects, dialect, known, moved)
         remade = made_by_hooks(stored, graph)
         stored = {key: sql for key, sql in stored.items() if graph.key(key) not in remade}
         self._views = views_over(stored, graph, changes)
-        downstream = graph.downstream([*changes, *(v for v in self._views if v in graph.readers)])
+        earlier = None
+        if first:
+            earlier = Graph(first, dialect, known), Runner(services, self._sandbox)
+            stack.callback(earlier[1].close)
+        starts = [*changes, *(view for view in self._views if view in graph.readers)]
+        reference = Reference(graph, runner, earlier, starts, reuses_names=_reuses_names(request))
+        downstream = reference.downstream
         resources = [graph.resources[key] for key in downstream]
         for project in {resource.project for resource in resources}:
             runner.session(project.parsed)
-        self._clones = Clones(graph, runner, Clone(self._sandbox), tables, remade, downstream)
+        self._clones = Clones(graph, reference, Clone(self._sandbox), tables, remade)
         services.progress("Copying what the change reaches into a sandbox")
         needed = {*changes, *(key for each in resources for key in graph.reads[each.key])}
-        needed |= {key_after(graph, key, own) for key, own in changes.items()}
+        needed |= keys_after.keys()
         self._clones.load(needed, [r.relation for r in resources if r.stateful and r.relation])
         self.changed = read_changed_tables(
             request, changes, downstream, graph, self._clones, warehouse
@@ -260,3 +282,11 @@ class DbtSource(ConsumerSource):
             repair = draft.repairs.get(builder.key) if builder else None
             if builder and repair and repair.diff and repair.diff.renamed:
                 yield builder.key
+
+
+def _reuses_names(request: SchemaChange) -> bool:
+    freed = {(change.relation, change.column.lower()) for change in request.changes}
+    taken = {
+        (c.relation, operation_for(c).new_column_name.lower()) for c in request.changes if c.column
+    }
+    return bool(freed & taken)

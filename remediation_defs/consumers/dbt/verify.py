@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from remediation_defs.consumers.dbt.builds import Builds
@@ -12,6 +12,7 @@ from remediation_defs.consumers.dbt.findings import project_patches
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.history import rehearse_history
 from remediation_defs.consumers.dbt.project_tests import ProjectTests
+from remediation_defs.consumers.dbt.reference import code_digest
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
 from remediation_defs.consumers.dbt.runner import Files, PatchedCode, Runner, brief
 from remediation_defs.consumers.dbt.template import Template
@@ -43,14 +44,15 @@ class Verifier:
         if not checked.failures and (patched := self._parse(draft, files, checked)):
             checked.failures.update(self._no_longer_equivalent(draft, nodes, patched))
             self._run(draft, patched, checked)
+            self._record_edited_code(patched, checked)
         return checked
 
-    def verify_files(self, draft: Draft, files: Files) -> Checked:
-        """Verifies these files in place of the draft's edits: the code as someone merged it."""
-        checked = Checked(dict(draft.repairs))
-        if patched := self._parse(draft, files, checked):
-            self._run(draft, patched, checked)
-        return checked
+    def _record_edited_code(self, patched: PatchedCode, checked: Checked) -> None:
+        for key in self.clones.reference.edited.keys() & checked.repairs.keys():
+            resource = self.graph.resources[key]
+            project = patched.projects[resource.project]
+            digest = code_digest(project, project.parsed.nodes[resource.node.unique_id])
+            checked.repairs[key] = replace(checked.repairs[key], code_digest=digest)
 
     def _run(self, draft: Draft, patched: PatchedCode, checked: Checked) -> None:
         parts = (self.graph, self.runner, self.clones, self.changed)

@@ -10,6 +10,7 @@ from remediation_defs.kinds.schema_change.gate.settling import settle_gate
 from remediation_defs.kinds.schema_change.lineage import lineage_drift, read_lineage
 from remediation_defs.kinds.schema_change.planner import Planner
 from remediation_defs.kinds.schema_change.readers import new_code_readers
+from remediation_defs.kinds.schema_change.reference import reference_commits
 from remediation_defs.kinds.schema_change.subjects import resolve_request
 from remediation_defs.kinds.schema_change.write_backs.effects import catalog_effects
 from remediation_defs.kinds.schema_change.write_backs.performers import catalog_performers
@@ -45,11 +46,14 @@ class SchemaChangeKind:
         request = request.model_copy(update={"producer_pr": producer_pr})
         return resolve_request(self._services, request, self._open())
 
-    def impact(self, migration: Migration) -> Impact:
+    def impact(self, migration: Migration, fix: Mapping[str, str] | None = None) -> Impact:
+        """`fix` has commits to read in place of those repositories' branches."""
         services, request = self._services, SchemaChange.model_validate(migration.request.body)
         commits = {r.name: pin(services.home, r).commit for r in services.settings.repositories}
+        reference = reference_commits(services, migration, commits)
+        commits |= fix or {}
         impact = read_lineage(services, changed_columns(request), self._open(commits))
-        return impact.model_copy(update={"commits": commits})
+        return impact.model_copy(update={"commits": commits, "reference": reference})
 
     def prepare(self, migration: Migration, impact: Impact) -> Preparation:
         return self._planning(migration.request, impact).prepare()
@@ -82,8 +86,12 @@ class SchemaChangeKind:
     def new_readers(self, plan: Plan) -> tuple[str, ...]:
         return (*lineage_drift(self._services, plan), *new_code_readers(self._services, plan))
 
-    def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        return self._planning(plan.request, plan.impact).recheck(plan, commits)
+    def recheck(self, delivery: Delivery, commits: Mapping[str, str]) -> tuple[str, ...]:
+        plan = delivery.plan
+        reference = reference_commits(self._services, delivery.migration, plan.impact.commits)
+        pins = {"commits": {**plan.impact.commits, **commits}, "reference": reference}
+        planner = self._planning(plan.request, plan.impact.model_copy(update=pins))
+        return planner.shipping_problems(delivery)
 
     def close(self) -> None:
         if self._planner:

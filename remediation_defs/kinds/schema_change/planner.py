@@ -4,17 +4,21 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from remediation_defs.kinds.schema_change.gate.inspection import as_decided
+from remediation_defs.kinds.schema_change.gate.shipping import shipping_problems
 from remediation_defs.kinds.schema_change.lineage import catalog_source
 from remediation_defs.kinds.schema_change.plan_cache import PlanCache
 from remediation_defs.kinds.schema_change.playbook_history import recall
 from remediation_defs.kinds.schema_change.reservations import reserve
 from remediation_defs.kinds.schema_change.subjects import warehouse_relations
 from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.errors import BadInput
 from remediation_defs.model.migration import Migration
-from remediation_defs.model.plan import Plan
+from remediation_defs.model.plan import Delivery
 from remediation_defs.model.stages import Impact, Preparation, RolloutName, Verification
 from remediation_defs.operations.relations import changed_columns, relation_of
 from remediation_defs.repair.loop import RepairLoop
+from remediation_defs.repair.reasons import Reason
 from remediation_defs.repair.source import ConsumerSource
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.project import Project
@@ -32,6 +36,7 @@ class Planner:
         self._services, self.request, self.impact = services, request, impact
         self._sandboxed: DbtSource | None = None
         self._artifacts: ArtifactsSource | None = None
+        self._notes: list[str] = []
         self._cache = PlanCache(services, request, impact, self._stamped)
 
     def close(self) -> None:
@@ -48,18 +53,18 @@ class Planner:
         recalled = recall(self._services, migration, self.impact)
         return found.model_copy(update={"notes": (*found.notes, *recalled)})
 
-    def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        from remediation_defs.consumers.dbt.artifacts.source import FROM_ARTIFACTS
-
-        if plan.verification.data.get(FROM_ARTIFACTS):
-            # The artifacts have moved on with the code, so the planned commits cannot be read.
-            later = self._from_artifacts(self._projects({**self.impact.commits, **commits}))
-            return later.unplanned(plan.verification.findings) if later else ()
-        if self._dbt is None or self._dbt is not self._sandboxed:
+    def shipping_problems(self, delivery: Delivery) -> tuple[str, ...]:
+        """What would go wrong if this code shipped with the change, given the plan's decisions."""
+        if self._dbt is None:
             return ()
-        self._loop.verify()
-        drafts = self._loop.drafts.items()
-        return tuple(p for source, draft in drafts for p in source.recheck(draft, plan, commits))
+        if self._artifacts:
+            return self._artifacts.unplanned(as_decided(delivery).verification.findings)
+        assert self._sandboxed
+        # The catalog is left out, since the gate has already compared its lineage with the plan's.
+        loop = RepairLoop(self._code_sources, self._sandboxed.roots, self._services.progress)
+        findings = loop.verify().findings
+        failures = self._sandboxed.failures_as_it_is(loop.drafts[self._sandboxed])
+        return shipping_problems(delivery, findings, failures)
 
     def _stamped(self) -> bool:
         return self._sandboxed is not None and self._sandboxed.stamped
@@ -70,30 +75,46 @@ class Planner:
 
     def _verify(self, preparation: Preparation) -> Verification:
         found = self._loop.verify(preparation.patches)
-        findings = reserve(self._services.settings, found.findings, found.patches)
         guesses = [
             f"It is a guess that {change.column} became {change.to}. Approving confirms it."
             for change in self.request.changes
             if change.guessed
         ]
-        found = found.model_copy(update={"findings": findings, "notes": (*guesses, *found.notes)})
+        found = found.model_copy(update={"notes": (*guesses, *self._notes, *found.notes)})
         if self._sandboxed:
-            from remediation_defs.kinds.schema_change.rollout import with_rollout
+            from remediation_defs.kinds.schema_change.rollout import choose_rollout, with_steps
 
-            return with_rollout(found, self._sandboxed, self._loop.drafts[self._sandboxed])
+            draft = self._loop.drafts[self._sandboxed]
+            found = found.model_copy(update={"rollout": choose_rollout(self._sandboxed, draft)})
+            return with_steps(self._with_waiting(found), self._sandboxed, draft)
+        found = self._with_waiting(found)
         return self._artifacts.with_steps(found) if self._artifacts else self._without_code(found)
+
+    def _with_waiting(self, found: Verification) -> Verification:
+        """Holds the consumers that were cleared, but wait for an owner or for another consumer."""
+        from remediation_defs.kinds.schema_change.waiting import hold_dependents
+
+        settings, reason = self._services.settings, Reason.DIFFERS_FROM_REFERENCE
+        differing = [finding.consumer.id for finding in found.findings if finding.reason == reason]
+        findings = reserve(settings, found.findings, found.patches)
+        findings = hold_dependents(findings, differing, found.rollout)
+        # A patch that now waits may be right only together with others.
+        return found.model_copy(update={"findings": reserve(settings, findings, found.patches)})
 
     @cached_property
     def _loop(self) -> RepairLoop:
-        sources: list[ConsumerSource] = []
-        if dbt := self._dbt:
-            from remediation_defs.consumers.registry import open_sources
-            from remediation_defs.repair.context import RepairContext
+        sources = [*self._code_sources, catalog_source(self.impact)]
+        return RepairLoop(sources, self._dbt.roots if self._dbt else {}, self._services.progress)
 
-            context = RepairContext(self._services, self.impact, self.request.tolerance, dbt)
-            sources = [dbt, *open_sources(context)]
-        sources.append(catalog_source(self.impact))
-        return RepairLoop(sources, dbt.roots if dbt else {}, self._services.progress)
+    @cached_property
+    def _code_sources(self) -> list[ConsumerSource]:
+        if not (dbt := self._dbt):
+            return []
+        from remediation_defs.consumers.registry import open_sources
+        from remediation_defs.repair.context import RepairContext
+
+        context = RepairContext(self._services, self.impact, self.request.tolerance, dbt)
+        return [dbt, *open_sources(context)]
 
     @cached_property
     def _dbt(self) -> "DbtSource | ArtifactsSource | None":
@@ -103,8 +124,26 @@ class Planner:
         if projects and not self._artifacts:
             from remediation_defs.consumers.dbt.source import DbtSource
 
-            self._sandboxed = DbtSource(self._services, projects, self.request)
+            self._sandboxed = DbtSource(
+                self._services, projects, self.request, self._first_projects(projects)
+            )
         return self._sandboxed or self._artifacts
+
+    def _first_projects(self, projects: list[Project]) -> list[Project]:
+        """The projects as they were first planned on, if any file of theirs has changed since."""
+        commits = self.impact.commits | self.impact.reference
+        if commits == self.impact.commits:
+            return []
+        try:
+            earlier = open_projects(self._services, commits, compiled=False)
+        except BadInput as error:
+            self._notes.append(
+                "The code that this was first planned on can no longer be read, so edits since "
+                f"then were not compared with it. {error.message}"
+            )
+            return []
+        first = [each for each in earlier if each.target.adapter == projects[0].target.adapter]
+        return first if [p.hashes for p in first] != [p.hashes for p in projects] else []
 
     def _from_artifacts(self, projects: list[Project]) -> "ArtifactsSource | None":
         compiled = [project for project in projects if isinstance(project, CompiledProject)]

@@ -25,7 +25,11 @@ def reserve(
             edited.setdefault(name, set()).add((patch.repository, patch.path))
     repaired = {f.consumer.id: f for f in findings if f.verdict is Verdict.REPAIRED}
     held: dict[str, Finding] = {}
-    for name, finding in repaired.items():
+    # Accepting a difference releases the consumer's patch, so policy covers that patch too.
+    differing = {
+        f.consumer.id: f for f in findings if f.shows_difference and f.consumer.id in edited
+    }
+    for name, finding in (repaired | differing).items():
         for rule in settings.approvals.reserved:
             if cause := _match(rule, finding.consumer, edited.get(name, ())):
                 held[name] = _reserved(finding, rule, cause)

@@ -1,10 +1,9 @@
 """The order in which a change and its patches can ship, with each step rehearsed."""
 
-from remediation_defs.consumers.dbt.changed_tables import ChangedTables
-from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.consumers.dbt.source import DbtSource
 from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.patch import patched_consumers
+from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
@@ -24,21 +23,16 @@ _DESCRIPTIONS = {
 }
 
 
-def with_rollout(verification: Verification, dbt: DbtSource, draft: Draft) -> Verification:
-    patched = patched_consumers(verification.patches)
-    order = tuple(f.consumer.id for f in verification.findings if f.consumer.id in patched)
-    rollout = _choose(dbt.graph, dbt.changed)
-    steps = _steps(dbt, draft, rollout, order)
-    problems = (f"The producer's DDL needs work. {failure}" for failure in failures(steps))
-    notes = (*verification.notes, *problems)
-    if any(finding.verdict is Verdict.HELD for finding in verification.findings):
-        steps = (_step("answer"), *steps)
-    return verification.model_copy(update={"rollout": rollout, "steps": steps, "notes": notes})
+def choose_rollout(dbt: DbtSource, draft: Draft) -> RolloutName:
+    graph, changed = dbt.graph, dbt.changed
 
+    def is_applied(key: Relation) -> bool:
+        builder = graph.builder(key)
+        repair = draft.repairs.get(builder.key) if builder else None
+        committed = repair is not None and repair.compared  # the producer's own edit
+        return committed or changed.statuses[key].progress is Progress.APPLIED
 
-def _choose(graph: Graph, changed: ChangedTables) -> RolloutName:
-    applied = all(status.progress is Progress.APPLIED for status in changed.statuses.values())
-    if applied or changed.request.detected:
+    if all(map(is_applied, changed.statuses)) or changed.request.detected:
         return RolloutName.ALREADY_APPLIED
     can_be_staged = all(
         operation_for(change).can_be_staged(changed.roots[graph.key(relation_of(change))])
@@ -46,6 +40,18 @@ def _choose(graph: Graph, changed: ChangedTables) -> RolloutName:
     )
     produced = any(graph.builder(key) for key in changed.roots)
     return RolloutName.STAGED if can_be_staged and not produced else RolloutName.TOGETHER
+
+
+def with_steps(verification: Verification, dbt: DbtSource, draft: Draft) -> Verification:
+    assert verification.rollout
+    patched = patched_consumers(verification.patches)
+    order = tuple(f.consumer.id for f in verification.findings if f.consumer.id in patched)
+    steps = _steps(dbt, draft, verification.rollout, order)
+    problems = (f"The producer's DDL needs work. {failure}" for failure in failures(steps))
+    notes = (*verification.notes, *problems)
+    if any(finding.verdict is Verdict.HELD for finding in verification.findings):
+        steps = (_step("answer"), *steps)
+    return verification.model_copy(update={"steps": steps, "notes": notes})
 
 
 def _steps(

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 from remediation_defs.model.edit import Edit, apply_edits
-from remediation_defs.model.plan import Plan
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Verification
@@ -17,7 +16,6 @@ from remediation_defs.repair.files.findings import verification_of
 from remediation_defs.repair.files.loading import Files, load_files
 from remediation_defs.repair.files.proof import Evidence, prove
 from remediation_defs.repair.files.proposals import METHODS
-from remediation_defs.repair.files.recheck import recheck_repository
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scanner
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.report import combined
@@ -100,13 +98,6 @@ class FileSource(ConsumerSource):
     def report(self, draft: Draft, earlier: Verification) -> Verification:
         found = self._scanned(draft.upstream)
         return combined(earlier, verification_of(found, draft, self._files))
-
-    def recheck(self, draft: Draft, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
-        if self._repository.name not in commits:
-            return ()
-        planned = self._scanned(draft.upstream).repo
-        later = planned.with_texts(self._load(commits[self._repository.name]).texts)
-        return tuple(recheck_repository(planned, later, plan.verification))
 
     @cached_property
     def _files(self) -> Files:

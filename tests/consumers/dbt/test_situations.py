@@ -3,14 +3,11 @@
 import pytest
 
 from remediation_defs.model.change import Change
-from remediation_defs.model.consumer import Verdict
 from remediation_defs.model.errors import BadInput
-from remediation_defs.model.plan import Plan
 from remediation_defs.model.settings.repair import RepairSettings
 from resources.dbt.reader import describe_checkout
 from tests.consumers.dbt.harness import Estate, bundle
-from tests.support.repos import commit, make_repo
-from tests.support.stages import schema_change
+from tests.support.repos import make_repo
 
 pytestmark = pytest.mark.slow
 
@@ -205,25 +202,3 @@ def test_a_mistaken_request_names_the_way_out(small, change, code, hint):
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     return Estate.create(tmp_path_factory.mktemp("small"), FILES)
-
-
-def test_an_answered_consumers_failure_does_not_hide_a_bad_merge(tmp_path):
-    estate = Estate.create(tmp_path, FILES)
-    with schema_change(*estate.request(RENAME)) as (kind, migration, impact):
-        plan = kind.verify(migration, impact, kind.prepare(migration, impact))
-        merged = {p.path: p.after for p in plan.patches if p.path != "models/staged.sql"}
-        stored = merged["models/stored.sql"]
-        good = commit(estate.folder, merged)
-        bad = commit(estate.folder, {"models/stored.sql": stored.replace("id >", "id <")})
-        answered = (finding(plan, "staged").model_copy(update={"verdict": Verdict.HELD}),)
-
-        def failing(at, findings):
-            verification = plan.model_copy(update={"findings": findings})
-            decided = Plan.model_construct(
-                request=migration.request, impact=impact, verification=verification
-            )
-            return [problem.split(":")[0] for problem in kind.recheck(decided, {"rides": at})]
-
-        assert failing(good, answered) == []
-        assert failing(good, ()) == ["staged"]
-        assert failing(bad, answered) == ["stored"]

@@ -29,7 +29,6 @@ _NEXT_STEPS = NEXT_STEPS | {
     Reason.UPSTREAM_HELD: "Once what it reads is edited and tested, decide `not_affected`.",
     Reason.UNREADABLE_SQL: "Check its code for the column, and test it on your own warehouse.",
 }
-FROM_ARTIFACTS = "from_artifacts"  # in a verification's data
 
 
 class ArtifactsSource(ConsumerSource):
@@ -92,7 +91,7 @@ class ArtifactsSource(ConsumerSource):
                 "Columns are as catalog.json lists them. The warehouse was not read.",
             ),
             notes=tuple(self._notes()),
-            data={FROM_ARTIFACTS: True},
+            data={"from_artifacts": True},
         )
         return combined(earlier, own)
 

@@ -15,9 +15,7 @@ _FAILURE_KEPT_SECONDS = 900
 
 
 class Inspector(Protocol):
-    """Both get the plan as decided: a held consumer whose patch was applied counts as repaired."""
-
-    def recheck(self, plan: Plan, commits: Mapping[str, str]) -> tuple[str, ...]:
+    def recheck(self, delivery: Delivery, commits: Mapping[str, str]) -> tuple[str, ...]:
         """Problems, if the code at these commits does not verify against the changed schema."""
 
     def new_readers(self, plan: Plan) -> tuple[str, ...]:
@@ -25,6 +23,7 @@ class Inspector(Protocol):
 
 
 def as_decided(delivery: Delivery) -> Plan:
+    """A held consumer whose patch was applied counts as repaired."""
     verification = delivery.plan.verification
     findings = tuple(
         finding.model_copy(update={"verdict": Verdict.REPAIRED})
@@ -47,6 +46,6 @@ def recheck(
     if known and (not kept["problems"] or time.time() - kept["at"] < _FAILURE_KEPT_SECONDS):
         return tuple(kept["problems"])
     services.progress("Verifying the code that would ship")
-    problems = inspector.recheck(as_decided(delivery), commits)
+    problems = inspector.recheck(delivery, commits)
     values.put(_RECHECKS, {key: {"question": question, "problems": problems, "at": time.time()}})
     return problems

@@ -1,0 +1,214 @@
+"""Code that people edit after the first plan is compared with the code first planned on."""
+
+import pytest
+
+from remediation_defs.model.change import Change as ColumnChange
+from remediation_defs.model.errors import BadInput
+from resources.settings_file import save_settings
+from tests.consumers.dbt.harness import Estate, bundle
+from tests.support.cli import remediate
+from tests.support.migrations import Change, reasons
+from tests.support.repos import commit, git, snapshot
+
+pytestmark = pytest.mark.slow
+
+SMALL = bundle("small.txt")
+BARE = {path: SMALL[path] for path in ("profiles.yml", ".gitignore", "dbt_project.yml")}
+ORDERS = "{{ source('raw', 'orders') }}"
+SHOP = BARE | {
+    "models/sources.yml": "sources: [{name: raw, tables: [{name: orders}]}]\n",
+    "models/stg_orders.sql": f"select id, total_cents / 100.0 as total from {ORDERS}\n",
+    "models/revenue.sql": "select sum(total) as revenue from {{ ref('stg_orders') }}\n",
+}
+TABLE = """create table raw.orders (id int, total_cents int, coupon varchar);
+    insert into raw.orders values (1, 1250, 'a'), (2, 700, null);"""
+SUBJECT = {"relation": "raw.orders", "column": "total_cents"}
+TO_DOLLARS = (
+    ColumnChange(action="retype", to="decimal(12,2)", using="total_cents / 100.0", **SUBJECT),
+    ColumnChange(action="rename", to="total", **SUBJECT),
+)
+TOO_SMALL = {"models/stg_orders.sql": f"select id, total / 100.0 as total from {ORDERS}\n"}
+RIGHT = {"models/stg_orders.sql": f"select id, total::double as total from {ORDERS}\n"}
+
+
+def opened(folder, files, *changes, sql=TABLE, **options):
+    estate = Estate.create(folder, files, sql)
+    return estate, Change.open(*estate.request(*changes, **options))
+
+
+def test_a_wrong_hand_fix_is_held_until_it_is_accepted_and_only_for_that_code(tmp_path):
+    estate, change = opened(tmp_path, SHOP, *TO_DOLLARS)
+    assert change.plan()["stg_orders"].reason == "values_change"
+    change.approve(stg_orders="handled", revenue="handled")
+    commit(estate.folder, TOO_SMALL)
+    assert "2 of 2 rows change in total, by up to 12.375" in " ".join(change.gate().waiting)
+
+    found = change.plan()
+
+    assert reasons(found) == {"stg_orders": "differs_from_reference", "revenue": "upstream_held"}
+    assert "2 of 2 rows change in total, by up to 12.375" in found["stg_orders"].detail
+    with pytest.raises(BadInput, match="shows no difference"):
+        change.approve(revenue="accept")
+    assert len(change.approve(stg_orders="accept").decisions) == 2
+    assert change.gate().open
+    commit(estate.folder, {"models/stg_orders.sql": f"select id, total / 10 total from {ORDERS}"})
+    assert "no longer gives what it gave" in " ".join(change.gate().waiting)
+
+
+def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
+    trips, prod = "{{ source('raw', 'trips') }}", "{% if target.name == 'prod' %}"
+    plain = f"select trip_id, rider_id from {trips}"
+    branching = f"select {prod}rider_id + 1{{% else %}}rider_id{{% endif %}} as who from {trips}"
+    aliased = f"select trip_id, passenger_id as rider_id from {trips}"
+    edits = {
+        # Each has its first version, its later one, and the reason that it then gets.
+        "aliased": (plain, aliased, "already_migrated"),
+        "passed_on": (plain, plain.replace("rider_id", "passenger_id"), "already_migrated"),
+        "neighbour": (plain, aliased.replace("passenger_id", "stops"), "differs_from_reference"),
+        "constant": (plain, "select 1 as trip_id, 1 as rider_id", "differs_from_reference"),
+        "as_text": (plain, aliased.replace("_id as", "_id::text as"), "differs_from_reference"),
+        "misspelt": (plain, aliased.replace("passenger", "pasenger"), "build_fails"),
+        "commented": (plain, f"-- Trips.\n{plain}", "edited"),
+        "widened": (plain, plain.replace("trip_id,", "trip_id, fare,"), "edited"),
+        "filtered": (plain, f"{plain} where trip_id > 1", "differs_from_reference"),
+        "both_branches": (branching, branching.replace("rider", "passenger"), "already_migrated"),
+        "one_branch": (
+            branching,
+            branching.replace("%}rider_id{", "%}passenger_id{"),
+            "differs_from_reference",
+        ),
+        "never_true": (
+            f"{plain} where rider_id < 0",
+            f"{aliased} where stops < 0",
+            "differs_from_reference",
+        ),
+    }
+    reader = {"models/reader.sql": "select max(rider_id) as top from {{ ref('passed_on') }}"}
+    first = {f"models/{name}.sql": versions[0] for name, versions in edits.items()}
+    estate, change = opened(
+        tmp_path, SMALL | first | reader, "rename raw.trips.rider_id passenger_id"
+    )
+    change.plan()
+    later = {f"models/{name}.sql": versions[1] for name, versions in edits.items()}
+    later["models/stored.sql"] = change.patched_files()["models/stored.sql"].replace("d >", "d <")
+    later["models/brand_new.sql"] = aliased
+    commit(estate.folder, later | {"models/everything.sql": None})
+
+    found = change.plan()
+
+    assert {name: found[name].reason for name in edits} == {n: e[2] for n, e in edits.items()}
+    assert found["aliased"].proofs == ("equivalent", "builds", "same_rows")
+    assert "passenger_id" in change.patched_files()["models/reader.sql"]
+    assert found["stored"].reason == "history_differs"
+    assert (found["brand_new"].reason, found["brand_new"].proofs) == (
+        "already_migrated",
+        ("builds",),
+    )
+    assert "not compared" in found["brand_new"].notes[0]
+    assert any(
+        "Removed" in n and "everything" in n for n in change.delivery.plan.verification.notes
+    )
+    # An edit that has nothing to do with the change still needs its patch.
+    assert "models/filtered.sql" not in change.patched_files()
+    change.approve(filtered="accept")
+    assert "passenger_id as rider_id" in change.patched_files()["models/filtered.sql"]
+
+
+def test_no_decision_opens_the_gate_over_a_model_that_does_not_build(tmp_path):
+    files = SHOP | {
+        "models/stg_orders.sql": f"select id, coupon from {ORDERS}\n",
+        "models/revenue.sql": "select count(id) as orders from {{ ref('stg_orders') }}\n",
+        "models/uses.sql": "select count(coupon) as uses from {{ ref('stg_orders') }}\n",
+    }
+    estate, change = opened(tmp_path, files, "drop raw.orders.coupon")
+
+    found = change.plan()
+
+    # Merged now, the patch would break `uses` before the column is gone.
+    assert reasons(found) == {
+        "stg_orders": "reader_held",
+        "revenue": "upstream_held",
+        "uses": "used_in_logic",
+    }
+    assert change.patched_files() == {}
+    change.approve(uses="handled")
+    commit(estate.folder, change.patched_files())
+    (problem,) = change.gate().waiting
+    assert "uses: It fails on the final schema" in problem and "coupon" in problem
+    commit(estate.folder, {"models/uses.sql": "select 0 as uses from {{ ref('stg_orders') }}\n"})
+    assert change.gate().open
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ("rename raw.trips.rider_id stops", "rename raw.trips.stops rider_id"),
+        ("rename_table raw.trips journeys", "retype raw.trips.rider_id varchar"),
+        ("rename staged.stops legs", "drop everything.note"),
+    ],
+)
+def test_the_plans_own_patches_need_nothing_more_once_they_are_merged(tmp_path, changes):
+    estate, change = opened(tmp_path, SMALL, *changes)
+    repaired = [name for name, f in change.plan().items() if f.verdict == "repaired"]
+    commit(estate.folder, change.patched_files())
+
+    found = change.plan()
+
+    assert {name: f.reason for name, f in found.items() if f.verdict != "unaffected"} == {}
+    models = [
+        found[name] for name in repaired if name in found and found[name].consumer.kind == "model"
+    ]
+    assert models and all("same_rows" in finding.proofs for finding in models)
+
+
+def test_verify_judges_a_work_tree_a_branch_and_a_patch_and_records_nothing(tmp_path):
+    estate, change = opened(tmp_path, SHOP, *TO_DOLLARS)
+    home, folder = estate.home.root, estate.folder
+    save_settings(estate.home, change.services.settings)
+    change.plan()
+    git(folder, "switch", "--quiet", "--create", "fix")
+    commit(folder, RIGHT)
+    git(folder, "switch", "--quiet", "main")
+    (folder / "models/stg_orders.sql").write_text(TOO_SMALL["models/stg_orders.sql"])
+    shown, files = remediate(home, "show", change.id, "--json").stdout, snapshot(folder)
+    patch = tmp_path / "fix.patch"  # as PowerShell would save it
+    patch.write_text(git(folder, "diff", "main", "fix") + "\n", encoding="utf-16", newline="\r\n")
+
+    wrong = remediate(home, "verify", change.id, expect=3)
+    right = remediate(home, "verify", change.id, "--ref", "fix", "--json").json
+
+    assert "differs_from_reference" in wrong.stdout and "by up to 12.375" in wrong.stdout
+    assert right["consumers"][0]["proofs"] == ["builds", "same_rows"]
+    assert change.verify(patch=patch)["stg_orders"].reason == "already_migrated"
+    assert remediate(home, "show", change.id, "--json").stdout == shown
+    assert snapshot(folder) == files
+    patch.write_text("--- a/absent\n+++ b/absent\n@@ -1 +1 @@\n-a\n+b\n")
+    for fix, code in [
+        ({"ref": "fixx"}, "unknown_ref"),
+        ({"patch": patch}, "patch_does_not_apply"),
+        ({"patch": tmp_path / "absent"}, "unreadable_patch"),
+        ({"repository": "other"}, "unknown_repository"),
+    ]:
+        with pytest.raises(BadInput) as raised:
+            change.verify(**fix)
+        assert raised.value.code == code
+
+
+def test_an_answered_consumers_failure_does_not_hide_a_bad_merge(tmp_path):
+    settings = {"approvals": {"reserved": [{"path": "models/everything.sql"}], "unowned": ["lead"]}}
+    estate, change = opened(
+        tmp_path, SMALL, "rename raw.trips.rider_id passenger_id", settings=settings
+    )
+    change.plan()
+    change.approve(everything="not_affected")
+    merged = change.patched_files()
+    estate.execute(
+        "alter table raw.trips add passenger_id int; update raw.trips set passenger_id = rider_id"
+    )
+    commit(
+        estate.folder,
+        merged | {"models/stored.sql": merged["models/stored.sql"].replace("d >", "d <")},
+    )
+    assert "stored (models/stored.sql): On its stored rows" in change.gate().waiting[0]
+    commit(estate.folder, merged)
+    assert change.gate().open
