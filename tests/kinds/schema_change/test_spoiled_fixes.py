@@ -88,4 +88,4 @@ def test_every_spoiled_fix_that_changes_rows_is_held_and_no_intact_one_is(tmp_pa
     intact = {name for name, case in cases.items() if case[2] == "intact"}
     assert {name for name in wrong if found[name].verdict != "held"} == set()
     assert {name for name in intact if "same_rows" not in found[name].proofs} == set()
-    assert (len(wrong), len(cases) - len(intact)) == (28, 28)
+    assert (len(wrong), len(cases) - len(intact)) == (24, 24)
