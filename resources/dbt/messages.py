@@ -1,11 +1,15 @@
 """What passes between a process and its dbt worker."""
 
+import struct
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from remediation_defs.model.errors import Failure
+
+# To the fork server: a worker's number, and its folder to start it or nothing to stop it.
+FORK_REQUEST = struct.Struct("!I4096s")
 
 
 class ParseError(Failure):

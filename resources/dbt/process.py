@@ -4,43 +4,30 @@ import contextlib
 import os
 import pickle
 import select
-import signal
-import subprocess
-import sys
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from remediation_defs.model.errors import Failure, RemediationError
-
-_INHERITED = ("PATH", "HOME", "LANG", "TZ", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME")
-_SOURCE_ROOT = Path(__file__).resolve().parents[2]
-_START = (
-    "import sys; sys.path.append(sys.argv.pop()); import resources.dbt.worker.main as m; m.serve()"
-)
+from resources.dbt.fork_server import ForkServer, fork_server
 
 
 class Worker:
-    """Starts at once and imports dbt while the caller goes on."""
+    """Starts at once, and loads dbt while the caller goes on."""
 
     def __init__(self, scratch: Path, timeout_seconds: int) -> None:
         self._timeout = timeout_seconds
         self._log = scratch / "worker.log"
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment |= {"TMPDIR": str(scratch), "DO_NOT_TRACK": "1", "PYTHONUTF8": "1"}
-        # Jinja that loops over a set must give the same SQL in every run.
-        environment["PYTHONHASHSEED"] = "0"
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(os.getpid()), str(_SOURCE_ROOT)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=scratch,
-                env=environment,
-                start_new_session=True,
-            )
-        self._stop = weakref.finalize(self, _kill, self._process)
+        (its_input, calls), (answers, its_output) = os.pipe(), os.pipe()
+        self._calls, self._answers = os.fdopen(calls, "wb"), os.fdopen(answers, "rb")
+        try:
+            with self._log.open("wb") as log:
+                server = fork_server(log.fileno())
+                number = server.start_worker(scratch, (its_input, its_output, log.fileno()))
+        finally:
+            os.close(its_input)
+            os.close(its_output)
+        self._stop = weakref.finalize(self, _stop, server, number, self._calls, self._answers)
 
     @property
     def alive(self) -> bool:
@@ -53,11 +40,10 @@ class Worker:
 
     def send(self, method: str, *arguments: object) -> None:
         """Start a call. Its answer is for `receive`."""
-        assert self._process.stdin
         message = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
         with contextlib.suppress(BrokenPipeError):  # `receive` reports a dead worker
-            self._process.stdin.write(message)
-            self._process.stdin.flush()
+            self._calls.write(message)
+            self._calls.flush()
 
     def receive(self, doing: str) -> Any:
         try:
@@ -73,9 +59,8 @@ class Worker:
         self._stop()
 
     def _read(self, doing: str) -> Any:
-        assert self._process.stdout
         waiting = select.poll()
-        waiting.register(self._process.stdout, select.POLLIN)
+        waiting.register(self._answers, select.POLLIN)
         if not waiting.poll(self._timeout * 1000):
             raise Failure(
                 "dbt_timeout",
@@ -83,7 +68,7 @@ class Worker:
                 "Look for a query or hook that hangs, or raise `sandbox.timeout_seconds`.",
             )
         try:
-            return pickle.load(self._process.stdout)
+            return pickle.load(self._answers)
         except (EOFError, pickle.UnpicklingError):
             last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise Failure(
@@ -93,10 +78,8 @@ class Worker:
             ) from None
 
 
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    for stream in filter(None, (process.stdin, process.stdout)):
+def _stop(server: ForkServer, number: int, *streams: BinaryIO) -> None:
+    server.stop_worker(number)
+    for stream in streams:
         with contextlib.suppress(OSError):
             stream.close()

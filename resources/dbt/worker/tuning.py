@@ -19,6 +19,7 @@ def tune() -> None:
     _remember_templates()
     _flatten_macros_at_once()
     _share_the_empty_table()
+    _skip_schema_defaults()
 
 
 def _drop_events() -> None:
@@ -85,3 +86,14 @@ def _share_the_empty_table() -> None:
     from dbt_common.clients import agate_helper
 
     agate_helper.empty_table = cache(agate_helper.empty_table)
+
+
+def _skip_schema_defaults() -> None:
+    """dbt validates with JSON schemas, and mashumaro compiles a class for each default in them.
+
+    A schema's defaults only document it. Validation never reads them.
+    """
+    from mashumaro.jsonschema import schema
+
+    if hasattr(schema, "_default"):
+        setattr(schema, "_default", lambda *_, **__: None)  # noqa: B010

@@ -1,11 +1,11 @@
 """A project's code stays in the sandbox, short of trying to leave it."""
 
-import os
 import subprocess
 import sys
 from contextlib import closing
 
 import duckdb
+import psutil
 import pytest
 
 from remediation_defs.model.errors import Failure
@@ -131,12 +131,14 @@ def test_a_hung_build_is_stopped_and_the_session_goes_on(world):
 def test_a_worker_dies_with_its_parent(tmp_path):
     # A second process keeps the worker's input open, so only the parent's death can end it.
     script = """
-import os, pathlib, sys
+import os, pathlib, pickle, sys
 from resources.dbt.process import Worker
 worker = Worker(pathlib.Path(sys.argv[1]), 60)
+worker.send("no_such_method")
+pickle.load(worker._answers)
 if os.fork():
     os._exit(0)
-print(worker._process.stdout.read() == b"", flush=True)
+print(worker._answers.read() == b"", flush=True)
 os._exit(0)
 """
     done = subprocess.run(
@@ -147,6 +149,10 @@ os._exit(0)
 
 def test_a_worker_that_is_killed_is_reported(tmp_path):
     with closing(Worker(tmp_path, 60)) as worker:
-        os.kill(worker._process.pid, 9)
+        with pytest.raises(Failure, match="dbt failed"):
+            worker.call("starting", "no_such_method")
+        started = psutil.Process().children(recursive=True)
+        (process,) = (p for p in started if p.as_dict(["cwd"])["cwd"] == str(tmp_path))
+        process.kill()
         with pytest.raises(Failure, match="ended unexpectedly while parsing"):
             worker.receive("parsing")
