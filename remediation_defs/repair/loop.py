@@ -14,7 +14,8 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Verification
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.draft import Draft, Rejected, Repair, Upstream
-from remediation_defs.repair.reasons import Reason
+from remediation_defs.repair.errors import held_on_error
+from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.source import ConsumerSource, Discovered
 
 Given = Mapping[str, tuple[Edit, ...]]  # edits that are not the loop's own, by consumer ID
@@ -120,6 +121,15 @@ class RepairLoop:
 
 
 def _decide(
+    source: ConsumerSource, consumer: Discovered, draft: Draft, names: Mapping[str, str]
+) -> Repair | None:
+    errors: list[Hold] = []
+    with held_on_error(errors.append):
+        return _best_candidate(source, consumer, draft, names)
+    return Repair(errors[0].reason, errors[0])
+
+
+def _best_candidate(
     source: ConsumerSource, consumer: Discovered, draft: Draft, names: Mapping[str, str]
 ) -> Repair | None:
     if hold := draft.rejected.held.get(consumer.id):

@@ -47,6 +47,7 @@ class Reason(StrEnum):
     COLUMNS_DIFFER = "columns_differ"
     HISTORY_DIFFERS = "history_differs"
     NO_SANDBOX = "no_sandbox"
+    CHECK_FAILED = "check_failed"
     DYNAMIC_CODE = "dynamic_code"
     LIQUID_REFERENCE = "liquid_reference"
     UNREADABLE_FILE = "unreadable_file"
@@ -117,6 +118,7 @@ NEXT_STEPS = {
     Reason.COLUMNS_DIFFER: "List its output columns explicitly, then plan again.",
     Reason.HISTORY_DIFFERS: "Migrate the stored table yourself before the change ships.",
     Reason.NO_SANDBOX: "Make the edit, from the suggestion if there is one, and test it yourself.",
+    Reason.CHECK_FAILED: "Check and edit it yourself, then decide `handled` or `not_affected`.",
     Reason.DYNAMIC_CODE: "Check what this code reads when it runs, and edit it yourself.",
     Reason.LIQUID_REFERENCE: "Check what the Liquid can produce, and edit it yourself.",
     Reason.UNREADABLE_FILE: "Make the file parse, as UTF-8, then plan again.",

@@ -49,7 +49,8 @@ class Clone:
     def locate(self, relation: Relation) -> str:
         """The SQL name of this clone's copy of a table.
 
-        Every write names its table with this, unless it goes through `run_warehouse_ddl`.
+        Every write names its table with this, unless it goes through `run_warehouse_ddl` or
+        `run_consumer_write`.
         """
         return relation.sql
 
@@ -84,6 +85,13 @@ class Clone:
         """
         if statements:
             self.execute(";".join(statements))
+
+    def run_consumer_write(self, statement: str) -> None:
+        """Runs a consumer's own INSERT, UPDATE or DDL, which names tables as the warehouse does.
+
+        It is safe for the reason that `run_warehouse_ddl` is. Call it on a fork.
+        """
+        self.execute(statement)
 
     def describe(self, query: str) -> tuple[Column, ...]:
         return self.connect().describe(query)

@@ -23,7 +23,7 @@ from resources.engines.ddl import apply_diff
 from resources.engines.registry import open_sandbox, open_warehouse
 from resources.services import Services
 from tests.support.duckdb_files import duckdb_target
-from tests.support.repos import git, make_repo
+from tests.support.repos import commit, git, make_repo
 
 WAREHOUSE = """
 create schema raw; create schema mart;
@@ -141,6 +141,12 @@ class Shop:
 
     def repair(self, folder: Path, case: Case, files=None):
         return loop_over(self.context(folder, case, files)).verify()
+
+    def repair_later(self, folder: Path, case: Case, later):
+        """Plans again after a commit of these files."""
+        context = self.context(folder, case)
+        pins = {"reference": context.impact.commits, "commits": {"code": commit(folder, later)}}
+        return loop_over(replace(context, impact=context.impact.model_copy(update=pins))).verify()
 
     def context(self, folder: Path, case: Case, files=None) -> RepairContext:
         make_repo(folder, files or case.before)

@@ -58,7 +58,7 @@ def _relevant(repo: RepoFiles) -> list[str]:
     words = word_pattern([*schemas.old_names, *schemas.new_names, *flows])
     fresh = {p for p, text in texts.items() if repo.table_words.search(text) or words.search(text)}
     waiting = set(repo.paths(repo.repository.airflow, ".py", *ENDINGS))
-    found = fresh & waiting
+    found = (fresh | repo.first_paths) & waiting
     while fresh:
         names = word_pattern(stem(path.removesuffix("/__init__.py")) for path in fresh)
         fresh = {path for path in waiting - found if names.search(texts[path])}

@@ -73,24 +73,26 @@ def _read_view(view: Definition, writer: Writer, project: Project) -> None:
         tables = writer.tables(stage)
         for table in tables if not stage.children("derived_table") else ():
             writer.add(_COUNT + table, fragment=False)
-        for sql in _field_sql(stage, writer):
+        for label, sql in _field_sql(stage, writer):
             for text in writer.texts(sql, view.name, views):
                 others = _named_directly(text, view, writer, project)
                 if others or not stage.children("derived_table") or "select" in text.text.lower():
                     for table in tables:
                         source = joined([table + f"\nas {writer.alias(view.name)}", *others], ", ")
-                        writer.add(selecting(text, source), fragment=True)
+                        writer.add(selecting(text, source), fragment=True, label=label)
 
 
-def _field_sql(view: Block, writer: Writer) -> Iterator[Traced]:
+def _field_sql(view: Block, writer: Writer) -> Iterator[tuple[str, Traced]]:
     for field in view.children(*FIELDS):
         if sql := writer.field_sql(field):
-            yield sql
+            yield field.name, sql
         for block in field.walk():
             keys = (
                 k for k in block.values if k.startswith("sql_") or (k == "sql" and block != field)
             )
-            yield from (value for key in keys for value in block.values[key][-1:])
+            yield from (
+                (f"{field.name}.{key}", value) for key in keys for value in block.values[key][-1:]
+            )
 
 
 def _named_directly(sql: Traced, own: Definition, writer: Writer, project: Project) -> list[Traced]:
@@ -104,7 +106,7 @@ def _read_statements(block: Block, own: str, views: Aliases, writer: Writer) -> 
     inner = (b for b in block.walk() if b.kind != "derived_column")
     for key, sql in ((k, v) for b in inner for k in _STATEMENTS for v in b.values.get(k, ())):
         for text in writer.texts(sql, own, views):
-            writer.add(text, fragment=False, nameless="trigger" in key)
+            writer.add(text, fragment=False, nameless="trigger" in key, label=key)
 
 
 def _read_explore(explore: Definition, writer: Writer, project: Project) -> None:
@@ -131,9 +133,10 @@ def _read_moved_view(view: Block, alias: str, writer: Writer) -> None:
     """An explore may put another table under a view's fields."""
     for table in writer.tables(view):
         writer.add(_COUNT + table, fragment=False)
-        for sql in _field_sql(view, writer):
+        source = table + f"\nas {writer.alias(alias)}"
+        for label, sql in _field_sql(view, writer):
             for text in writer.texts(sql, alias, {alias: view}):
-                writer.add(selecting(text, table + f"\nas {writer.alias(alias)}"), fragment=True)
+                writer.add(selecting(text, source), fragment=True, label=f"{alias}.{label}")
 
 
 def _read_conditions(block: Block, base: str, views: Aliases, writer: Writer) -> None:
@@ -150,10 +153,10 @@ def _read_conditions(block: Block, base: str, views: Aliases, writer: Writer) ->
                 continue
             tables = joined(sources, " cross join ")
             if key == "sql_always_having":
-                writer.add(selecting(text, tables), fragment=True)
+                writer.add(selecting(text, tables), fragment=True, label=f"{own}.{key}")
             else:
                 link = "\n" if key == "sql" else " where "
-                writer.add(_COUNT + tables + link + text, fragment=True)
+                writer.add(_COUNT + tables + link + text, fragment=True, label=f"{own}.{key}")
 
 
 def _source(view: Block, alias: str, writer: Writer) -> Traced:

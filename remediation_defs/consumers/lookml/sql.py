@@ -37,12 +37,12 @@ class Writer:
         self._derived: dict[str, str] = {}
         self._entered: set[str] = set()
 
-    def add(self, sql: Traced, *, fragment: bool, nameless: bool = False) -> None:
+    def add(self, sql: Traced, *, fragment: bool, nameless: bool = False, label: str = "") -> None:
         inlined = tuple(item for item in self._derived.items() if item[0] in sql.text)
         named = self._repo.table_words.search(sql.text) or self._repo.column_words.search(sql.text)
         if fragment and not (named or HOLE in sql.text):
             return
-        query = Query(with_values(sql), fragment, inlined, nameless)
+        query = Query(with_values(sql), fragment, inlined, nameless, label)
         add_query(self.consumer, query, self._repo, self.consumer.reads)
 
     def alias(self, name: str) -> str:

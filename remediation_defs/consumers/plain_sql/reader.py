@@ -11,7 +11,7 @@ def read_sql_files(repo: RepoFiles, scan: Scan) -> None:
     for path in repo.paths(folders, ".sql", ".sql.j2"):
         text = repo.texts[path]
         relevant = repo.table_words.search(text) or repo.old_words.search(text)
-        if path in scan.claimed or not relevant:
+        if path in scan.claimed or not (relevant or path in repo.first_paths):
             continue
         consumer = FileConsumer("sql", path, stem(path))
         for script in render(written_at(text, path), {}):

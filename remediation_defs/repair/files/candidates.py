@@ -1,7 +1,12 @@
 """The ways to repair each consumer in a repository, and which one follows a failure."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from remediation_defs.repair.draft import Rejected, Repair
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.files.proposals import METHODS, Method, Proposal, propose
+from remediation_defs.repair.files.reference import Reference
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles
 from remediation_defs.repair.reasons import Hold, Reason
 
@@ -12,8 +17,14 @@ _EDIT_REASONS = (Reason.CAST_ADDED, Reason.READ_ALIASED, Reason.COLUMN_REMOVED, 
 class Candidates:
     """Consumers are keyed by ID, each after those that it is built on."""
 
-    def __init__(self, repo: RepoFiles) -> None:
+    def __init__(self, repo: RepoFiles, first_texts: Mapping[str, str]) -> None:
+        """`first_texts` are the files as they were first planned on."""
+        first = None if first_texts == repo.texts else repo.with_texts(first_texts).scan()
+        if first:
+            repo = replace(repo, first_paths=frozenset(each.path for each in first.consumers))
         self.repo, self.scan = repo, repo.scan()
+        self.reference = Reference(repo, self.scan.consumers, (first or self.scan).consumers)
+        self._fixed: dict[str, set[int]] = {}
         ordered = _in_order({consumer.key: consumer for consumer in self.scan.consumers})
         self.consumers = {repo.id_of(consumer.key): consumer for consumer in ordered}
         self._proposals: dict[tuple[str, Method], Proposal] = {}
@@ -23,9 +34,14 @@ class Candidates:
 
     def proposal(self, key: str, method: Method) -> Proposal:
         if (key, method) not in self._proposals:
-            self._proposals[key, method] = propose(
-                self.consumers[key], self.scan, self.repo, method
-            )
+            consumer, failed = self.consumers[key], Proposal()
+            self._proposals[key, method] = failed
+            with held_on_error(failed.holds.append):
+                if key not in self._fixed:
+                    self._fixed[key] = self.reference.migrated(consumer)
+                self._proposals[key, method] = propose(
+                    consumer, self.scan, self.repo, method, self._fixed[key]
+                )
         return self._proposals[key, method]
 
     def current(self, key: str, rejected: Rejected) -> Proposal:

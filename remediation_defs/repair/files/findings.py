@@ -1,6 +1,7 @@
 """Turning the repairs of a repository's consumers into findings and patches."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from remediation_defs.model.consumer import Consumer, Finding
 from remediation_defs.model.stages import Verification
@@ -8,8 +9,9 @@ from remediation_defs.model.values import digest_of
 from remediation_defs.repair.draft import Draft, Repair
 from remediation_defs.repair.files.candidates import Candidates
 from remediation_defs.repair.files.loading import Files
+from remediation_defs.repair.files.proof import DIFFERENCES
 from remediation_defs.repair.files.proposals import Proposal
-from remediation_defs.repair.files.scan import RepoFiles
+from remediation_defs.repair.files.reference import code_digest
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.repair.report import file_patches, finding_of
 
@@ -23,7 +25,7 @@ _DETAILS = {
     Reason.READ_ALIASED: "It reads the table under today's column names.",
     Reason.COLUMN_REMOVED: "A column that it never used was taken out.",
     Reason.EDITED: "It uses the new name, and gives the same names as before.",
-    Reason.ALREADY_MIGRATED: "It already uses the new name.",
+    Reason.ALREADY_MIGRATED: "It is already written for the change.",
     Reason.VALUES_UNCHANGED: "It gives the same rows with the new type.",
     Reason.NOT_USED: "It reads the table, but nothing in it depends on the change.",
     Reason.INPUTS_UNCHANGED: "What it reads keeps its names and values.",
@@ -37,7 +39,8 @@ def verification_of(found: Candidates, draft: Draft, files: Files) -> Verificati
     listed: dict[str, Proposal] = {}
     for key, repair in draft.repairs.items():
         proposal = found.current(key, draft.rejected)
-        if repair.hold or repair.edits or proposal.reads or listed.keys() & found.needs(key):
+        judged = repair.hold or repair.edits or repair.compared or repair.difference
+        if judged or proposal.reads or listed.keys() & found.needs(key):
             listed[key] = proposal
     consumers = [_consumer(found, key, proposal, listed) for key, proposal in listed.items()]
     edits = {key: draft.repairs[key].edits for key in listed}
@@ -46,21 +49,25 @@ def verification_of(found: Candidates, draft: Draft, files: Files) -> Verificati
     hashes = {path: digest_of(files.data[path]) for path in sorted(paths & set(files.data))}
     empty = (f"{name} has no DAG, LookML or SQL file in {f}." for f in files.empty_folders)
     return Verification(
-        findings=tuple(_finding(each, draft.repairs[each.id], found.repo) for each in consumers),
+        findings=tuple(_finding(each, draft.repairs[each.id], found) for each in consumers),
         patches=patches,
         files_read={name: hashes} if hashes else {},
         blind_spots=(*empty, *found.scan.blind_spots),
     )
 
 
-def _finding(consumer: Consumer, repair: Repair, repo: RepoFiles) -> Finding:
+def _finding(consumer: Consumer, repair: Repair, found: Candidates) -> Finding:
+    code = found.consumers[consumer.id]
+    # A decision on an edit that we could run is bound to that edit.
+    if repair.reason in (*DIFFERENCES, Reason.BUILD_FAILS) and found.reference.is_edited(code):
+        repair = replace(repair, code_digest=code_digest(code.queries))
     fields: dict[str, object] = {}
     if repair.reason in _NEXT_STEPS:
         fields["next_step"] = _NEXT_STEPS[repair.reason]
     if not repair.hold:
         fields["detail"] = _DETAILS[repair.reason]
     if first := min(repair.edits, default=None):
-        fields["file"], fields["line"] = repo.locate((first.path, first.start))
+        fields["file"], fields["line"] = found.repo.locate((first.path, first.start))
     return finding_of(consumer, repair, **fields)
 
 

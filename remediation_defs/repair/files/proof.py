@@ -1,22 +1,32 @@
 """Proving that a consumer's patched statements do afterwards what its originals do today."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
+from remediation_defs.repair.files.pairing import Pairing, Version
 from remediation_defs.repair.files.proposals import Proposal
 from remediation_defs.repair.files.scan import Query, RepoFiles
 from remediation_defs.repair.files.traced import VALUE, made_up
-from remediation_defs.repair.files.trial import Result, clones_for, run, sets_up
+from remediation_defs.repair.files.trial import (
+    Result,
+    clones_for,
+    run,
+    sets_up,
+    untested_conditions,
+)
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Pairs, compare_rows, described, paired
-from remediation_defs.repair.search import equivalent
+from remediation_defs.repair.search import depends_on_retyped, equivalent
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture
+
+# Against a consumer's first version, these are differences that its owner may have meant.
+DIFFERENCES = (Reason.ROWS_DIFFER, Reason.COLUMNS_DIFFER, Reason.VALUES_CHANGE, Reason.NO_EVIDENCE)
 
 
 @dataclass
@@ -24,15 +34,23 @@ class Evidence:
     hold: Hold | None = None
     proofs: set[Proof] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    compared: bool = False  # with the consumer's first version
+    difference: str = ""  # from that version
+
+    @property
+    def objects(self) -> bool:
+        return bool(self.hold or self.difference)
 
 
 @dataclass(frozen=True)
 class _Case:
+    numbers: tuple[int, int]  # of the two statements, each in its own script
     old: Query
     new: Query
     retyped: bool
     cast: bool
     edited: bool  # it needs an edit, or has been given one
+    rewritten: bool = False  # by a person, so that it binds in another way
 
     @property
     def at_risk(self) -> bool:
@@ -45,7 +63,12 @@ def prove(
     """A proof is given only if every statement that was checked earned it."""
     cases = {
         number: _Case(
-            first, second, number in proposal.retyped, proposal.cast, number in proposal.edited
+            (number, number),
+            first,
+            second,
+            number in proposal.retyped,
+            proposal.cast,
+            number in proposal.edited,
         )
         for number, (first, second) in enumerate(zip(old, new, strict=True))
         if number not in proposal.skipped
@@ -72,12 +95,71 @@ def prove(
         risky = any(case.at_risk for case in to_run.values())
         return Evidence(Hold(Reason.NO_SANDBOX, error.message)) if risky else evidence
     # Statements that already use the new names have no original to be compared with.
-    for number, result in run(changed, migrated).items():
-        if result.error:
+    prepared = {number: case.new for number, case in script.items() if sets_up(case.new)}
+    results = run(changed, dict(sorted((prepared | migrated).items()))) if migrated else {}
+    for number, result in results.items():
+        if result.error and number in migrated:
             detail = f"It fails after the change: {result.error}"
             return Evidence(repo.hold(Reason.BUILD_FAILS, detail, new[number].sql.spot()))
-    evidence = _Trial(today, changed, repo, script).judge(to_run, evidence)
+    originals = {number: case.old for number, case in script.items()}
+    patched = {number: case.new for number, case in script.items()}
+    trial = _Trial(today, changed, repo, originals, patched)
+    evidence = trial.judge(list(to_run.values()), evidence)
     return replace(evidence, proofs=evidence.proofs & {Proof.BUILDS}) if migrated else evidence
+
+
+def prove_against(
+    first: Version, later: Version, pairing: Pairing, repo: RepoFiles, *, after: bool = True
+) -> Evidence:
+    """Compares a later version of a consumer, on the changed tables, with its first on today's.
+
+    Without `after`, both run on today's tables.
+    """
+    cases = [
+        _paired_case(first, later, pair, repo) for pair in pairing.pairs if first.runs(pair[0])
+    ]
+    cases = [case for case in cases if case.at_risk or not case.old.fragment]
+    unread = [n for n in (*(was for was, _ in pairing.pairs), *pairing.gone) if not first.runs(n)]
+    comparable = all(first.queries[number].fragment for number in unread)
+    originals = first.script({case.numbers[0] for case in cases})
+    shipped = later.script({case.numbers[1] for case in cases})
+    try:
+        today, changed = clones_for(repo, [*originals.values(), *shipped.values()], ())
+    except BadInput as error:
+        if error.code != Reason.NO_SANDBOX:
+            raise
+        risky = pairing.gone or any(case.rewritten or case.retyped for case in cases)
+        return Evidence(Hold(Reason.NO_SANDBOX, error.message) if risky else None)
+    trial = _Trial(today, changed if after else today, repo, originals, shipped)
+    if failure := next(filter(None, map(trial.new_failure, cases)), None):
+        return Evidence(failure)
+    if gone := [first.queries[number] for number in pairing.gone if first.runs(number)]:
+        statement = gone[0].label or " ".join(gone[0].sql.text.split())[:80]
+        return Evidence(compared=True, difference=f"Nothing takes the place of `{statement}`.")
+    ran = [case for case in cases if trial.ran_before(case)]
+    alike = not any(case.rewritten or case.retyped for case in cases)
+    evidence = trial.judge(ran, Evidence(proofs={Proof.EQUIVALENT} if alike else set()))
+    if evidence.hold:
+        differs = evidence.hold.reason in DIFFERENCES
+        return Evidence(compared=True, difference=evidence.hold.detail) if differs else evidence
+    if comparable and all(case in ran or not case.at_risk for case in cases):
+        return replace(evidence, compared=True) if ran else Evidence()
+    return Evidence()
+
+
+def _paired_case(first: Version, later: Version, pair: tuple[int, int], repo: RepoFiles) -> _Case:
+    old, new = first.queries[pair[0]], later.queries[pair[1]]
+    was, now = first.bindings[pair[0]], later.bindings[pair[1]]
+    alike = equivalent(was, now, nameless=old.nameless)
+    return _Case(
+        pair,
+        old,
+        new,
+        retyped=depends_on_retyped(was, repo.schemas),
+        cast=not depends_on_retyped(now, repo.schemas, unless_cast=True),
+        edited=False,
+        rewritten=not alike and old.content != new.content,
+    )
 
 
 def _binds_alike(case: _Case, schemas: Schemas) -> bool:
@@ -87,17 +169,32 @@ def _binds_alike(case: _Case, schemas: Schemas) -> bool:
 
 class _Trial:
     def __init__(
-        self, today: Clone, changed: Clone, repo: RepoFiles, script: dict[int, _Case]
+        self,
+        today: Clone,
+        changed: Clone,
+        repo: RepoFiles,
+        originals: Mapping[int, Query],
+        patched: Mapping[int, Query],
     ) -> None:
         self._today, self._changed, self._repo = today, changed, repo
-        self._originals = {number: case.old for number, case in script.items()}
-        self._before = run(today, self._originals)
-        self._after = run(changed, {number: case.new for number, case in script.items()})
+        self._originals = originals
+        self._before, self._after = run(today, originals), run(changed, patched)
 
-    def judge(self, cases: dict[int, _Case], evidence: Evidence) -> Evidence:
+    def ran_before(self, case: _Case) -> bool:
+        return not self._before[case.numbers[0]].error
+
+    def new_failure(self, case: _Case) -> Hold | None:
+        """The same failure on both sides is a gap in the sandbox."""
+        was, now = self._before[case.numbers[0]].error, self._after[case.numbers[1]].error
+        if not now or now == was:
+            return None
+        detail = f"As it has been edited, it fails after the change: {now}"
+        return self._repo.hold(Reason.BUILD_FAILS, detail, case.new.sql.spot())
+
+    def judge(self, cases: Sequence[_Case], evidence: Evidence) -> Evidence:
         earned = {Proof.BUILDS, Proof.SAME_ROWS}
-        for number, case in cases.items():
-            found = self._one(number, case)
+        for case in cases:
+            found = self._one(case)
             if found.hold:
                 return found
             earned &= found.proofs
@@ -105,8 +202,9 @@ class _Trial:
         evidence.proofs |= earned
         return evidence
 
-    def _one(self, number: int, case: _Case) -> Evidence:
-        old, new = self._before[number], self._after[number]
+    def _one(self, case: _Case) -> Evidence:
+        number = case.numbers[0]
+        old, new = self._before[number], self._after[case.numbers[1]]
         if old.error:
             detail = f"It fails in the sandbox without the change: {old.error}"
             held = self._held(case, Reason.BASELINE_FAILS, detail)
@@ -118,9 +216,12 @@ class _Trial:
             return self._unproved(case, "It gives no rows to compare.")
         names = [[column.name for column in rows.columns] for rows in (old.rows, new.rows)]
         pairs = self._pairs_in_changed_table(old.rows, old.target, case)
-        renamed = not (old.target or old.refused or case.old.nameless) and names[0] != names[1]
+        # A table that a person's statement creates takes its names from that statement.
+        named = pairs is None and case.rewritten if old.target else not case.old.nameless
+        renamed = named and not old.refused and names[0] != names[1]
         if renamed or (pairs is None and len(names[0]) != len(names[1])):
-            return self._held(case, Reason.COLUMNS_DIFFER, "Its output names would change.")
+            detail = f"It has the columns {', '.join(names[1])}, not {', '.join(names[0])}."
+            return self._held(case, Reason.COLUMNS_DIFFER, detail)
         rows = compare_rows(
             self._today,
             old.rows,
@@ -135,17 +236,36 @@ class _Trial:
         if case.retyped and VALUE in case.old.sql.text and not self._values_survive(case):
             detail = "The column's values change, and it meets a value known only at run time."
             return self._held(case, Reason.VALUES_CHANGE, detail)
+        if case.rewritten and (unseen := self._not_in_rows(case, old.rows, new.rows)):
+            return self._held(case, Reason.NO_EVIDENCE, unseen)
         if rows.doubt or old.idle or self._uses_empty_column(case):
             empty = "Its rows are empty or NULL, so they prove nothing."
             return self._unproved(case, rows.doubt or empty)
         return Evidence(None, {Proof.BUILDS, Proof.SAME_ROWS}, list(_limits(case, old)))
 
+    def _not_in_rows(self, case: _Case, old: Capture, new: Capture) -> str:
+        """What a rewritten statement may change although its rows compare as the same."""
+        schemas, after = self._repo.schemas, self._changed is not self._today
+        conditions = untested_conditions(case.old, schemas, after=False)
+        if conditions != untested_conditions(case.new, schemas, after=after):
+            return "Its conditions on values that are known only at run time are not the same."
+        if any(diff.retyped or diff.dropped for diff in schemas.diffs.values()):
+            return ""
+        columns = zip(old.columns, new.columns, strict=True)
+        return " ".join(
+            f"{b.name} is {b.type}, not {a.type}." for a, b in columns if a.type != b.type
+        )
+
     def _held(self, case: _Case, reason: Reason, detail: str) -> Evidence:
-        return Evidence(self._repo.hold(reason, detail, case.old.sql.spot()))
+        # A first version's text is no longer in the files.
+        query = case.new if case.rewritten else case.old
+        return Evidence(self._repo.hold(reason, detail, query.sql.spot()))
 
     def _unproved(self, case: _Case, why: str) -> Evidence:
-        """Bindings vouch for a rename. Only rows can vouch for a new type."""
-        if case.retyped:
+        """Bindings vouch for a rename. Only rows can vouch for a new type or a rewrite."""
+        if case.rewritten:
+            why = f"Only its rows could show that the edit keeps its meaning. {why}"
+        if case.retyped or case.rewritten:
             return self._held(case, Reason.NO_EVIDENCE, why)
         return Evidence(None, {Proof.BUILDS}, [why])
 

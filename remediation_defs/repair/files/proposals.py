@@ -1,7 +1,7 @@
 """The edits that one consumer needs, or what stands in their way. Nothing here is proved yet."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -55,7 +55,10 @@ class Proposal:
     skipped: set[int] = field(default_factory=set)  # unreadable, but renamed through other fields
 
 
-def propose(consumer: FileConsumer, scan: Scan, repo: RepoFiles, method: Method) -> Proposal:
+def propose(
+    consumer: FileConsumer, scan: Scan, repo: RepoFiles, method: Method, fixed: Collection[int]
+) -> Proposal:
+    """`fixed` are statements that are known to be written for the change."""
     proposal = Proposal(method.cast, set(consumer.reads), holds=list(consumer.holds))
     for number, query in enumerate(consumer.queries):
         text, code = query.sql.text, without_comments(query.sql.text)
@@ -70,7 +73,9 @@ def propose(consumer: FileConsumer, scan: Scan, repo: RepoFiles, method: Method)
             proposal.reads |= repo.mentioned(code)
             proposal.holds += _unbound(query, code, consumer, repo)
             continue
-        if migrated := _migrated(text, repo.schemas):
+        if migrated := _migrated(text, repo.schemas) or (
+            repair.reads & repo.watched if number in fixed else None
+        ):
             proposal.reads |= migrated
             proposal.migrated.add(number)
             continue

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.draft import Upstream
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.files.traced import HOLE, Mode, Spot, Traced
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern
@@ -25,6 +27,7 @@ class Query:
     fragment: bool = False  # made around an expression, and only run if the change touches it
     inlined: tuple[tuple[str, str], ...] = ()  # stand-in table names, and the SQL to run for them
     nameless: bool = False  # nothing reads the names that the engine makes up for its outputs
+    label: str = ""  # what it is the SQL of, such as a field, if that is the same in every version
 
     @property
     def content(self) -> object:
@@ -50,6 +53,10 @@ class FileConsumer:
     @property
     def key(self) -> str:
         return f"{self.path}#{self.name}" + (f"#{self.number}" if self.number > 1 else "")
+
+    def held_on_error(self) -> AbstractContextManager[None]:
+        """For a scanner to read this consumer in."""
+        return held_on_error(self.holds.append)
 
     @cached_property
     def own_text(self) -> set[Spot]:
@@ -106,6 +113,8 @@ class RepoFiles:
     context: RepairContext
     upstream: Upstream
     scanners: Sequence[Scanner]
+    # Files that had a consumer when first planned on are read, whatever they mention now.
+    first_paths: frozenset[str] = frozenset()
     # A scanner adds these, by the path that their origins carry.
     slots: dict[str, Slot] = field(default_factory=dict)
 

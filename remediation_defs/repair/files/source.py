@@ -2,25 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from remediation_defs.model.edit import Edit, apply_edits
+from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Verification
 from remediation_defs.repair.context import RepairContext
 from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.files.candidates import Candidates
 from remediation_defs.repair.files.conflicts import conflicts, editors_of, obstacles, shared_with
 from remediation_defs.repair.files.findings import verification_of
 from remediation_defs.repair.files.loading import Files, load_files
 from remediation_defs.repair.files.proof import Evidence, prove
 from remediation_defs.repair.files.proposals import METHODS
+from remediation_defs.repair.files.reference import code_digest
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scanner
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.report import combined
 from remediation_defs.repair.source import ConsumerSource, Discovered
 from resources.git.checkout import pin
+from resources.git.command import GitError
 
 
 class FileSource(ConsumerSource):
@@ -77,9 +81,14 @@ class FileSource(ConsumerSource):
         patched = {found.repo.id_of(each.key): each for each in (scan or found.scan).consumers}
         repairs = dict(draft.repairs)
         for key, repair in draft.repairs.items():
-            if not repair.hold:
+            if repair.hold:
+                continue
+            with held_on_error(partial(failures.setdefault, key)):
                 evidence = self._evidence(found, draft, key, patched.get(key))
                 repairs[key] = repair.with_evidence(*evidence.proofs, notes=tuple(evidence.notes))
+                if found.reference.is_edited(found.consumers[key]) and key in patched:
+                    fixed = found.reference.replaces_affected_code(found.consumers[key])
+                    repairs[key] = _as_compared(repairs[key], evidence, patched[key], fixed=fixed)
                 failures |= {key: evidence.hold} if evidence.hold else {}
         # A consumer may fail only because one that it is built on does.
         first = {k: hold for k, hold in failures.items() if not failures.keys() & found.needs(k)}
@@ -97,7 +106,14 @@ class FileSource(ConsumerSource):
 
     def report(self, draft: Draft, earlier: Verification) -> Verification:
         found = self._scanned(draft.upstream)
-        return combined(earlier, verification_of(found, draft, self._files))
+        added = verification_of(found, draft, self._files)
+        if self._first_texts is None:
+            note = (
+                f"The code of {self._repository.name} that this was first planned on can no "
+                "longer be read, so edits to its files since then were not compared with it."
+            )
+            added = added.model_copy(update={"notes": (note,)})
+        return combined(earlier, added)
 
     @cached_property
     def _files(self) -> Files:
@@ -105,6 +121,18 @@ class FileSource(ConsumerSource):
         services.progress(f"Reading the DAGs, LookML and SQL files of {repository.name}")
         commit = self._context.impact.commits.get(repository.name)
         return self._load(commit or pin(services.home, repository).commit)
+
+    @cached_property
+    def _first_texts(self) -> Mapping[str, str] | None:
+        """The files as they were first planned on. None if that commit is gone."""
+        impact, name = self._context.impact, self._repository.name
+        commit = impact.reference.get(name)
+        if commit is None or commit == impact.commits.get(name):
+            return self._files.texts
+        try:
+            return self._load(commit).texts
+        except (BadInput, GitError):
+            return None
 
     def _load(self, commit: str) -> Files:
         return load_files(self._context.services.home, self._repository, commit, self._folders)
@@ -115,7 +143,8 @@ class FileSource(ConsumerSource):
         if self._latest is None or self._latest.repo.upstream != tables:
             texts = self._files.texts
             repo = RepoFiles(self._repository, texts, self._context, tables, self._scanners)
-            self._latest, self._proved = Candidates(repo), {}
+            first = texts if self._first_texts is None else self._first_texts
+            self._latest, self._proved = Candidates(repo, first), {}
         return self._latest
 
     def _evidence(
@@ -138,8 +167,29 @@ class FileSource(ConsumerSource):
             proposal = replace(proposal, cast=False, edited=edited, skipped=skipped)
         trial = (key, edits, proposal.cast, tuple(query.content for query in new))
         if trial not in self._proved:
-            self._proved[trial] = prove(old, new, proposal, found.repo)
+            own = prove(old, new, proposal, found.repo)
+            later = None if own.hold else found.reference.compare(found.consumers[key], new)
+            self._proved[trial] = _with_reference(own, later)
         return self._proved[trial]
+
+
+def _with_reference(own: Evidence, later: Evidence | None) -> Evidence:
+    """`own` compares a patch with the code that it edits, and `later` with the first version."""
+    if later is None or not (later.compared or later.objects):
+        return own
+    return replace(later, notes=[*own.notes, *later.notes])
+
+
+def _as_compared(
+    repair: Repair, evidence: Evidence, shipped: FileConsumer, *, fixed: bool
+) -> Repair:
+    return replace(
+        repair,
+        reason=Reason.ALREADY_MIGRATED if fixed and not repair.edits else repair.reason,
+        compared=evidence.compared,
+        difference=evidence.difference,
+        code_digest=code_digest(shipped.queries),
+    )
 
 
 def _patched(texts: Mapping[str, str], edits: Iterable[Edit]) -> dict[str, str]:

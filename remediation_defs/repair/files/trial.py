@@ -12,8 +12,10 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.scan import Query, RepoFiles
 from remediation_defs.repair.files.traced import VALUE
 from remediation_defs.sql.bind import bind
+from remediation_defs.sql.binding import span_of
+from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
-from resources.engines.interface import Capture, SqlError
+from resources.engines.interface import Capture, SqlError, TimeLimit
 
 _SCRATCH = "files-trial"
 _WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter)
@@ -26,6 +28,46 @@ class Result:
     target: tuple[str, ...] = ()  # the name of that table
     refused: bool = False  # that table could not be written, so `rows` are those meant for it
     idle: bool = False  # the statement changed no row
+
+
+@dataclass(frozen=True)
+class Write:
+    table: tuple[str, ...]  # its name today
+    temporary: bool  # the statement creates it for the session
+    clears: bool  # the statement drops, creates or deletes from it
+
+
+def write_in(query: Query, schemas: Schemas, *, after: bool) -> Write | None:
+    tree = _parsed(query.sql.text, schemas.dialect)
+    table = _written_table(tree) if tree and not _only_reads(tree) else None
+    if not (tree and table and table.name):
+        return None
+    parts = tuple(part.name.lower() for part in table.parts)
+    key = schemas.find(parts, after=after) or schemas.find(parts)
+    return Write(
+        (key.database, key.schema, key.name) if key else parts,
+        temporary=bool(tree.find(exp.TemporaryProperty)),
+        clears=isinstance(tree, exp.Create | exp.Drop | exp.Delete),
+    )
+
+
+def untested_conditions(query: Query, schemas: Schemas, *, after: bool) -> list[str]:
+    """The conditions on run-time values, which a run leaves out, with their columns resolved."""
+    tree, uses = (
+        _parsed(query.sql.text, schemas.dialect),
+        bind(query.sql.text, schemas, after=after).uses,
+    )
+    origins = {use.token: use.field.origin for use in uses if use.token}
+
+    def resolved(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.Column):
+            return node
+        span = span_of(node.this)
+        return exp.var(str((span and origins.get(span)) or node.name))
+
+    literals = tree.find_all(exp.Literal) if tree else ()
+    found = (each.find_ancestor(exp.Predicate) or each for each in literals if VALUE in each.name)
+    return sorted(condition.transform(resolved).sql() for condition in found)
 
 
 def clones_for(
@@ -65,11 +107,22 @@ def _only_reads(tree: exp.Expr | None) -> bool:
     return isinstance(tree, exp.Query) and not tree.find(exp.Into, *_WRITES)
 
 
+def _parsed(text: str, dialect: str) -> exp.Expr | None:
+    try:
+        return sqlglot.parse_one(text, dialect=dialect)
+    except SqlglotError:
+        return None
+
+
+def _written_table(tree: exp.Expr) -> exp.Table | None:
+    subject = tree.args.get("into") or tree.this
+    return subject.find(exp.Table) if isinstance(subject, exp.Expr) else None
+
+
 def _runnable(text: str, dialect: str) -> tuple[str, exp.Expr | None]:
     """Run-time values become NULL, and the conditions that hold one let every row through."""
-    try:
-        tree = sqlglot.parse_one(text, dialect=dialect)
-    except SqlglotError:
+    tree = _parsed(text, dialect)
+    if tree is None:
         return text, None
     unknown = [node for node in tree.find_all(exp.Literal) if VALUE in node.name]
     conditions = {}
@@ -95,21 +148,24 @@ def _attempt(clone: Clone, sql: str, tree: exp.Expr | None) -> Result:
         if tree is None or _only_reads(tree):
             return Result(clone.capture(sql))
         return _write(clone, sql, tree)
+    except TimeLimit:
+        raise
     except SqlError as error:
         return Result(error=error.message.strip().splitlines()[0])
 
 
 def _write(clone: Clone, sql: str, tree: exp.Expr) -> Result:
-    subject = tree.args.get("into") or tree.this
-    table = subject.find(exp.Table) if isinstance(subject, exp.Expr) else None
+    table = _written_table(tree)
     if table is None or isinstance(tree, exp.Drop) or tree.args.get("kind") == "SCHEMA":
-        clone.execute(sql)
+        clone.run_consumer_write(sql)
         return Result()
     everything = "SELECT * FROM " + ".".join(part.sql(clone.dialect) for part in table.parts)
     earlier = _attempt(clone, everything, None).rows
     source = tree.args.get("expression")
     try:
-        clone.execute(sql)
+        clone.run_consumer_write(sql)
+    except TimeLimit:
+        raise
     except SqlError:
         # The target may live elsewhere, or refuse our NULLs. What it would be given still counts.
         if not isinstance(source, exp.Query) or _names_missing_column(tree, earlier):

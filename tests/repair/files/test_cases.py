@@ -40,5 +40,14 @@ def test_a_second_pass_changes_nothing(shop, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", [n for n, case in CASES.items() if case.before != case.after])
+def test_a_merged_patch_gives_the_first_versions_rows(shop, tmp_path, name):
+    repairs = shop.repair_later(tmp_path, CASES[name], CASES[name].after)
+    assert {f.verdict for f in repairs.findings} == {Verdict.UNAFFECTED}, repairs.findings
+    migrated = [f for f in repairs.findings if f.reason == "already_migrated"]
+    assert migrated and not any("not compared" in note for f in migrated for note in f.notes)
+    assert repairs.patches == ()
+
+
+@pytest.mark.parametrize("name", [n for n, case in CASES.items() if case.before != case.after])
 def test_a_byte_order_mark_and_crlf_survive(shop, tmp_path, name):
     check(shop, tmp_path, CASES[name].as_saved_on_windows())

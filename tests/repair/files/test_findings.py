@@ -7,9 +7,7 @@ import pytest
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.patch import FilePatch, Splice
-from remediation_defs.model.plan import Plan
 from tests.support.file_cases import Case, ChangedShop, loop_over
-from tests.support.repos import commit
 
 VIEW = "view: orders { sql_table_name: raw.orders ;; dimension: user_id {} }\n"
 ALL = (Proof.EQUIVALENT, Proof.BUILDS, Proof.SAME_ROWS)
@@ -135,29 +133,6 @@ def test_without_a_sandbox_nothing_is_called_repaired(shop, tmp_path):
     hosted = replace(context, warehouse=Hosted(context.warehouse.known, None, None))
     (finding,) = loop_over(hosted).verify().findings
     assert (finding.verdict, finding.reason) == ("held", "no_sandbox")
-
-
-@pytest.mark.parametrize(
-    ("change", "later", "problem"),
-    [
-        ("rename", {"reports/a.sql": "select o.customer_id as user_id from raw.orders o"}, ""),
-        ("rename", {"reports/a.sql": None}, ""),
-        ("rename", {"reports/a.sql": "select customer as user_id from raw.orders"}, "fails"),
-        ("rename", {"reports/a.sql": None, "looker/new.view.lkml": VIEW}, "new.view.lkml, line 1"),
-        ("rename", {}, "lacks the planned edit"),
-        ("swap", {}, "lacks the planned edit"),
-        ("swap", {"reports/a.sql": "select id as user_id from raw.orders"}, ""),
-        ("move", {"reports/a.sql": "select user_id from raw.purchases"}, ""),
-    ],
-)
-def test_later_commits_are_checked_against_the_changed_schema(
-    shop, tmp_path, change, later, problem
-):
-    loop = loop_over(shop.context(tmp_path, script("select user_id from raw.orders", change)))
-    plan = Plan.model_construct(verification=loop.verify())
-    commits = {"code": commit(tmp_path, later)}
-    problems = [p for s, draft in loop.drafts.items() for p in s.recheck(draft, plan, commits)]
-    assert [problem in each for each in problems] == [True] * bool(problem), problems
 
 
 def test_with_no_folder_configured_nothing_heavy_is_imported():

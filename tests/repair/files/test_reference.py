@@ -1,0 +1,127 @@
+"""Later commits are judged against the code that was first planned on."""
+
+import pytest
+
+from remediation_defs.model.consumer import Proof
+from tests.support.file_cases import Case
+
+SQL, LKML = "reports/a.sql", "looker/o.view.lkml"
+BUYERS = "select user_id from raw.orders"
+BY_BUYER = "select id from raw.orders where user_id = :buyer"
+NEXT = "select user_id + 1 as n from raw.orders"
+LOAD = "insert into mart.totals (user_id) select user_id from raw.orders"
+LOADED = "insert into mart.totals (user_id) select customer_id from raw.orders"
+CREATE = "create table mart.buyers as select user_id from raw.orders"
+STAGE = "create temp table t as select {} from raw.orders; select {} from t"
+
+
+def view(**fields):
+    body = " ".join(f"dimension: {n} {{ sql: ${{TABLE}}.{c} ;; }}" for n, c in fields.items())
+    return f"view: orders {{ sql_table_name: raw.orders ;; {body} }}"
+
+
+def judged(shop, folder, change, first, later):
+    path = LKML if first.startswith("view") else SQL
+    (finding,) = shop.repair_later(folder, Case("", {path: first}, change), {path: later}).findings
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("change", "first", "later"),
+    [
+        ("rename", BUYERS, "select o.customer_id as user_id from raw.orders o"),
+        ("swap", BUYERS, "select id as user_id from raw.orders"),
+        ("swap", BUYERS, "select id + 0 as user_id from raw.orders"),
+        ("move", BUYERS, "select user_id from raw.purchases"),
+        ("text", NEXT, "select 1 + user_id::int as n from raw.orders"),
+        ("rename", BY_BUYER, "select id from raw.orders where customer_id = :buyer and true"),
+        ("rename", BUYERS, STAGE.format("customer_id", "customer_id as user_id")),
+        ("rename", LOAD, f"{LOADED} where id < 3; {LOADED} where id >= 3"),
+        ("rename", view(a="id", b="user_id"), view(c="note", b="customer_id", a="id")),
+        ("swap", view(a="id", b="user_id"), view(a="user_id", b="id")),
+    ],
+)
+def test_a_right_fix_earns_same_rows(shop, tmp_path, change, first, later):
+    finding = judged(shop, tmp_path, change, first, later)
+    assert (finding.verdict, finding.reason) == ("unaffected", "already_migrated"), finding.detail
+    assert Proof.SAME_ROWS in finding.proofs
+
+
+@pytest.mark.parametrize(
+    ("change", "first", "later", "difference"),
+    [
+        ("rename", BUYERS, "select customer_id * 2 as user_id from raw.orders", "3 of 4 rows"),
+        ("rename", BUYERS, "select id as user_id from raw.orders", "4 of 4 rows"),
+        ("rename", BUYERS, "select customer_id from raw.orders", "customer_id, not user_id"),
+        ("rename", BUYERS, "select user_id from raw.users", "Of 4 rows"),
+        ("rename", BUYERS, "-- nothing", "Nothing takes the place"),
+        ("rename", CREATE, CREATE.replace("user_id", "customer_id"), "customer_id, not user_id"),
+        ("rename", BY_BUYER, BY_BUYER.replace("user_id", "id"), "only at run time"),
+        (
+            "rename",
+            f"{BUYERS} where id < 0",
+            "select id as user_id from raw.orders where id < 0",
+            "Only its rows",
+        ),
+        ("rename", LOAD, f"{LOADED} where id < 3; {LOADED} where id > 3", "Of 4 rows"),
+        ("rename", LOAD, f"{LOADED}; delete from mart.totals where user_id = 10", "Of 4 rows"),
+        ("rename", LOAD, LOADED.replace("totals", "stg_orders"), "Nothing takes the place"),
+        ("text", NEXT, "select user_id::int / 100 + 1 as n from raw.orders", "3 of 4 rows"),
+        ("swap", BUYERS, "select id + 5 as user_id from raw.orders", "3 of 4 rows"),
+        ("swap", BUYERS, f"select id as user_id from raw.orders; {NEXT}", "either way"),
+        ("rename", view(a="id", b="user_id"), view(a="customer_id", b="id"), "4 of 4 rows"),
+    ],
+)
+def test_a_wrong_fix_is_held_with_its_difference(shop, tmp_path, change, first, later, difference):
+    finding = judged(shop, tmp_path, change, first, later)
+    assert (finding.verdict, finding.reason) == ("held", "differs_from_reference"), finding.detail
+    assert difference in finding.detail
+    assert finding.code_digest and finding.shows_difference
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (BUYERS, "select customer as user_id from raw.orders"),
+        (STAGE.format("user_id", "user_id"), STAGE.format("customer_id", "user_id")),
+    ],
+)
+def test_a_fix_that_does_not_run_is_held(shop, tmp_path, first, later):
+    assert judged(shop, tmp_path, "rename", first, later).reason == "build_fails"
+
+
+@pytest.mark.parametrize("change", ["rename", "swap", "text"])
+@pytest.mark.parametrize("tail", ["", " where true"])
+def test_code_that_still_lacks_its_edit_is_repaired(shop, tmp_path, change, tail):
+    case = Case("", {SQL: NEXT}, change)
+    later = {SQL: NEXT + tail} if tail else {"README.md": "Reports"}
+    (finding,) = shop.repair_later(tmp_path, case, later).findings
+    assert finding.verdict == "repaired" and Proof.SAME_ROWS in finding.proofs
+
+
+@pytest.mark.parametrize("change", ["rename", "swap"])
+def test_an_accepted_edit_keeps_its_digest_once_patched(shop, tmp_path, change):
+    case = Case("", {SQL: BUYERS}, change)
+    edited = shop.repair_later(tmp_path / "a", case, {SQL: f"{BUYERS} where amount > 6"})
+    merged = shop.repair_later(tmp_path / "b", case, {SQL: edited.patches[0].after})
+    (before,), (after,) = edited.findings, merged.findings
+    assert before.reason == after.reason == "differs_from_reference"
+    assert before.code_digest == after.code_digest
+    assert merged.patches == ()
+
+
+def test_a_removed_consumer_needs_nothing_and_a_new_one_is_judged_alone(shop, tmp_path):
+    later = {
+        SQL: None,
+        LKML: view(buyer="user_id"),
+        "reports/b.sql": "select customer_id from raw.orders",
+    }
+    old_name, new_name = shop.repair_later(tmp_path, Case("", {SQL: BUYERS}), later).findings
+    assert (old_name.verdict, old_name.file, old_name.line) == ("repaired", LKML, 1)
+    assert (new_name.reason, new_name.proofs) == ("already_migrated", (Proof.BUILDS,))
+
+
+def test_a_moved_file_is_still_compared(shop, tmp_path):
+    later = {SQL: None, "reports/daily/a.sql": "select id as user_id from raw.orders"}
+    (finding,) = shop.repair_later(tmp_path, Case("", {SQL: BUYERS}), later).findings
+    assert finding.reason == "differs_from_reference"
