@@ -6,7 +6,7 @@ from dataclasses import replace
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
-from remediation_defs.consumers.dbt.hand_fixes import HandFix, Judgement
+from remediation_defs.consumers.dbt.hand_fixes import HandFixes
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.model.change import Strategy
@@ -40,9 +40,8 @@ class NodeRepairs:
     ) -> None:
         self._graph, self._runner, self._clones, self._changed = graph, runner, clones, changed
         self._known: dict[tuple[str, bool], tuple[object, NodeRepair, Repair]] = {}
-        self._judged: dict[str, tuple[object, Judgement]] = {}
+        self._hand_fixes = HandFixes(graph, runner, clones, changed)
         self._migrated: set[Relation] = set()
-        self._differing: set[Relation] = set()  # from their first version
         self.latest: dict[str, NodeRepair] = {}  # behind each node's last candidate
 
     def build_baselines(self, resources: Iterable[DbtResource], upstream: Upstream) -> None:
@@ -64,27 +63,9 @@ class NodeRepairs:
     def candidates(
         self, resource: DbtResource, upstream: Upstream, rejected: Rejected
     ) -> Iterator[Repair]:
-        judged = self._judge_edit(resource, upstream)
+        judged = self._hand_fixes.judge(resource, upstream)
         for repair in self._candidates(resource, upstream, rejected, judged.repair):
             yield replace(repair, difference=judged.difference) if judged.difference else repair
-
-    def _judge_edit(self, resource: DbtResource, upstream: Upstream) -> Judgement:
-        reference = self._clones.reference
-        if resource.key not in reference.edited:
-            return Judgement()
-        reads = reference.reads_in_any_version(resource)
-        question = {key: (upstream.diffs.get(key), upstream.queries.get(key)) for key in reads}
-        known = self._judged.get(resource.key)
-        # Once a node is built from today's code, its first version is no longer there to be asked.
-        if known is None or (known[0] != question and not reference.is_replaced(resource)):
-            parts = (self._graph, self._runner, reference, self._clones, self._changed)
-            known = self._judged[resource.key] = (
-                question,
-                HandFix(resource, *parts, upstream).judge(),
-            )
-            if reference.is_replaced(resource) and resource.relation and known[1].difference:
-                self._differing.add(resource.relation)
-        return known[1]
 
     def _candidates(
         self, resource: DbtResource, upstream: Upstream, rejected: Rejected, fixed: Repair | None
@@ -197,7 +178,7 @@ class NodeRepairs:
         new_names = word_pattern(name for s in statuses for name in s.diff.renamed.values())
         return resource.built and (
             not self._migrated.isdisjoint(self._graph.reads[resource.key])
-            or not self._differing.isdisjoint(self._graph.reads[resource.key])
+            or not self._hand_fixes.differing.isdisjoint(self._graph.reads[resource.key])
             or (begun and new_names.search(resource.node.code) is not None)
         )
 

@@ -82,6 +82,9 @@ class Reference:
         reads = self._graph.reads[resource.key]
         return reads | self._first_graph.reads[first.key] if first else reads
 
+    def is_new(self, resource: DbtResource) -> bool:
+        return _counterpart(resource, self._first_graph) is None
+
     def is_replaced(self, resource: DbtResource) -> bool:
         return resource.key in self._replaced
 

@@ -17,6 +17,7 @@ from remediation_defs.consumers.dbt.findings import (
     patches_of,
 )
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.hand_fixes import adopt_other_columns
 from remediation_defs.consumers.dbt.inactive_code import inactive_code
 from remediation_defs.consumers.dbt.node_repairs import NodeRepairs, is_listed
 from remediation_defs.consumers.dbt.property_edits import add_companions, add_property_edits
@@ -240,6 +241,7 @@ class DbtSource(ConsumerSource):
         needed = {*changes, *(key for each in resources for key in graph.reads[each.key])}
         needed |= keys_after.keys()
         self._clones.load(needed, [r.relation for r in resources if r.stateful and r.relation])
+        adopt_other_columns(changes, graph, runner, self._clones)
         self.changed = read_changed_tables(
             request, changes, downstream, graph, self._clones, warehouse
         )

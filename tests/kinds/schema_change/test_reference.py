@@ -161,6 +161,24 @@ def test_the_plans_own_patches_need_nothing_more_once_they_are_merged(tmp_path, 
     assert models and all("same_rows" in finding.proofs for finding in models)
 
 
+def test_a_changed_model_that_was_edited_for_other_reasons_still_gets_its_change(tmp_path):
+    estate, change = opened(tmp_path, SMALL, "rename staged.stops legs", "drop stored.rider_id")
+    change.plan()
+    staged, stored = SMALL["models/staged.sql"], SMALL["models/stored.sql"]
+    edits = {
+        "models/staged.sql": staged.replace("fare,", "fare, city,"),
+        "models/stored.sql": stored.replace("select trip_id,", "select -trip_id as trip_id,"),
+    }
+    commit(estate.folder, edits)
+
+    found = change.plan()
+
+    assert [name for name, f in found.items() if f.shows_difference] == ["stored"]
+    change.approve(stored="accept")
+    assert "stops as legs, fare, city" in change.patched_files()["models/staged.sql"]
+    assert "rider_id" not in change.patched_files()["models/stored.sql"]
+
+
 def test_verify_judges_a_work_tree_a_branch_and_a_patch_and_records_nothing(tmp_path):
     estate, change = opened(tmp_path, SHOP, *TO_DOLLARS)
     home, folder = estate.home.root, estate.folder

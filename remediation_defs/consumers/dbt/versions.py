@@ -1,0 +1,154 @@
+"""Comparing two versions of one node's code: columns, rows, and each Jinja branch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from remediation_defs.consumers.dbt.graph import DbtResource
+from remediation_defs.consumers.dbt.runner import brief
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.rows import compare_rows, described, paired
+from remediation_defs.repair.search import depends_on_retyped
+from remediation_defs.sql.binding import Binding
+from remediation_defs.sql.schemas import Schemas
+from resources.engines.clone import Clone
+from resources.engines.interface import Capture, SqlError, TimeLimit
+
+
+@dataclass(frozen=True)
+class Version:
+    """One version of a node's code, run in one clone."""
+
+    clone: Clone
+    rows: Capture | None = None
+    error: str = ""
+    bindings: Sequence[Binding] = ()  # for SQL, one for each Jinja branch; the first is what ran
+    incremental: Binding | None = None  # the one of them for which `is_incremental()` holds
+
+    @classmethod
+    def run(cls, clone: Clone, query: str, bindings: Sequence[Binding] = ()) -> "Version":
+        try:
+            return cls(clone, clone.capture(query), bindings=bindings)
+        except TimeLimit:
+            raise
+        except SqlError as error:
+            return cls(clone, error=brief(error.message), bindings=bindings)
+
+
+@dataclass(frozen=True)
+class Compared:
+    difference: str = ""  # a sentence, or nothing if the later version gives what the first gave
+    diff: TableDiff | None = None  # how its columns follow the change
+    equivalent: bool = False
+
+
+@dataclass(frozen=True)
+class VersionComparison:
+    """The first version always runs on today's tables. With `after`, the later one does not."""
+
+    resource: DbtResource
+    schemas: Schemas  # with the differences in what either version reads
+    tolerance: float
+    after: bool
+
+    def compare(self, first: Version, later: Version) -> Compared:
+        assert first.rows and later.rows
+        diff = self._column_diff(first, later.rows)
+        if isinstance(diff, str):
+            return Compared(diff)
+        difference = self._row_difference(first, later, diff) or self._branch_difference(
+            first, later
+        )
+        equivalent = (
+            self._binds_alike(first, later)
+            and [each.form for each in first.bindings] == [each.form for each in later.bindings]
+            and not any(depends_on_retyped(each, self.schemas) for each in first.bindings)
+        )
+        return Compared(difference, diff, equivalent)
+
+    @property
+    def _inputs(self) -> Mapping[Relation, TableDiff]:
+        return self.schemas.diffs
+
+    @property
+    def _retyped(self) -> bool:
+        return self.after and any(diff.retyped for diff in self._inputs.values())
+
+    def _binds_alike(self, first: Version, later: Version) -> bool:
+        """Whether the two compute the same thing, with any retyped column cast back."""
+        if not (first.bindings and later.bindings):
+            return False
+        was, now = first.bindings[0], later.bindings[0]
+        uncast = self.after and depends_on_retyped(now, self.schemas, unless_cast=True)
+        return was.form is not None and was.form == now.form and not uncast
+
+    def _column_diff(self, first: Version, later: Capture) -> TableDiff | str:
+        """A column may take its input's new name or type, and a dropped one may go."""
+        assert first.rows
+        fold, names = self.schemas.fold, [column.name for column in later.columns]
+        types = {fold(column.name): column.type for column in later.columns}
+        diff = TableDiff(self.resource.node.relation or Relation("", "", ""), first.rows.columns)
+        if self.after and not self.resource.stateful:
+            gone = [column.name for column in diff.columns if fold(column.name) not in types]
+            new = {fold(old): to for d in self._inputs.values() for old, to in d.renamed.items()}
+            renamed = {name: new[fold(name)] for name in gone if fold(name) in new}
+            diff = replace(diff, renamed=renamed, dropped=self._may_go(first).intersection(gone))
+        wanted = [column.name for column in diff.columns_after]
+        # Columns that were added for some other reason are no concern of this change.
+        compared = names if self.after else [name for name in names if diff.column(name)]
+        if self.resource.kind == "test" and len(wanted) == len(names):
+            return diff  # Only its rows are counted.
+        if list(map(fold, wanted)) != list(map(fold, compared)):
+            return f"It has the columns {', '.join(names)}, not {', '.join(wanted)}."
+        kept = [each for each in diff.column_diffs if not each.dropped]
+        now = {each.old_name: types[fold(each.new_name)] for each in kept}
+        changed = (each.old_name for each in kept if now[each.old_name] != each.old_type)
+        return replace(diff, retyped={name: now[name] for name in changed})
+
+    def _may_go(self, first: Version) -> frozenset[str]:
+        if first.bindings:
+            return frozenset(output.name for output in first.bindings[0].outputs if output.gone)
+        return frozenset(name for diff in self._inputs.values() for name in diff.dropped)
+
+    def _row_difference(self, first: Version, later: Version, diff: TableDiff) -> str:
+        assert first.rows and later.rows
+        pairs, columns = paired(first.rows, diff.dropped), later.rows.columns
+        if len(pairs) < len(columns):
+            pairs = list(enumerate(n for n, each in enumerate(columns) if diff.column(each.name)))
+
+        def run_again(_: int) -> Capture | None:
+            return Version.run(first.clone, first.bindings[0].text).rows if first.bindings else None
+
+        tolerance = self.tolerance if self._retyped else 0.0
+        rows = compare_rows(first.clone, first.rows, later.rows, pairs, run_again, tolerance)
+        if rows.difference:
+            return described(rows.difference, first.rows.rows)
+        may_retype = self._retyped and later.bindings and not self.resource.stateful
+        if diff.retyped and not may_retype:
+            retyped = (each for each in diff.column_diffs if each.old_name in diff.retyped)
+            return " ".join(f"{c.new_name} is {c.new_type}, not {c.old_type}." for c in retyped)
+        is_test = self.resource.kind == "test"  # for which no rows is the right result
+        if rows.doubt and self._inputs and not (is_test or self._binds_alike(first, later)):
+            return f"Only its rows could show that the edit keeps its meaning. {rows.doubt}"
+        return ""
+
+    def _branch_difference(self, first: Version, later: Version) -> str:
+        """The branches that this target does not take have to give what they gave, too."""
+        if len(first.bindings) != len(later.bindings):
+            return "Its Jinja branches are not those that it had, so they cannot be compared."
+        for was, now in list(zip(first.bindings, later.bindings, strict=True))[1:]:
+            alike = self._binds_alike(
+                replace(first, bindings=[was]), replace(later, bindings=[now])
+            )
+            # The incremental branch is compared later, by running it on stored rows.
+            if alike or now is later.incremental:
+                continue
+            old, new = (
+                Version.run(first.clone, was.text, [was]),
+                Version.run(later.clone, now.text, [now]),
+            )
+            if old.rows is None or new.rows is None:
+                return f"A branch that is not taken here cannot be run: {new.error or old.error}"
+            if found := self.compare(old, new).difference:
+                return f"In a branch that is not taken here: {found}"
+        return ""
