@@ -39,6 +39,7 @@ class Tables:
         self._consumer, self._repo, self._code = consumer, repo, code
         self.tied = set(consumer.reads)
         self.called: set[Relation] = set()  # named in a call
+        self.calls: list[Call] = []  # those that name a changed table
         self.listed: set[Relation] = set()  # with a list or mapping of their columns
         self.used: set[Spot] = set()
         self.elsewhere: set[Spot] = set()  # names that go with other tables
@@ -108,6 +109,7 @@ class Tables:
         self.called.add(key)
         if key not in self._repo.changed:
             return
+        self.calls.append(call)
         spot, listed = (call.path, call.offset), False
         for label, value in keywords.items():
             if is_column_key(label):

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from remediation_defs.consumers.airflow.columns import HEADER_KEY, Tables, is_column_key, labelled
 from remediation_defs.consumers.airflow.data_files import ENDINGS
 from remediation_defs.consumers.airflow.mappings import Names
 from remediation_defs.consumers.airflow.program import Program
+from remediation_defs.consumers.airflow.second_uses import with_second_use
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.files.jinja import render
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan, stem
-from remediation_defs.repair.files.statements import add_script, looks_like_sql
+from remediation_defs.repair.files.statements import add_template, looks_like_sql
 from remediation_defs.repair.files.traced import HOLE, Spot, Traced, made_up, unescaped, written_at
 from remediation_defs.repair.files.values import Call, Pairs, Value, named_in, parts_of, texts_in
 from remediation_defs.repair.reasons import Reason
@@ -26,6 +27,7 @@ _SHELL_SQL = re.compile(
 )
 _SQL_FILE = re.compile(rf"[\w./{HOLE}-]+\.(?:sql(?:\.j2)?|sh)\b")
 _INCLUDE = re.compile(r"""\{%-?\s*include\s+['"]([^'"]+)['"]\s*-?%\}""")
+_COMMAND = re.compile(r"(?i)\b(from|join|into|update|psql|pg_dump)\b|--table|-t ")
 _FIELD = re.compile(r"(?<!\{)\{\w*\}")
 
 
@@ -39,8 +41,8 @@ class Dag:
         self._tables = Tables(consumer, repo, repo.texts[consumer.path])
         self.covered: set[Spot] = set()  # the text that is read as SQL
         self._headers: list[Value] = list(self._facts.exported)
-        self._arguments: list[Value] = []
-        self._others: list[Value] = list(self._facts.loose)
+        self._calls: list[Call] = []  # without the arguments that are only prose
+        self._others: list[Value] = [*self._facts.loose, *(key for key, _ in self._facts.lookups)]
         data = sorted(path for path in self._facts.files if path.endswith(ENDINGS))
         self._named = [*self._facts.named, *((stem(path), program.data(path)) for path in data)]
 
@@ -50,6 +52,8 @@ class Dag:
         for call in self._facts.calls:
             if call.name not in _LABELS:
                 self._read_call(call, shared)
+            elif call.name == "xcom_push":
+                self._headers += [*call.arguments[1:], call.keywords.get("value")]
 
     def read_leftovers(self, covered: set[Spot]) -> None:
         """SQL that reaches no call that we can see, and configuration that no code explains."""
@@ -91,6 +95,7 @@ class Dag:
         loose = [text for text in texts_in(self._others) if not looks_like_sql(text.text)]
         listed = tables.edited - covered
         self._scan.pinned |= exported | {s for text in loose for s in text.spots} - listed
+        self._scan.pinned |= with_second_use(listed, self._facts, self._calls, tables.calls)
         known = covered | tables.used | tables.elsewhere
         mirrors = [mirror for spot in known for mirror in self._scan.mirrors.get(spot, ())]
         known |= {spot for mirror in mirrors for spot in mirror.spots}
@@ -98,12 +103,33 @@ class Dag:
         for text in unexplained:
             if repo.mentioned(text.text) & repo.changed and self._is_command(text):
                 self._hold("It names the table in text that is not plain SQL.", text.spot())
+        for text in self._kept_commands(known):
+            self._hold(
+                "It names the table and the column in text that is not plain SQL.", text.spot()
+            )
         bare = (t for t in self._strings() if repo.table_words.fullmatch(t.text))
         hinted = any(repo.mentioned(t.text) & repo.changed for t in bare if not t.spots & known)
         if hinted or tables.tied & repo.changed & (tables.called | tables.listed):
             self._hold_mentions([text for text in unexplained if not text.spots & exported])
         for spot in tables.opaque:
             self._hold("It uses the table through code that names no columns.", spot)
+
+    def _kept_commands(self, known: set[Spot]) -> Iterator[Traced]:
+        """Text that is returned or only stored, and so may be run by code that we do not see."""
+        repo, calls = self._repo, self._facts.calls
+        settings = [*self._named, *(item for call in calls for item in call.keywords.items())]
+        settings += [item for holder in self._dicts() for item in holder.by_name().items()]
+        prose = texts_in(
+            [value for key, value in settings if _PROSE.fullmatch(key.strip("_").lower())]
+        )
+        prose += texts_in(self._facts.logged)
+        params = [call.keywords.get("params") for call in calls]
+        for text in texts_in([*self._headers, *params, *(value for _, value in self._named)]):
+            if _COMMAND.search(text.text) and repo.mentioned(text.text) & repo.changed:
+                columns = (text.cut(*match.span()) for match in repo.old_words.finditer(text.text))
+                yield from (
+                    each for each in columns if text not in prose and not _within(each, known)
+                )
 
     def _free_collections(self, taken: set[Spot]) -> Iterator[Names]:
         """Those that are not accounted for, and do not name the results of a query."""
@@ -140,8 +166,8 @@ class Dag:
             for script in scripts:
                 self._add_sql(script, params, nameless=bool(_BY_POSITION.search(call.name)))
             self._others += _outside(text, self.covered) if scripts else [text]
-        self._tables.add_call(Call(call.name, call.arguments, given, call.path, call.offset))
-        self._arguments += values
+        self._calls.append(replace(call, keywords=given))
+        self._tables.add_call(self._calls[-1])
         headers = [value for key, value in given.items() if HEADER_KEY.fullmatch(key)]
         self._headers += values if call.name in _WRITERS else headers
 
@@ -173,9 +199,10 @@ class Dag:
 
         self.covered |= script.spots
         names = {"params": Pairs([(made_up(key), value) for key, value in params.items()])}
-        for text in render(script.sub(_INCLUDE, included), names):
-            self.covered |= text.spots
-            add_script(self.consumer, text, self._repo, self._lineage, nameless=nameless)
+        template = script.sub(_INCLUDE, included)
+        self.covered |= add_template(
+            self.consumer, template, names, self._repo, self._lineage, nameless=nameless
+        )
 
     def _shared_params(self) -> dict[str, Value]:
         params: dict[str, Value] = {}
@@ -189,7 +216,10 @@ class Dag:
         return [*self._facts.strings, *texts_in([value for _, value in self._named])]
 
     def _dicts(self) -> Iterator[Pairs]:
-        values = [*(value for _, value in self._named), *self._others, *self._arguments]
+        given = (
+            value for call in self._calls for value in (*call.arguments, *call.keywords.values())
+        )
+        values = [*(value for _, value in self._named), *self._others, *given]
         return (part for part in parts_of(values) if isinstance(part, Pairs))
 
     def _old(self, texts: Iterable[Traced]) -> list[Traced]:
@@ -209,8 +239,7 @@ class Dag:
         return in_sql or key in self._tables.called
 
     def _is_command(self, text: Traced) -> bool:
-        words = re.search(r"(?i)\b(from|join|into|update|psql|pg_dump)\b|--table|-t ", text.text)
-        return bool(words or self._repo.old_words.search(text.text))
+        return bool(_COMMAND.search(text.text) or self._repo.old_words.search(text.text))
 
     def _hold(self, detail: str, spot: Spot | None) -> None:
         self.consumer.reads |= self._repo.mentioned(self._repo.texts[self.consumer.path])

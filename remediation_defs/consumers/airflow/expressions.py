@@ -9,7 +9,14 @@ import libcst as cst
 from remediation_defs.consumers.airflow.library import UNKNOWN, call_library
 from remediation_defs.consumers.airflow.program import Function, Program
 from remediation_defs.consumers.airflow.strings import interpolated, literal, represented
-from remediation_defs.repair.files.traced import Traced, joined, made_up, name_or_text, written_at
+from remediation_defs.repair.files.traced import (
+    Spot,
+    Traced,
+    joined,
+    made_up,
+    name_or_text,
+    written_at,
+)
 from remediation_defs.repair.files.values import (
     Call,
     Either,
@@ -21,6 +28,7 @@ from remediation_defs.repair.files.values import (
     either,
     elements,
     item_of,
+    keys_matching,
     named_in,
     options_of,
     text_of,
@@ -98,6 +106,26 @@ class Expressions(ABC):
         if value is not None:
             self.program.now.loose.append(value)
 
+    def note_source(self, target: cst.BaseExpression, source: cst.CSTNode, scope: Scope) -> None:
+        """Records which calls a name's value came from, for the keys that are looked up in it."""
+        calls = self._calls_behind(source, scope)
+        names = target.elements if isinstance(target, cst.Tuple | cst.List) else ()
+        for each in [element.value for element in names] or [target]:
+            if isinstance(each, cst.Name):
+                scope.sources[each.value] = calls
+
+    def _calls_behind(self, node: cst.CSTNode, scope: Scope) -> frozenset[Spot]:
+        match node:
+            case cst.Name():
+                return scope.sources_of(node.value)
+            case cst.Attribute() | cst.Subscript():
+                return self._calls_behind(node.value, scope)
+            case cst.Call():
+                inner = (node.func, *(argument.value for argument in node.args[:1]))
+                own = frozenset({(scope.path, self._offset(node, scope))})
+                return own.union(*(self._calls_behind(each, scope) for each in inner))
+        return frozenset()
+
     def _noted(self, value: Value) -> Value:
         self.program.now.strings += [each for each in options_of(value) if isinstance(each, Traced)]
         return value
@@ -158,6 +186,7 @@ class Expressions(ABC):
         for item in elements(self.value(loop.iter, scope)):
             turn = Scope(scope.path, scope)
             self.assign(loop.target, item, turn)
+            self.note_source(loop.target, loop.iter, turn)
             for condition in loop.ifs:
                 self.lose(self.value(condition.test, turn))
             yield from self._turns(loop.inner_for_in, turn) if loop.inner_for_in else [turn]
@@ -182,7 +211,11 @@ class Expressions(ABC):
         if isinstance(key, list):
             self.program.now.exported.append(key)
         # A key must go on matching what it looks up.
-        self.lose([key, elements(subject) if isinstance(subject, Pairs) and key is None else None])
+        known = isinstance(subject, Pairs) and key in elements(subject)
+        if not known:
+            self.program.now.lookups.append((key, self._calls_behind(node.value, scope)))
+        for option in options_of(subject):
+            self.lose(keys_matching(option, key))
         return combined([subject, key], lambda chosen: item_of(*chosen))
 
     def _call(self, node: cst.Call, scope: Scope) -> Value:
@@ -194,11 +227,16 @@ class Expressions(ABC):
         else:
             function = self.value(callee, scope)
         call = self._with_arguments(name, node, scope)
+        if isinstance(callee, cst.Attribute):
+            call.made_on = self._calls_behind(callee.value, scope)
+        if name == "get" and call.arguments:
+            self.lose([keys_matching(each, call.arguments[0]) for each in options_of(subject)])
         if isinstance(function, Function):
             return self.follow(function, call)
         if isinstance(subject, Function):
             return self._task_method(subject, call)
         if name in _LOGGING:
+            self.program.now.logged += call.arguments
             return None
         return self._noted(either(self._call_outside(each, call) for each in options_of(subject)))
 

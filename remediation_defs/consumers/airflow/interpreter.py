@@ -8,6 +8,7 @@ from libcst.helpers import get_full_name_for_node
 
 from remediation_defs.consumers.airflow.expressions import Expressions
 from remediation_defs.consumers.airflow.program import Function, Program, Source
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.files.scan import Unreadable
 from remediation_defs.repair.files.traced import made_up
 from remediation_defs.repair.files.values import (
@@ -59,12 +60,13 @@ class _Interpreter(Expressions):
     def _following(self, path: str) -> Iterator[None]:
         """What is seen inside belongs to this file, and so does a failure."""
         outer, self.program.entry = self.program.entry, path
-        try:
-            yield
-        except Unreadable as error:
-            self.program.problems[path] = error
-        except RecursionError:
-            self.program.problems[path] = Unreadable(_TOO_MUCH)
+        with held_on_error(self.program.facts[path].errors.append):
+            try:
+                yield
+            except Unreadable as error:
+                self.program.problems[path] = error
+            except RecursionError:
+                self.program.problems[path] = Unreadable(_TOO_MUCH)
         self.program.entry = outer
 
     def follow(self, function: Function, call: Call | None) -> Value:
@@ -163,6 +165,7 @@ class _Interpreter(Expressions):
             case cst.For():
                 for item in elements(self.value(node.iter, scope)) or [None]:
                     self.assign(node.target, item, scope)
+                    self.note_source(node.target, node.iter, scope)
                     self._statement(node.body, scope)
                 self._arms([node.orelse], scope)
             case cst.WithItem() if node.asname:
@@ -189,6 +192,8 @@ class _Interpreter(Expressions):
         )
         for target in targets:
             self.assign(target, value, scope)
+            if node.value:
+                self.note_source(target, node.value, scope)
             if isinstance(target, cst.Name):
                 self.program.now.named.append((target.value, value))
 

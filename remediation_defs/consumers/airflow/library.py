@@ -38,6 +38,8 @@ def _function(call: Call, program: Program) -> Value:
         return first
     if name == "Identifier":
         return joined(('"' + text_of(each) + '"' for each in given), ".")
+    if name == "sorted":  # A new name could take another place.
+        program.now.loose.append(elements(first))
     if name in ("list", "tuple", "set", "frozenset", "sorted"):
         return elements(first) if given else []
     if name in ("dict", "OrderedDict") and (not given or isinstance(first, Pairs)):

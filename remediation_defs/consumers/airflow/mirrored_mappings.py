@@ -5,7 +5,8 @@ from itertools import chain
 
 from remediation_defs.consumers.airflow.columns import HEADER_KEY, TABLE_KEY, labelled
 from remediation_defs.consumers.airflow.mappings import Names, resembles
-from remediation_defs.consumers.airflow.program import Program
+from remediation_defs.consumers.airflow.program import Facts, Program
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.files.scan import RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import Traced
 from remediation_defs.repair.files.values import Pairs, named_in
@@ -23,18 +24,23 @@ def pair_mirrored_mappings(
         and not _of_another_table(holder, repo)
     ]
     for path, facts in program.facts.items() if copies else ():
-        given = [item for call in facts.calls for item in call.keywords.items()]
-        for names, holder in labelled([*facts.named, *given]):
-            if not names.path.endswith(".py") or _of_another_table(holder, repo):
-                continue
-            for copy in copies:
-                related = stem(copy.path) in repo.texts[path] or stem(path) in copy.path
-                if names.content == copy.content and (related or len(names.all) > 1):
-                    facts.files.add(copy.path)
-                    for ours, theirs in zip(chain(*names.rows), chain(*copy.rows), strict=True):
-                        _link(ours, theirs, scan)
-                elif related and resembles(names, copy):
-                    _mark_drifted(names, copy, scan)
+        with held_on_error(facts.errors.append):
+            _pair(path, facts, copies, repo, scan)
+
+
+def _pair(path: str, facts: Facts, copies: list[Names], repo: RepoFiles, scan: Scan) -> None:
+    given = [item for call in facts.calls for item in call.keywords.items()]
+    for names, holder in labelled([*facts.named, *given]):
+        if not names.path.endswith(".py") or _of_another_table(holder, repo):
+            continue
+        for copy in copies:
+            related = stem(copy.path) in repo.texts[path] or stem(path) in copy.path
+            if names.content == copy.content and (related or len(names.all) > 1):
+                facts.files.add(copy.path)
+                for ours, theirs in zip(chain(*names.rows), chain(*copy.rows), strict=True):
+                    _link(ours, theirs, scan)
+            elif related and resembles(names, copy):
+                _mark_drifted(names, copy, scan)
 
 
 def _link(first: Traced, second: Traced, scan: Scan) -> None:

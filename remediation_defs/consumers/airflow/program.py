@@ -10,8 +10,9 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 from remediation_defs.consumers.airflow.data_files import load_data
 from remediation_defs.repair.files.scan import Unreadable, line_starts, nearness, offset_of_line
-from remediation_defs.repair.files.traced import HOLE, Traced
+from remediation_defs.repair.files.traced import HOLE, Spot, Traced
 from remediation_defs.repair.files.values import Call, Scope, Value
+from remediation_defs.repair.reasons import Hold
 
 
 @dataclass(eq=False)
@@ -28,10 +29,14 @@ class Facts:
     calls: list[Call] = field(default_factory=list)
     strings: list[Traced] = field(default_factory=list)  # every string that it builds
     loose: list[Value] = field(default_factory=list)  # used in ways that we cannot follow
+    # Keys that are looked up in something unknown, with the calls that gave that thing.
+    lookups: list[tuple[Value, frozenset[Spot]]] = field(default_factory=list)
     exported: list[Value] = field(default_factory=list)  # become keys or headers of its output
+    logged: list[Value] = field(default_factory=list)
     named: list[tuple[str, Value]] = field(default_factory=list)  # assignments
     attributes: list[Traced] = field(default_factory=list)  # the `b` of each unknown `a.b`
     files: set[str] = field(default_factory=set)
+    errors: list[Hold] = field(default_factory=list)  # met while following it
 
 
 class Source:
@@ -76,6 +81,9 @@ class Program:
             except Unreadable as error:
                 self._data[path] = None
                 self.problems[path] = error
+            except RecursionError:
+                self._data[path] = None
+                self.problems[path] = Unreadable("it is nested too deeply.")
         return self._data[path]
 
     def find(self, name: str, near: str) -> str | None:

@@ -34,11 +34,13 @@ def read_dags(repo: RepoFiles, scan: Scan) -> None:
     consumers = [_consumer(path, program, repo) for path in sorted(program.facts)]
     dags = [Dag(consumer, program, repo, scan) for consumer in consumers]
     for dag in dags:
-        dag.read_calls()
+        with dag.consumer.held_on_error():
+            dag.read_calls()
     for step in (Dag.read_leftovers, Dag.read_names, Dag.finish):
         covered = {spot for dag in dags for spot in dag.covered}
         for dag in dags:
-            step(dag, covered)
+            with dag.consumer.held_on_error():
+                step(dag, covered)
     for consumer in consumers:
         consumer.files = program.facts[consumer.path].files
         scan.claimed |= {path for query in consumer.queries for path, _ in query.sql.spots}
@@ -92,6 +94,7 @@ def _consumer(path: str, program: Program, repo: RepoFiles) -> FileConsumer:
     ids = [text.text for text in texts_in(given) if HOLE not in text.text]
     ids = ids or _DECORATED.findall(repo.texts[path])
     consumer = FileConsumer("airflow", path, ids[0] if len(set(ids)) == 1 else stem(path))
+    consumer.holds += program.facts[path].errors
     unseen = {
         task.text
         for call in calls

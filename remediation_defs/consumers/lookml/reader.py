@@ -1,8 +1,10 @@
 """Each view, explore and datagroup is a consumer, with a query for each piece of its SQL."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from remediation_defs.consumers.lookml.joins import Joined, base_alias, joined_views, neighbours
 from remediation_defs.consumers.lookml.project import Definition, Project
 from remediation_defs.consumers.lookml.sql import FIELDS, Aliases, Writer
 from remediation_defs.consumers.lookml.syntax import Block, parse
@@ -25,22 +27,30 @@ def read_lookml(repo: RepoFiles, scan: Scan) -> None:
             scan.consumers += repo.unreadable("lookml", path, error)
     project = Project(files)
 
-    def writer(kind: str, path: str, name: str) -> Writer:
+    @contextmanager
+    def writing(kind: str, path: str, name: str) -> Iterator[Writer]:
         consumer = FileConsumer("lookml", path, name if kind == "view" else f"{kind}:{name}")
         _find_in_catalog(consumer, kind, name, repo)
         scan.consumers.append(consumer)
-        return Writer(consumer, project, repo)
+        with consumer.held_on_error():
+            yield Writer(consumer, project, repo)
 
+    explores = neighbours(project)
     for view in project.all("view"):
         has_table = view.final.value("sql_table_name") or view.final.children("derived_table")
         if has_table or not _abstract(view):
-            _read_view(view, writer("view", view.path, view.name), project)
+            with writing("view", view.path, view.name) as writer:
+                _read_view(view, explores.get(view, []), writer, project)
     for explore in project.all("explore"):
         if not _abstract(explore):
-            _read_explore(explore, writer("explore", explore.path, explore.name), project)
+            with writing("explore", explore.path, explore.name) as writer:
+                _read_explore(explore, writer, project)
     for block in project.blocks:
-        if block.kind == "datagroup":
-            _read_statements(block, "", {}, writer("datagroup", block.path, block.name))
+        if block.kind not in ("view", "explore", "constant"):
+            with writing(block.kind, block.path, block.name) as writer:
+                if block.kind == "datagroup":
+                    _read_statements(block, "", {}, writer)
+                writer.hold_unread(block.walk(), reaches_change=False)
 
 
 def _abstract(definition: Definition) -> bool:
@@ -61,7 +71,9 @@ def _find_in_catalog(consumer: FileConsumer, kind: str, name: str, repo: RepoFil
             consumer.reads |= repo.lineage(in_catalog) if kind == "view" else set()
 
 
-def _read_view(view: Definition, writer: Writer, project: Project) -> None:
+def _read_view(
+    view: Definition, explores: Sequence[Joined], writer: Writer, project: Project
+) -> None:
     for stage in view.stages:
         views = {view.name: stage}
         writer.consumer.files |= {block.path for block in stage.walk()}
@@ -75,11 +87,14 @@ def _read_view(view: Definition, writer: Writer, project: Project) -> None:
             writer.add(_COUNT + table, fragment=False)
         for label, sql in _field_sql(stage, writer):
             for text in writer.texts(sql, view.name, views):
-                others = _named_directly(text, view, writer, project)
-                if others or not stage.children("derived_table") or "select" in text.text.lower():
-                    for table in tables:
+                has_table = not stage.children("derived_table") or "select" in text.text.lower()
+                for others in _other_sources(text, view, explores, writer, project):
+                    for table in tables if others or has_table else ():
                         source = joined([table + f"\nas {writer.alias(view.name)}", *others], ", ")
                         writer.add(selecting(text, source), fragment=True, label=label)
+        rest = (b for child in stage.blocks if child.kind not in FIELDS for b in child.walk())
+        unread = [stage, *(block for block in rest if block.kind != "derived_column")]
+        writer.hold_unread(unread, reaches_change=writer.is_changed(stage))
 
 
 def _field_sql(view: Block, writer: Writer) -> Iterator[tuple[str, Traced]]:
@@ -95,11 +110,27 @@ def _field_sql(view: Block, writer: Writer) -> Iterator[tuple[str, Traced]]:
             )
 
 
-def _named_directly(sql: Traced, own: Definition, writer: Writer, project: Project) -> list[Traced]:
-    """Other views whose columns a field names as `view.column`, past their fields."""
-    names = dict.fromkeys(re.findall(r"(?<![\w.'])(\w+)\.[\w\"]", sql.text))
-    views = (project.find("view", name, own.path) for name in names if name != own.name)
-    return [_source(view.final, view.name, writer) for view in views if view]
+def _other_sources(
+    sql: Traced, own: Definition, explores: Sequence[Joined], writer: Writer, project: Project
+) -> list[list[Traced]]:
+    """The other views whose raw columns a field reaches, for each explore in which it does."""
+    names = dict.fromkeys(re.findall(r"(?<![\w.'])(\w+)\"?\.[\w\"]", sql.text))
+    names.pop(own.name, None)
+    bare = [name for name in writer.bare_columns(sql) if not writer.may_have(own.final, name)]
+    found = []
+    for views in explores if names or bare else ():
+        reached = {
+            alias: view
+            for alias, view in views.items()
+            if alias != own.name and (alias in names or (bare and writer.is_changed(view.final)))
+        }
+        found += [reached] if reached and reached not in found else []
+    # An explore in another project may join them under their own names.
+    by_name = {name: view for name in names if (view := project.find("view", name, own.path))}
+    return [
+        [_source(view.final, alias, writer) for alias, view in views.items()]
+        for views in found or [by_name]
+    ]
 
 
 def _read_statements(block: Block, own: str, views: Aliases, writer: Writer) -> None:
@@ -111,13 +142,9 @@ def _read_statements(block: Block, own: str, views: Aliases, writer: Writer) -> 
 
 def _read_explore(explore: Definition, writer: Writer, project: Project) -> None:
     for stage in explore.stages:
-        inherited = explore.parents[-1].name if explore.parents else explore.name
-        base = stage.word("view_name") or explore.name
-        names = {base: stage.word("from") or stage.word("view_name") or inherited}
-        names |= {join.name: join.word("from") or join.name for join in stage.children("join")}
-        found = {alias: project.find("view", name, explore.path) for alias, name in names.items()}
-        writer.consumer.needs += [view.key for view in found.values() if view]
-        views = {alias: view.final for alias, view in found.items() if view}
+        base, found = base_alias(explore, stage), joined_views(explore, stage, project)
+        writer.consumer.needs += [view.key for view in found.values()]
+        views = {alias: view.final for alias, view in found.items()}
         for block in (stage, *stage.children("join")):
             own = base if block is stage else block.name
             if own in views and (table := block.value("sql_table_name")):
@@ -127,6 +154,11 @@ def _read_explore(explore: Definition, writer: Writer, project: Project) -> None
                 _read_moved_view(views[own], own, writer)
         for block in (stage, *stage.children("join")):
             _read_conditions(block, base, views, writer)
+        for text in writer.texts(sql, base, views) if (sql := stage.value("sql_preamble")) else ():
+            writer.add_script(text)
+        for aggregate in stage.children("aggregate_table"):
+            _read_statements(aggregate, base, views, writer)
+        writer.hold_unread(stage.walk(), reaches_change=any(map(writer.is_changed, views.values())))
 
 
 def _read_moved_view(view: Block, alias: str, writer: Writer) -> None:
@@ -145,6 +177,8 @@ def _read_conditions(block: Block, base: str, views: Aliases, writer: Writer) ->
         for text in writer.texts(sql, own, views) if (sql := block.value(key)) else ():
             named = [a for a in views if re.search(rf'(?i)(?<![\w.]){a}"?\.', text.text)]
             # A bare column may be any view's, and a join's own SQL names its table itself.
+            if named and writer.bare_columns(text):
+                named += [alias for alias, view in views.items() if writer.is_changed(view)]
             aliases = [a for a in dict.fromkeys([*named, own]) if a in views]
             aliases = aliases if named else list(views)
             aliases = [a for a in aliases if a != own] if key == "sql" else aliases

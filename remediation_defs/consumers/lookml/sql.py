@@ -1,13 +1,18 @@
 """Turning LookML's SQL parameters into SQL, as Looker would."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from remediation_defs.consumers.lookml.liquid import expand
 from remediation_defs.consumers.lookml.project import Project
 from remediation_defs.consumers.lookml.syntax import Block
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Slot
-from remediation_defs.repair.files.statements import add_query, with_values
+from remediation_defs.repair.files.statements import (
+    add_query,
+    add_script,
+    looks_like_sql,
+    with_values,
+)
 from remediation_defs.repair.files.traced import (
     HOLE,
     VALUE,
@@ -18,12 +23,17 @@ from remediation_defs.repair.files.traced import (
     written_at,
 )
 from remediation_defs.repair.files.trial import full_text
+from remediation_defs.repair.reasons import Reason
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import written
 
 FIELDS = ("dimension", "dimension_group", "measure", "filter")
 _CONSTANT = re.compile(r"@\{(\w+)\}")
 _REFERENCE = re.compile(r"\$\{\s*(?:(\w+)\.)?(\w+)\s*\}")
 _NO_COLUMN = ("count", "duration", "location", "distance", "list", "period_over_period")
+_NOT_SQL = re.compile(r"\$\{.*?\}|\{%.*?%\}|\{\{.*?\}\}|--[^\n]*|/\*.*?\*/", re.DOTALL)
+_PROSE = ("label", "description", "html")
 _DEPTH = 12  # of fields that refer to fields
 
 Aliases = Mapping[str, Block]  # the views in a query, by what it calls them
@@ -44,6 +54,47 @@ class Writer:
             return
         query = Query(with_values(sql), fragment, inlined, nameless, label)
         add_query(self.consumer, query, self._repo, self.consumer.reads)
+
+    def add_script(self, sql: Traced) -> None:
+        add_script(self.consumer, sql, self._repo, self.consumer.reads)
+
+    def bare_columns(self, sql: Traced) -> set[str]:
+        """The changed columns that it names with no table before them."""
+        found = self._repo.column_words.finditer(sql.text)
+        return {m[0].lower() for m in found if not sql.text[: m.start()].endswith((".", '."', "'"))}
+
+    def is_changed(self, view: Block) -> bool:
+        """Whether the view stands for a changed table itself."""
+        reads = (read for table in self.tables(view) for read in self._columns_of(table).reads)
+        return any(read.key in self._repo.changed for read in reads)
+
+    def may_have(self, view: Block, column: str) -> bool:
+        if derived := view.children("derived_table"):
+            names = (f"{b.name} {b.word('sql')}" for b in derived[0].walk())
+            return bool(re.search(rf"(?i)\b{re.escape(column)}\b", " ".join(names)))
+        outputs = self._columns_of(self.tables(view)[0]).outputs
+        return self.is_changed(view) or any(each.name.lower() == column for each in outputs)
+
+    def hold_unread(self, blocks: Iterable[Block], *, reaches_change: bool) -> None:
+        """Holds SQL that names the column under a key that no query was made for."""
+        repo = self._repo
+        values = [(k, v) for b in blocks for k, given in b.values.items() for v in given[-1:]]
+        for key, value in values:
+            if key in _PROSE or not (key.startswith("sql") or looks_like_sql(value.text)):
+                continue
+            sql = value.sub(_NOT_SQL, lambda match: " ")
+            column = repo.old_words.search(sql.text)
+            if column and (reaches_change or repo.mentioned(sql.text) & repo.changed):
+                read = {spot for query in self.consumer.queries for spot in query.sql.spots}
+                if (spot := sql.spot(column.start())) not in read:
+                    detail = f"It names the column in `{key}`, which cannot be checked."
+                    self.consumer.holds.append(repo.hold(Reason.DYNAMIC_CODE, detail, spot))
+
+    def _columns_of(self, table: Traced) -> Binding:
+        """The table's name may be its old one or its new one."""
+        sql, schemas = f"select * from {table.text}", self._repo.schemas
+        today = bind(sql, schemas)
+        return today if today.reads else bind(sql, schemas, after=True)
 
     def alias(self, name: str) -> str:
         return written(name, self._repo.schemas.dialect)

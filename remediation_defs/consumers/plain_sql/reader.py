@@ -1,8 +1,7 @@
 """Each SQL file that no DAG runs is a consumer of its own."""
 
-from remediation_defs.repair.files.jinja import render
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, stem
-from remediation_defs.repair.files.statements import add_script
+from remediation_defs.repair.files.statements import add_template
 from remediation_defs.repair.files.traced import written_at
 
 
@@ -14,6 +13,6 @@ def read_sql_files(repo: RepoFiles, scan: Scan) -> None:
         if path in scan.claimed or not (relevant or path in repo.first_paths):
             continue
         consumer = FileConsumer("sql", path, stem(path))
-        for script in render(written_at(text, path), {}):
-            add_script(consumer, script, repo, ())
+        with consumer.held_on_error():
+            add_template(consumer, written_at(text, path), {}, repo, ())
         scan.consumers.append(consumer)

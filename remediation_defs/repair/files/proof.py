@@ -186,7 +186,7 @@ class _Trial:
     def new_failure(self, case: _Case) -> Hold | None:
         """The same failure on both sides is a gap in the sandbox."""
         was, now = self._before[case.numbers[0]].error, self._after[case.numbers[1]].error
-        if not now or now == was:
+        if not now or now == was or (was and case.old.content == case.new.content):
             return None
         detail = f"As it has been edited, it fails after the change: {now}"
         return self._repo.hold(Reason.BUILD_FAILS, detail, case.new.sql.spot())

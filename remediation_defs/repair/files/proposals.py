@@ -12,17 +12,14 @@ from remediation_defs.repair.files.placing import place
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan
 from remediation_defs.repair.files.statements import is_cte, name_parts, without_comments
 from remediation_defs.repair.files.traced import HOLE, Mode, Traced
+from remediation_defs.repair.files.unbound import unbound_mentions
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.search import SqlRepair, sql_repairs
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.registry import sandbox_engines
 
-_CATALOGS = re.compile(
-    "(?i)information_schema|" + "|".join(engine.column_catalog for engine in sandbox_engines())
-)
 _TABLE = re.compile(rf"(?i)\b(?:from|join|into|update)\s+([\w.\"`{HOLE}-]+)")
 _Ways = Iterator[tuple[Reason, tuple[Edit, ...] | None]]  # rewrites of a query, with their reason
 
@@ -80,7 +77,6 @@ def propose(
             proposal.migrated.add(number)
             continue
         proposal.holds += _lookalikes(query, code, repo)
-        proposal.holds += _quoted_names(query, code, repo.changed - repair.reads, repo)
         if reads := repair.reads & repo.watched:
             proposal.reads |= reads
             proposal.relevant.add(number)
@@ -92,6 +88,8 @@ def propose(
                 proposal.edits.update(placed.edits)
                 proposal.reasons.add(placed.reason)
                 proposal.edited.add(number)
+    for query in consumer.queries:
+        proposal.holds += unbound_mentions(query, consumer, repo)
     return proposal
 
 
@@ -181,19 +179,6 @@ def _unbound(query: Query, code: str, consumer: FileConsumer, repo: RepoFiles) -
         problem = bind(query.sql.text, repo.schemas).problem
         spot = query.sql.spot(column.start() if column else 0)
         yield repo.hold(Reason.UNREADABLE_SQL, f"Its SQL does not parse: {problem}", spot)
-
-
-def _quoted_names(
-    query: Query, code: str, unread: frozenset[Relation], repo: RepoFiles
-) -> Iterator[Hold]:
-    """A table named in a string, as for `dblink` or the information schema."""
-    about_schema = _CATALOGS.search(code)
-    for match in re.finditer(r"'[^']*'", code):
-        if repo.mentioned(match[0]) & unread and (about_schema or "." in match[0]):
-            lists_all = re.search(r"(?i)column_name|select\s+\*", code)
-            if lists_all or repo.old_words.search(code):
-                detail = "It names the table inside a string."
-                yield repo.hold(Reason.DYNAMIC_CODE, detail, query.sql.spot(match.start()))
 
 
 def _lookalikes(query: Query, code: str, repo: RepoFiles) -> Iterator[Hold]:

@@ -1,12 +1,14 @@
 """Turning a script with parameters and holes into statements that can be bound."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.jinja import render
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
-from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Traced, joined
+from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Spot, Traced, joined
+from remediation_defs.repair.files.values import Value
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import written
 
@@ -31,6 +33,7 @@ _STARTS = re.compile(
     r"[(\s]*(?:select\s|with\s+(?:recursive\s+)?\S+\s*(?:\([^)]*\)\s*)?as\b|insert\s+(?:or|into)\b"
     r"|update\s+\S+\s+(?:\w+\s+){0,2}set\b|delete\s+from\b|merge\s+into\b|truncate\s"
     r"|(?:create|drop|alter)\s+(?:\w+\s+){0,3}(?:table|view|index|schema)\b|unload\s*\("
+    r"|create\s+(?:\w+\s+){0,3}(?:function|procedure|macro)\s+\S+\s*\(|do\s+\$"
     r"|copy\s+(?:\(|\S+\s*(?:\(|from\b|to\b))|begin\s*(?:transaction)?;|set\s+\w+\s*(?:=|to\b)"
     r"|(?:analyze|vacuum(?:\s+analyze)?)\s+[\w.\"]+\s*(?:;|$)|grant\s+select\b)",
     re.IGNORECASE,
@@ -47,6 +50,7 @@ _DEFINES = re.compile(
     rf"(?:if\s+(?:not\s+)?exists\s+)?({_NAME})",
     re.IGNORECASE,
 )
+_MACRO_CALL = re.compile(r"\{(?:\{|%-?\s*(?:call|do))[-\s]*[\w.]+(\(.*?)[}%]\}", re.DOTALL)
 _SEARCH_PATH = re.compile(r"(?:set\s+(?:search_path|schema)\s*(?:to|=)?|use)\s*['\"]?(\w+)", re.I)
 _TABLE = re.compile(rf"\b(?:from|join|into|update)\s+({_NAME})(?![\w.{HOLE}])", re.IGNORECASE)
 
@@ -71,6 +75,31 @@ def add_script(
             continue
         for query in _queries(statement, consumer, repo, tied):
             add_query(consumer, replace(query, nameless=nameless), repo, tied)
+
+
+def add_template(
+    consumer: FileConsumer,
+    template: Traced,
+    names: Mapping[str, Value],
+    repo: RepoFiles,
+    tied: Collection[Relation],
+    *,
+    nameless: bool = False,
+) -> set[Spot]:
+    """Adds each script that the Jinja can render, and returns the text that went into them."""
+    scripts = render(template, names)
+    for script in scripts:
+        add_script(consumer, script, repo, tied, nameless=nameless)
+    rendered = {spot for script in scripts for spot in script.spots}
+    for call in _MACRO_CALL.finditer(without_comments(template.text)):
+        tables = repo.mentioned(call[1]) & repo.changed
+        moved = any(repo.schemas.diffs[key].moved_to for key in tables)
+        if tables and (moved or repo.old_words.search(call[1])):
+            detail = "It hands the table's name to a macro."
+            consumer.holds.append(
+                repo.hold(Reason.DYNAMIC_CODE, detail, template.spot(call.start()))
+            )
+    return rendered
 
 
 def add_query(
@@ -131,6 +160,12 @@ def with_values(script: Traced) -> Traced:
 
 def without_comments(text: str) -> str:
     return _TOKEN.sub(lambda m: " " * len(m[0]) if m.lastgroup == "comment" else m[0], text)
+
+
+def strings_in(text: str) -> list[re.Match[str]]:
+    """The string literals, in single quotes or between dollar signs."""
+    tokens = _TOKEN.finditer(text)
+    return [match for match in tokens if match.lastgroup == "quoted" and match[0][0] != '"']
 
 
 def _code_start(text: str) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
 
-from remediation_defs.repair.files.traced import HOLE, Traced, made_up
+from remediation_defs.repair.files.traced import HOLE, Spot, Traced, made_up
 
 _MOST = 256  # combinations of alternatives; one more stands for the rest
 
@@ -41,6 +41,13 @@ class Scope:
     path: str
     outer: "Scope | None" = None
     names: dict[str, Value] = field(default_factory=dict)
+    # For a name whose value is unknown: the calls whose result it is, or is a part of.
+    sources: dict[str, frozenset[Spot]] = field(default_factory=dict)
+
+    def sources_of(self, name: str) -> frozenset[Spot]:
+        if name in self.names or not self.outer:
+            return self.sources.get(name, frozenset())
+        return self.outer.sources_of(name)
 
     def get(self, name: str) -> Value:
         if name in self.names or not self.outer:
@@ -57,6 +64,7 @@ class Call:
     keywords: dict[str, Value]
     path: str
     offset: int
+    made_on: frozenset[Spot] = frozenset()  # the calls whose result it is a method of
 
 
 def either(options: Iterable[Value]) -> Value:
@@ -117,6 +125,15 @@ def item_of(value: Value, key: Value) -> Value:
         by_index = {str(number): each for number, each in enumerate(value)}
         return by_index.get(name or "", either(value))
     return None
+
+
+def keys_matching(value: Value, key: Value) -> list[Value]:
+    """The keys of a dict that a key written somewhere else may look up."""
+    if not isinstance(value, Pairs):
+        return []
+    if not isinstance(key, Traced) or HOLE in key.text:
+        return elements(value)
+    return [own for own in texts_in(elements(value)) if own.text == key.text and own != key]
 
 
 def parts_of(value: Value, depth: int = 8) -> Iterator[Value]:

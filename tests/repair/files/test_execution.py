@@ -34,7 +34,9 @@ def edited(kind, pattern, unless):
 
 
 DAGS = edited("airflow", r"import \w+Operator\n(?s:.*)(sql|query)=", "from common|PostgresHook")
-VIEWS = edited("lookml", r"sql_table_name: [\w\"]|derived_table", r"\{%|extends|\+orders|sql_on")
+VIEWS = edited(
+    "lookml", r"sql_table_name: [\w\"]|derived_table", r"\{%|extends|\+orders|sql_on|sql_preamble"
+)
 
 
 def results(statements, change=None):

@@ -1,0 +1,120 @@
+"""Mentions of the change in parts of a statement that binding does not look into."""
+
+import re
+from collections.abc import Iterator
+
+from remediation_defs.model.relation import Relation
+from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
+from remediation_defs.repair.files.statements import strings_in, without_comments
+from remediation_defs.repair.files.traced import HOLE, VALUE
+from remediation_defs.repair.reasons import Hold, Reason
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.names import word_pattern
+from resources.engines.registry import sandbox_engines
+
+_CATALOGS = re.compile(
+    "(?i)information_schema|" + "|".join(engine.column_catalog for engine in sandbox_engines())
+)
+_ROUTINE = re.compile(
+    r"(?i)do\b|create\s+(?:\w+\s+){0,3}(?:function|procedure|macro)\s+(?:[\w\"]+\.)*\"?(\w+)"
+)
+_SQL = re.compile(r"(?is)\b(?:select\b.*\bfrom|insert\s+into|update\b.*\bset|delete\s+from)\b")
+_EVERY_COLUMN = re.compile(
+    r"(?i)column_name|(?:select|distinct|returning|,|\.)\s*\*|%rowtype|setof"
+)
+_HIDDEN_TABLE = re.compile(
+    rf"(?i)\b(?:from|join|into|update)\s+(?:[\w\"]+\.)?(?:%[\d$]*[is]|[{HOLE}{VALUE}]|'\s*\|\|)"
+)
+_TRIGGER = re.compile(
+    r"(?is)\btrigger\s[^;]*?\bon\s+([\w.\"]+)[^;]*?\b(?:function|procedure)\s+([\w.\"]+)"
+)
+# Statements in which binding resolves every name of a column.
+_BOUND = re.compile(
+    r"(?is)[(\s]*(?:select|from|with|values|pivot|unpivot|insert|update|delete|merge|comment)\b"
+    r"|create\s+(?:\w+\s+){0,3}(?:index\b|(?:table|view)\b.*?\bas\s*\(*\s*(?:select|with|from)\b)"
+)
+_TABLE_DEFINITION = re.compile(r"(?i)(?:create|alter)\s+(?:\w+\s+){0,3}table\b")
+_REFERENCES = re.compile(r"(?i)\breferences\s+([\w.\"]+)\s*\([^)]*\)")
+
+
+def unbound_mentions(query: Query, consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
+    """Routine bodies, SQL in strings, triggers, policies and the like."""
+    code = without_comments(query.sql.text)
+    if not (repo.table_words.search(code) or repo.old_words.search(code)):
+        return
+    for find in (_in_routine, _in_strings, _in_definition, _in_variable):
+        if found := next(find(code, consumer, repo), None):
+            yield repo.hold(Reason.DYNAMIC_CODE, found[0], query.sql.spot(found[1]))
+
+
+_Found = Iterator[tuple[str, int]]  # what is wrong, and where in the statement
+
+
+def _in_routine(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
+    routine = _ROUTINE.match(code)
+    if not routine:
+        return
+    code = without_comments(code.replace("$", " "))  # The body's own comments go, too.
+    tables, column = repo.mentioned(code) & repo.changed, repo.old_words.search(code)
+    if routine[1]:
+        tables |= _triggering(routine[1], repo)
+    if (tables and _is_affected(code, tables, repo)) or (column and _HIDDEN_TABLE.search(code)):
+        named = column or repo.table_words.search(code)
+        yield "A routine's body cannot be checked.", named.start() if named else 0
+
+
+def _triggering(function: str, repo: RepoFiles) -> set[Relation]:
+    """The changed tables whose triggers call it. Its body knows their rows as NEW and OLD."""
+    name = word_pattern([function])
+    texts = (text for text in repo.texts.values() if name.search(text))
+    triggers = (match for text in texts for match in _TRIGGER.finditer(text))
+    tables = (repo.mentioned(match[1]) for match in triggers if name.search(match[2]))
+    return set[Relation]().union(*tables) & repo.changed
+
+
+def _in_strings(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
+    """A table named in a string, as for `dblink`, EXECUTE or the information schema."""
+    strings = [match for match in strings_in(code) if repo.mentioned(match[0]) & repo.changed]
+    if not strings:
+        return
+    read = {
+        each.key for after in (False, True) for each in bind(code, repo.schemas, after=after).reads
+    }
+    column_beside = any(repo.old_words.fullmatch(each[0][1:-1]) for each in strings_in(code))
+    for match in strings:
+        tables = repo.mentioned(match[0]) & repo.changed
+        is_name = "." in match[0] or column_beside or _CATALOGS.search(code)
+        is_sql = _SQL.search(match[0])
+        text = match[0] if tables <= read and not column_beside else code
+        if (is_sql or (is_name and tables - read)) and _is_affected(text, tables, repo):
+            yield "It names the table inside a string.", match.start()
+
+
+def _in_definition(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
+    """A trigger, a policy, a grant on columns, or a foreign key."""
+    if _BOUND.match(code):
+        return
+    parts = [(code, 0)]
+    if _TABLE_DEFINITION.match(code):  # Its other names are those of its own columns.
+        parts = [(match[0], match.start()) for match in _REFERENCES.finditer(code)]
+    for text, start in parts:
+        column = repo.old_words.search(text)
+        if column and repo.mentioned(text) & repo.changed and bind(code, repo.schemas).form:
+            yield (
+                "It names the column in a definition that cannot be checked.",
+                start + column.start(),
+            )
+
+
+def _in_variable(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
+    """A psql variable is taken for a value where it is used, but this one may name the column."""
+    setting = re.match(r"\\set\s+\w+\s", code)
+    column = repo.old_words.search(code, setting.end()) if setting else None
+    if column and any(repo.mentioned(each.sql.text) & repo.changed for each in consumer.queries):
+        yield "A variable holds the column's name.", column.start()
+
+
+def _is_affected(code: str, tables: set[Relation], repo: RepoFiles) -> bool:
+    """Whether code that names these changed tables may depend on what changes in them."""
+    moved = any(repo.schemas.diffs[key].moved_to for key in tables if key in repo.mentioned(code))
+    return bool(moved or repo.old_words.search(code) or _EVERY_COLUMN.search(code))
