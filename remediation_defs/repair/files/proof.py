@@ -232,7 +232,10 @@ class _Trial:
         )
         if rows.difference:
             reason = Reason.VALUES_CHANGE if case.retyped else Reason.ROWS_DIFFER
-            return self._held(case, reason, described(rows.difference, old.rows.rows))
+            difference = rows.difference
+            if case.old.fragment and case.old.label:  # Its one column has a made-up name.
+                difference = replace(difference, columns=(case.old.label,))
+            return self._held(case, reason, described(difference, old.rows.rows))
         if case.retyped and VALUE in case.old.sql.text and not self._values_survive(case):
             detail = "The column's values change, and it meets a value known only at run time."
             return self._held(case, Reason.VALUES_CHANGE, detail)

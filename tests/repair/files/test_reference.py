@@ -69,7 +69,7 @@ def test_a_right_fix_earns_same_rows(shop, tmp_path, change, first, later):
         ("text", NEXT, "select user_id::int / 100 + 1 as n from raw.orders", "3 of 4 rows"),
         ("swap", BUYERS, "select id + 5 as user_id from raw.orders", "3 of 4 rows"),
         ("swap", BUYERS, f"select id as user_id from raw.orders; {NEXT}", "either way"),
-        ("rename", view(a="id", b="user_id"), view(a="customer_id", b="id"), "4 of 4 rows"),
+        ("rename", view(a="id", b="user_id"), view(a="customer_id", b="id"), "rows change in a,"),
     ],
 )
 def test_a_wrong_fix_is_held_with_its_difference(shop, tmp_path, change, first, later, difference):
