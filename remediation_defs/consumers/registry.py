@@ -7,8 +7,12 @@ from typing import TYPE_CHECKING
 from remediation_defs.model.settings.repositories import RepositorySettings
 
 if TYPE_CHECKING:
+    from remediation_defs.model.change import SchemaChange
+    from remediation_defs.model.stages import Impact
     from remediation_defs.repair.context import RepairContext
     from remediation_defs.repair.source import ConsumerSource
+    from remediation_defs.repair.warehouse import ChangingWarehouse
+    from resources.services import Services
 
 # Each tool's scanner, and the folders that it reads. A scanner is imported only if it has folders.
 # Plain SQL comes last, because it takes the files that no other tool has claimed.
@@ -17,6 +21,7 @@ TOOLS: dict[str, Callable[[RepositorySettings], tuple[str, ...]]] = {
     "remediation_defs.consumers.lookml.reader:read_lookml": lambda r: r.lookml,
     "remediation_defs.consumers.plain_sql.reader:read_sql_files": lambda r: (*r.sql, *r.airflow),
 }
+MENTIONS = "remediation_defs.consumers.mentions.source:MentionSource"
 
 
 def open_sources(context: "RepairContext") -> list["ConsumerSource"]:
@@ -30,3 +35,14 @@ def open_sources(context: "RepairContext") -> list["ConsumerSource"]:
             folders = list(dict.fromkeys(folder for found in tools.values() for folder in found))
             sources.append(FileSource(context, repository, folders, list(map(resolve_name, tools))))
     return sources
+
+
+def open_mentions(
+    services: "Services",
+    impact: "Impact",
+    request: "SchemaChange",
+    warehouse: "ChangingWarehouse | None",
+) -> "ConsumerSource":
+    """It comes after every tool's source, because it takes the files that they leave."""
+    source: ConsumerSource = resolve_name(MENTIONS)(services, impact, request, warehouse)
+    return source

@@ -34,6 +34,16 @@ def read_text(path: Path, largest: int = _LARGEST_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def decode_any(content: bytes) -> str:
+    """Never fails. UTF-8 comes back exactly, with its byte-order mark and its line endings."""
+    if (encoding := _encoding(content)) != "utf-8-sig":
+        return content.decode(encoding, errors="replace")
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return content.decode("latin-1")
+
+
 def _read_bytes(path: Path, largest: int) -> bytearray:
     """A pipe has no size, so the limit is checked while reading too."""
     data, size = bytearray(), path.stat().st_size
@@ -49,7 +59,7 @@ def _read_bytes(path: Path, largest: int) -> bytearray:
     )
 
 
-def _encoding(data: bytearray) -> str:
+def _encoding(data: bytes | bytearray) -> str:
     for mark, name in _MARKS:
         if data.startswith(mark):
             return name

@@ -69,6 +69,17 @@ class Rejected:
         return Rejected(set(self.contained), failed, dict(self.held))
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """What some tools have answered for, so that the search for mentions knows what is left."""
+
+    files: frozenset[tuple[str, str]] = frozenset()  # by repository name and path
+    names: frozenset[tuple[Relation, str]] = frozenset()  # what their code calls a changed table
+
+    def __or__(self, other: "Coverage") -> "Coverage":
+        return Coverage(self.files | other.files, self.names | other.names)
+
+
 @dataclass
 class Upstream:
     """The tables as the consumers that were visited so far leave them."""
@@ -79,6 +90,7 @@ class Upstream:
     held: set[Relation] = field(default_factory=set)
     broken: set[Relation] = field(default_factory=set)  # held, with no rows to check readers on
     findings: tuple[Finding, ...] = ()  # of the tools that were visited earlier
+    coverage: Coverage = field(default_factory=Coverage)  # likewise
 
     def copy(self) -> "Upstream":
         return Upstream(
@@ -88,6 +100,7 @@ class Upstream:
             set(self.held),
             set(self.broken),
             self.findings,
+            self.coverage,
         )
 
 

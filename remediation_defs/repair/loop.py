@@ -42,7 +42,7 @@ class RepairLoop:
         for source in self._sources:
             draft = self._first_draft(source, upstream)
             result = source.report(draft, result)
-            upstream = replace(draft.upstream, findings=result.findings)
+            upstream = _passed_on(source, draft, result)
         return result
 
     def verify(self, patches: Sequence[FilePatch] | None = None) -> Verification:
@@ -58,7 +58,7 @@ class RepairLoop:
                 given = _differing(source, draft.repairs, patches, self.candidates.patches)
             draft = self.drafts[source] = self._verified(source, upstream, draft, given)
             result = source.report(draft, result)
-            upstream = replace(draft.upstream, findings=result.findings)
+            upstream = _passed_on(source, draft, result)
         return result
 
     def _first_draft(self, source: ConsumerSource, upstream: Upstream) -> Draft:
@@ -118,6 +118,11 @@ class RepairLoop:
             upstream.diffs[table] = repair.diff
         if repair.query:
             upstream.queries[table] = repair.query
+
+
+def _passed_on(source: ConsumerSource, draft: Draft, result: Verification) -> Upstream:
+    coverage = draft.upstream.coverage | source.coverage(draft)
+    return replace(draft.upstream, findings=result.findings, coverage=coverage)
 
 
 def _decide(

@@ -34,6 +34,7 @@ class Reason(StrEnum):
     UNRENDERED_BRANCH = "unrendered_branch"
     UNCALLED_MACRO = "uncalled_macro"
     DISABLED_NODE = "disabled_node"
+    NOT_RUN = "not_run"
     WAREHOUSE_VIEW = "warehouse_view"
     UNREADABLE_SQL = "unreadable_sql"
     NO_SAFE_EDIT = "no_safe_edit"
@@ -51,6 +52,7 @@ class Reason(StrEnum):
     DYNAMIC_CODE = "dynamic_code"
     LIQUID_REFERENCE = "liquid_reference"
     UNREADABLE_FILE = "unreadable_file"
+    UNREAD_MENTION = "unread_mention"
     UNKNOWN_TABLE = "unknown_table"
     EXPORTED_NAME = "exported_name"
     AMBIGUOUS_MAPPING = "ambiguous_mapping"
@@ -105,6 +107,7 @@ NEXT_STEPS = {
     Reason.UNRENDERED_BRANCH: "Edit that branch yourself, or plan with vars that render it.",
     Reason.UNCALLED_MACRO: "Edit the macro yourself if an operation still runs it.",
     Reason.DISABLED_NODE: "Edit it yourself, or plan with a target or vars that enable it.",
+    Reason.NOT_RUN: "Edit it yourself if it needs that, test it, then decide `handled`.",
     Reason.WAREHOUSE_VIEW: "Redefine it together with the change, then plan again.",
     Reason.UNREADABLE_SQL: "Edit it yourself, or simplify the SQL and plan again.",
     Reason.NO_SAFE_EDIT: "Edit it yourself, commit, then plan again to have the edit proved.",
@@ -122,6 +125,10 @@ NEXT_STEPS = {
     Reason.DYNAMIC_CODE: "Check what this code reads when it runs, and edit it yourself.",
     Reason.LIQUID_REFERENCE: "Check what the Liquid can produce, and edit it yourself.",
     Reason.UNREADABLE_FILE: "Make the file parse, as UTF-8, then plan again.",
+    Reason.UNREAD_MENTION: (
+        "Edit it and decide `handled`, decide `not_affected`, or add it to the repository's "
+        "`ignore` setting."
+    ),
     Reason.UNKNOWN_TABLE: "Name the table by its schema, as the warehouse does, then plan again.",
     Reason.EXPORTED_NAME: (
         "Read the table or file with a query that lists columns, then plan again."

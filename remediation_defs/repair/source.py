@@ -8,7 +8,7 @@ from remediation_defs.model.edit import Edit
 from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import Verification
-from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
+from remediation_defs.repair.draft import Checked, Coverage, Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.reasons import Hold
 
 
@@ -77,3 +77,7 @@ class ConsumerSource(ABC):
     @abstractmethod
     def report(self, draft: Draft, earlier: Verification) -> Verification:
         """The earlier tools' results, with this one's findings, patches and files added."""
+
+    def coverage(self, draft: Draft) -> Coverage:
+        """The files that it has judged. Any other file that names the change is held."""
+        return Coverage()

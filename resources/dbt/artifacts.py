@@ -20,10 +20,7 @@ from resources.engines.interface import Tables, Target
 from resources.engines.registry import COMPILED_ADAPTERS, engine_for
 from resources.git.tree import normalise
 
-_SECTIONS = (
-    *("nodes", "sources", "exposures", "metrics"),
-    *("semantic_models", "saved_queries", "unit_tests"),
-)
+_NOT_NODES = ("macro", "doc", "group")
 _OLDEST_MANIFEST = 7  # earlier ones keep their SQL under other names
 
 Json = dict[str, Any]
@@ -143,7 +140,7 @@ def _ensure_usable(file: Path, project: Project, owner: str | None) -> None:
 
 
 def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> CompiledProject:
-    entries = {key: e for name in _SECTIONS for key, e in (manifest.get(name) or {}).items()}
+    entries = _entries(manifest)
     fallback = engine_for(manifest["metadata"]["adapter_type"]).rules.default_database
     nodes = {key: _node(entries[key], fallback) for key in sorted(entries)}
     built = (n.relation for n in nodes.values() if n.relation and n.resource_type != "source")
@@ -165,6 +162,19 @@ def _project(origin: Origin, code: Code, manifest: Json, catalog: Json) -> Compi
         tables=_tables(nodes, catalog),
         texts=code.texts,
     )
+
+
+def _entries(manifest: Json) -> Json:
+    """From every section that lists resources, so that a kind that dbt adds is not passed over."""
+    sections = (section for section in manifest.values() if isinstance(section, dict))
+    found: Json = {
+        key: entry
+        for section in sections
+        for key, entry in section.items()
+        if isinstance(entry, dict) and entry.get("resource_type") not in (None, *_NOT_NODES)
+    }
+    # Those that every manifest has are taken as they are, so that a damaged one is refused.
+    return {**found, **(manifest.get("nodes") or {}), **(manifest.get("sources") or {})}
 
 
 def _node(entry: Json, database: str) -> Node:

@@ -67,7 +67,14 @@ def project_of(origin: Origin, parsed: Parsed, committed: Project | None = None)
         vars=parsed.vars,
         pinned_vars=frozenset(origin.settings.vars),
         hashes={normalise(origin.folder, path): value for path, value in parsed.hashes.items()},
+        package_files=committed.package_files if committed else _package_files(origin),
     )
+
+
+def _package_files(origin: Origin) -> frozenset[str]:
+    installed = {file for files in origin.packages.values() for file in files.values()}
+    blobs = origin.checkout.blobs if installed else {}
+    return frozenset(path for path, blob in blobs.items() if blob in installed)
 
 
 def explain(origin: Origin, error: ParseError) -> BadInput:

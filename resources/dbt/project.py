@@ -15,7 +15,7 @@ _VOLATILE = ("created_at", "root_path", "checksum", "build_path")  # differ betw
 
 @dataclass(frozen=True)
 class Node:
-    """An enabled node, source, unit test, exposure, semantic model or metric."""
+    """An enabled node, source, unit test, exposure, function, or any other resource."""
 
     unique_id: str
     name: str
@@ -89,6 +89,7 @@ class Project:
     vars: Mapping[str, Any]  # the root package's view of dbt_project.yml's vars, unrendered
     pinned_vars: frozenset[str] = frozenset()  # set in remediation.yml, so no patch can move them
     hashes: Mapping[str, str] = field(default_factory=dict)  # of its own files, by repository path
+    package_files: frozenset[str] = frozenset()  # of installed packages that its repository holds
 
     def in_repository(self, path: str) -> str:
         return posixpath.normpath(f"{self.folder}/{path}") if self.folder else path

@@ -24,9 +24,13 @@ class GitError(Failure):
 
 
 def git(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    allowed: int = 0,
 ) -> bytes:
-    """Run git in a folder and return its output."""
+    """Run git in a folder and return its output. `allowed` is an exit code that is no error."""
     environment = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     # Without optional locks, `git status` does not rewrite the user's index.
     environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
@@ -46,7 +50,7 @@ def git(
         raise BadInput("git_missing", "git is not installed.", "Install git.") from error
     except subprocess.TimeoutExpired as error:
         raise GitError("git_timeout", f"git {arguments[0]} did not finish.", "Retry.") from error
-    if done.returncode:
+    if done.returncode not in (0, allowed):
         cause = done.stderr.decode(errors="replace").strip()
         raise GitError("git_failed", f"git {arguments[0]} failed: {cause}")
     return done.stdout

@@ -11,7 +11,7 @@ from resources.git.command import GitError, git
 _LINK, _SUBMODULE = "120000", "160000"
 _BATCH_BYTES = 64 * 2**20
 # In a partial clone, git would otherwise download every missing file into the user's checkout.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1"}
+OFFLINE = {"GIT_NO_LAZY_FETCH": "1"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def leads_outside(path: str) -> bool:
 
 def list_tree(repository: Path, commit: str) -> dict[str, Blob]:
     """Every file by path, with those of the submodules that are checked out."""
-    listing = git(repository, "ls-tree", "-r", "-l", "-z", "--full-tree", commit, env=_OFFLINE)
+    listing = git(repository, "ls-tree", "-r", "-l", "-z", "--full-tree", commit, env=OFFLINE)
     blobs: dict[str, Blob] = {}
     for line in filter(None, listing.split(b"\0")):
         facts, _, name = line.partition(b"\t")

@@ -31,7 +31,10 @@ def failures_on_final_schema(
         assert resource.node.relation
         clone.drop(resource.node.relation)
     runner.restore()
-    outcomes = runner.build(clone, graph, built)
+    functions = [each for each in reached if each.kind == "function"]
+    outcomes = runner.build(clone, graph, [*functions, *built])
+    for function in (each for each in functions if _failed(outcomes[each.key])):
+        yield function, brief(outcomes[function.key].message)
     unbuilt = {each.relation for each in built if not outcomes[each.key].ok}
     tests = [each for each in tests if unbuilt.isdisjoint(graph.upstream(graph.reads[each.key]))]
     for project in {each.project for each in tests}:

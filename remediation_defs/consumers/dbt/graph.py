@@ -17,6 +17,7 @@ from remediation_defs.consumers.dbt.mentions import (
 from remediation_defs.model.relation import Relation
 from remediation_defs.sql.names import fold, fold_relation
 from resources.dbt.project import Node, Project
+from resources.engines.stored_code import CALLED
 
 _BUILT = ("seed", "model", "snapshot")
 _WRITTEN = ("model", "snapshot", "test", "analysis", "operation")
@@ -51,6 +52,11 @@ class DbtResource:
     @property
     def built(self) -> bool:
         return self.kind in _BUILT
+
+    @property
+    def creates(self) -> Relation | None:
+        """The table or the function through which other nodes depend on it."""
+        return self.relation if self.built or self.kind == "function" else None
 
     @property
     def has_code(self) -> bool:
@@ -119,6 +125,10 @@ class Graph:
             (resource for resource in self.owners.get(relation, ()) if resource.built), None
         )
 
+    def creator(self, relation: Relation) -> DbtResource | None:
+        """Unlike `builder`, this also finds a function."""
+        return next((each for each in self.owners.get(relation, ()) if each.creates), None)
+
     def downstream(self, roots: Collection[Relation]) -> dict[str, int]:
         """Whatever may read these relations, directly or not, and in how many hops."""
         hops = {resource.key: 0 for root in roots for resource in self.owners.get(root, ())}
@@ -126,9 +136,9 @@ class Graph:
         for relation, distance in pending:
             for resource in self.readers.get(relation, ()):
                 hops.setdefault(resource.key, distance)
-                if resource.built and resource.relation and resource.relation not in seen:
-                    seen.add(resource.relation)
-                    pending.append((resource.relation, distance + 1))
+                if resource.creates and resource.creates not in seen:
+                    seen.add(resource.creates)
+                    pending.append((resource.creates, distance + 1))
         return hops
 
     def upstream(self, relations: Iterable[Relation]) -> set[Relation]:
@@ -153,7 +163,8 @@ class Graph:
         key = node.unique_id
         if key in self.resources:
             key = f"{project.parsed.repository}/{project.parsed.folder}:{key}"
-        relation = node.relation and self.key(node.relation)
+        written = _function_of(node) if node.resource_type == "function" else node.relation
+        relation = written and self.key(written)
         resource = DbtResource(key, project, node, relation and self._moved.get(relation, relation))
         self.resources[key] = self._by_id[project, node.unique_id] = resource
         if resource.relation:
@@ -191,12 +202,19 @@ class Graph:
         order.add_nodes_from(self.resources)
         for key, resource in self.resources.items():
             own = self.declared_parents(resource)
-            order.add_edges_from((parent.key, key) for parent in own if parent.built)
+            order.add_edges_from((parent.key, key) for parent in own if parent.creates)
         for key, relations in self.reads.items():
-            builders = {builder.key for r in relations if (builder := self.builder(r))}
+            builders = {creator.key for r in relations if (creator := self.creator(r))}
             for builder_key in sorted(builders - order.pred[key].keys()):
                 if networkx.has_path(order, key, builder_key):
                     self.read_early.add(builder_key)
                 else:
                     order.add_edge(builder_key, key)
         return order
+
+
+def _function_of(node: Node) -> Relation:
+    """The key that the warehouse's own copy of the function has."""
+    details = node.details
+    name = details.get("alias", node.name)
+    return Relation(details.get("database", ""), details.get("schema", ""), name + CALLED)

@@ -9,6 +9,7 @@ from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.consumers.dbt.hand_fixes import HandFixes
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
 from remediation_defs.consumers.dbt.runner import Runner
+from remediation_defs.consumers.dbt.unproved_code import function_repair
 from remediation_defs.model.change import Strategy
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation
@@ -28,7 +29,7 @@ _UNCHANGED = Repair(Reason.INPUTS_UNCHANGED, proofs=(Proof.EQUIVALENT,))
 def is_listed(resource: DbtResource) -> bool:
     """Generic tests and metrics are left out of a plan unless the change concerns them."""
     return not resource.generic and (
-        resource.has_code or resource.kind in ("exposure", "semantic_model")
+        resource.has_code or resource.kind in ("exposure", "semantic_model", "function")
     )
 
 
@@ -101,6 +102,8 @@ class NodeRepairs:
         if resource.kind == "exposure" and inputs:
             detail = f"It reads {min(inputs).name}, whose columns change."
             return Repair.held(Reason.OUTSIDE_READER, detail)
+        if resource.kind == "function" and inputs:
+            return function_repair(resource, inputs)
         if resource.kind == "semantic_model" and inputs:
             return Repair(Reason.NOT_USED)  # This stands until its YAML is seen to name the column.
         if not resource.has_code or not (is_root or self._needs_baseline(resource, upstream)):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from remediation_defs.consumers.dbt.changed_tables import key_after, read_changed_tables
 from remediation_defs.consumers.dbt.clones import Clones
+from remediation_defs.consumers.dbt.coverage import coverage_of
 from remediation_defs.consumers.dbt.expanded_tables import Timing, find_timing, rehearse_ddl
 from remediation_defs.consumers.dbt.final_build import failures_on_final_schema
 from remediation_defs.consumers.dbt.findings import (
@@ -23,6 +24,7 @@ from remediation_defs.consumers.dbt.node_repairs import NodeRepairs, is_listed
 from remediation_defs.consumers.dbt.property_edits import add_companions, add_property_edits
 from remediation_defs.consumers.dbt.reference import Reference
 from remediation_defs.consumers.dbt.runner import Runner
+from remediation_defs.consumers.dbt.unproved_code import unproved_code
 from remediation_defs.consumers.dbt.verify import Verifier
 from remediation_defs.consumers.dbt.warehouse_views import (
     broken_views,
@@ -39,7 +41,7 @@ from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
-from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
+from remediation_defs.repair.draft import Checked, Coverage, Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.report import combined
 from remediation_defs.repair.source import ConsumerSource, Discovered
@@ -159,6 +161,7 @@ class DbtSource(ConsumerSource):
                 *view_findings(views),
                 *findings_of(draft.repairs, graph, runner, self.changed),
                 *inactive_code(graph, runner, diffs),
+                *unproved_code(graph, draft, runner.reader, edits_metrics=True),
             ),
             patches=patches_of(draft.repairs, graph, runner),
             files_read=files_read(draft.repairs, graph, runner),
@@ -171,6 +174,10 @@ class DbtSource(ConsumerSource):
             ),
         )
         return combined(earlier, own)
+
+    def coverage(self, draft: Draft) -> Coverage:
+        changed = draft.upstream.diffs
+        return coverage_of(self.graph, changed, self._runner.reader, with_inactive=True)
 
     def failures_as_it_is(self, draft: Draft) -> dict[str, str]:
         """A sentence for each node that would fail if the change shipped now, by consumer ID."""
@@ -251,7 +258,7 @@ class DbtSource(ConsumerSource):
             resource.key,
             resource.node.name,
             self.graph.reads[resource.key],
-            builds=resource.relation if resource.built else None,
+            builds=resource.creates,
             listed=is_listed(resource),
         )
 

@@ -17,7 +17,7 @@ from remediation_defs.sql.schemas import Schemas
 from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED, is_function, query_of
 
-_STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
+STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 _DEFINES = re.compile(
     r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"
     r'(?:((?:\{\{.*?\}\}|[\w"])+)\.)*"?(\w+)',
@@ -52,7 +52,7 @@ def views_over(
 ) -> dict[Relation, str]:
     """Those that may read these relations or a model downstream, each after those it reads."""
     keyed = sorted((graph.key(relation), sql) for relation, sql in stored.items())
-    views = {key: sql for key, sql in keyed if not graph.builder(key) and key not in roots}
+    views = {key: sql for key, sql in keyed if not graph.creator(key) and key not in roots}
     found = dict[Relation, str]()
     while views.keys() - found.keys():
         resources = (graph.resources[key] for key in graph.downstream([*roots, *found]))
@@ -142,7 +142,7 @@ def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation])
     for key, diff in sorted(schemas.diffs.items()):
         names = word_pattern([*diff.outputs, *diff.renamed.values(), *diff.retyped])
         if word_pattern([key.name]).search(body) and (
-            diff.moved_to or names.search(body) or _STAR.search(body)
+            diff.moved_to or names.search(body) or STAR.search(body)
         ):
             return f"It names {key.name}, and may depend on what changes in it."
     return ""

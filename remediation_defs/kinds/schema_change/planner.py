@@ -55,14 +55,15 @@ class Planner:
 
     def shipping_problems(self, delivery: Delivery) -> tuple[str, ...]:
         """What would go wrong if this code shipped with the change, given the plan's decisions."""
-        if self._dbt is None:
-            return ()
-        if self._artifacts:
-            return self._artifacts.unplanned(as_decided(delivery).verification.findings)
-        assert self._sandboxed
         # The catalog is left out, since the gate has already compared its lineage with the plan's.
-        loop = RepairLoop(self._code_sources, self._sandboxed.roots, self._services.progress)
+        roots = self._dbt.roots if self._dbt else {}
+        loop = RepairLoop(self._code_sources, roots, self._services.progress)
+        if self._artifacts:
+            decided = as_decided(delivery).verification.findings
+            return self._artifacts.unplanned(loop.candidates.findings, decided)
         findings = loop.verify().findings
+        if not self._sandboxed:
+            return shipping_problems(delivery, findings, {})
         failures = self._sandboxed.failures_as_it_is(loop.drafts[self._sandboxed])
         return shipping_problems(delivery, findings, failures)
 
@@ -108,13 +109,14 @@ class Planner:
 
     @cached_property
     def _code_sources(self) -> list[ConsumerSource]:
-        if not (dbt := self._dbt):
-            return []
-        from remediation_defs.consumers.registry import open_sources
+        from remediation_defs.consumers.registry import open_mentions, open_sources
         from remediation_defs.repair.context import RepairContext
 
+        mentions = open_mentions(self._services, self.impact, self.request, self._dbt)
+        if not (dbt := self._dbt):
+            return [mentions]
         context = RepairContext(self._services, self.impact, self.request.tolerance, dbt)
-        return [dbt, *open_sources(context)]
+        return [dbt, *open_sources(context), mentions]
 
     @cached_property
     def _dbt(self) -> "DbtSource | ArtifactsSource | None":
@@ -168,6 +170,10 @@ class Planner:
 
     def _without_code(self, found: Verification) -> Verification:
         names = ", ".join(dict.fromkeys(relation_of(c).name for c in self.request.changes))
-        unread = f"No configured dbt project or warehouse has {names}, so no code was read."
+        unread = (
+            f"No configured dbt project or warehouse has {names}, so no code was read. "
+            "Files were only searched for the names."
+        )
         rollout = RolloutName.ALREADY_APPLIED if self.request.detected else RolloutName.TOGETHER
-        return found.model_copy(update={"rollout": rollout, "blind_spots": (unread,)})
+        blind_spots = (unread, *found.blind_spots)
+        return found.model_copy(update={"rollout": rollout, "blind_spots": blind_spots})

@@ -27,3 +27,4 @@ class RepositorySettings(Value):
     airflow: tuple[str, ...] = ()
     lookml: tuple[str, ...] = ()
     sql: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()  # as in .gitignore: files that are not held for a mere mention

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from remediation_defs.model.home import Home
 from remediation_defs.model.settings.repositories import RepositorySettings
+from remediation_defs.model.text import decode_any
 from remediation_defs.repair.files.scan import inside
 from resources.git.checkout import read_files
 
@@ -31,17 +32,7 @@ def load_files(
         for path, content in found.items()
         if path.lower().endswith(_ENDINGS) and not any(inside(path, each) for each in of_dbt)
     }
-    texts = {path: _decoded(content) for path, content in data.items()}
+    texts = {path: decode_any(content) for path, content in data.items()}
     foreign = frozenset(path for path, text in texts.items() if text.encode() != data[path])
     empty = tuple(folder for folder in folders if not any(inside(path, folder) for path in data))
     return Files(data, texts, foreign, empty)
-
-
-def _decoded(content: bytes) -> str:
-    if b"\0" in content[:4] or content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        big = content[:1] in (b"\0", b"\xfe")
-        return content.decode("utf-16-be" if big else "utf-16-le", errors="replace")
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return content.decode("latin-1")

@@ -10,7 +10,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings.repositories import RepositorySettings
 from remediation_defs.model.stages import Verification
 from remediation_defs.repair.context import RepairContext
-from remediation_defs.repair.draft import Checked, Draft, Rejected, Repair, Upstream
+from remediation_defs.repair.draft import Checked, Coverage, Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.files.candidates import Candidates
 from remediation_defs.repair.files.conflicts import conflicts, editors_of, obstacles, shared_with
@@ -115,6 +115,17 @@ class FileSource(ConsumerSource):
             added = added.model_copy(update={"notes": (note,)})
         return combined(earlier, added)
 
+    def coverage(self, draft: Draft) -> Coverage:
+        """A file in which no scanner found anything to bind is not judged by having been opened."""
+        found = self._scanned(draft.upstream)
+        paths = (
+            path
+            for key, consumer in found.consumers.items()
+            if consumer.queries or consumer.needs or consumer.reads or draft.repairs[key].hold
+            for path in consumer.paths
+        )
+        return Coverage(frozenset((self._repository.name, path) for path in paths))
+
     @cached_property
     def _files(self) -> Files:
         services, repository = self._context.services, self._repository
@@ -139,7 +150,7 @@ class FileSource(ConsumerSource):
 
     def _scanned(self, upstream: Upstream) -> Candidates:
         """The files are scanned again only when the tables that they read change differently."""
-        tables = replace(upstream.copy(), findings=())
+        tables = replace(upstream.copy(), findings=(), coverage=Coverage())
         if self._latest is None or self._latest.repo.upstream != tables:
             texts = self._files.texts
             repo = RepoFiles(self._repository, texts, self._context, tables, self._scanners)

@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from remediation_defs.consumers.dbt.artifacts.changed_columns import ChangedColumns
 from remediation_defs.consumers.dbt.artifacts.compiled_node import CompiledNode
 from remediation_defs.consumers.dbt.artifacts.verdicts import NodeCheck
+from remediation_defs.consumers.dbt.code import ReadFile
+from remediation_defs.consumers.dbt.coverage import coverage_of
 from remediation_defs.consumers.dbt.findings import consumer_of
-from remediation_defs.consumers.dbt.graph import Graph
+from remediation_defs.consumers.dbt.graph import DbtProject, Graph
+from remediation_defs.consumers.dbt.unproved_code import unproved_code
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.consumer import Finding, Verdict
 from remediation_defs.model.errors import BadInput
@@ -15,8 +18,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import ChangeStatus, Progress, listed_status
-from remediation_defs.repair.draft import Draft, Rejected, Repair, Upstream
-from remediation_defs.repair.loop import RepairLoop
+from remediation_defs.repair.draft import Coverage, Draft, Rejected, Repair, Upstream
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
 from remediation_defs.repair.report import combined, finding_of
 from remediation_defs.repair.source import ConsumerSource, Discovered
@@ -60,8 +62,7 @@ class ArtifactsSource(ConsumerSource):
             named = graph.mentions(CompiledNode(resource).sql)
             reads = graph.reads[resource.key] | {key for key in named if key != resource.relation}
             if resource.key in self._downstream or reads & {*self.roots, *upstream.held}:
-                builds = resource.relation if resource.built else None
-                yield [Discovered(resource.key, resource.node.name, reads, builds)]
+                yield [Discovered(resource.key, resource.node.name, reads, resource.creates)]
 
     def held_inputs(self, consumer: Discovered, upstream: Upstream) -> list[Relation]:
         """Every use is held here, so the readers of a held model are still searched for theirs."""
@@ -82,7 +83,10 @@ class ArtifactsSource(ConsumerSource):
     def report(self, draft: Draft, earlier: Verification) -> Verification:
         applied = all(s.progress is Progress.APPLIED for s in self._statuses.values())
         own = Verification(
-            findings=tuple(self._finding(key, repair) for key, repair in draft.repairs.items()),
+            findings=(
+                *(self._finding(key, repair) for key, repair in draft.repairs.items()),
+                *unproved_code(self._graph, draft, self._reader, edits_metrics=False),
+            ),
             files_read=self._files_read(draft),
             rollout=RolloutName.ALREADY_APPLIED if applied else RolloutName.TOGETHER,
             blind_spots=(
@@ -94,6 +98,10 @@ class ArtifactsSource(ConsumerSource):
             data={"from_artifacts": True},
         )
         return combined(earlier, own)
+
+    def coverage(self, draft: Draft) -> Coverage:
+        changed = draft.upstream.diffs
+        return coverage_of(self._graph, changed, self._reader, with_inactive=False)
 
     def schemas(self, upstream: Upstream) -> Schemas:
         return self._columns.schemas(self._project, upstream)
@@ -110,17 +118,20 @@ class ArtifactsSource(ConsumerSource):
         steps = (Step(name="release", description=description),)
         return verification.model_copy(update={"steps": steps})
 
-    def unplanned(self, decided: Collection[Finding]) -> tuple[str, ...]:
+    def unplanned(self, found: Sequence[Finding], decided: Collection[Finding]) -> tuple[str, ...]:
         """Uses that an earlier plan does not hold. Its own holds are answered by people."""
         answered = {finding.consumer.id for finding in decided if finding.verdict is Verdict.HELD}
-        found = RepairLoop([self], self.roots, lambda message: None).candidates
         return tuple(
             f"{finding.consumer.name}: {finding.detail}"
-            for finding in found.findings
+            for finding in found
             if finding.verdict is Verdict.HELD
             and finding.consumer.id not in answered
             and finding.consumer.kind != "test"  # whose ID changes with its column
         )
+
+    def _reader(self, project: DbtProject) -> ReadFile:
+        assert isinstance(project.parsed, CompiledProject)
+        return project.parsed.texts.get
 
     def _status(self, key: Relation, request: SchemaChange) -> ChangeStatus:
         changes = self._changes[key]

@@ -17,6 +17,7 @@ from resources.dbt.reader import describe_checkout, open_projects
 from resources.services import Services
 from tests.support.cli import remediate
 from tests.support.repos import commit
+from tests.support.stages import verify_change
 
 pytestmark = pytest.mark.slow
 
@@ -220,7 +221,7 @@ def test_from_init_to_an_open_gate(checkout, tmp_path):
 
     edited = "select customer_id as buyer from {{ source('raw', 'orders') }}"
     commit(folder, {"models/aliased.sql": edited})
-    decisions = [f"--decide={c['unique_id']}=handled" for c in consumers if c["verdict"] == "held"]
+    decisions = [f"--decide={c['id']}=handled" for c in consumers if c["verdict"] == "held"]
     approval = ("approve", key, "--digest", planned["plan_digest"], "--as", "finance", *decisions)
     assert "older than the committed code" in remediate(home, *approval, expect=None).stderr
     for file in built.iterdir():
@@ -232,3 +233,33 @@ def test_from_init_to_an_open_gate(checkout, tmp_path):
         file.write_text(json.dumps(document))
     remediate(home, *approval)
     assert remediate(home, "settle", key, "--json").json["state"] == "COMMITTED"
+
+
+def test_resources_of_any_kind_and_stray_files_are_held(checkout):
+    def add_resources(documents):
+        manifest = documents["manifest.json"]
+        source = next(key for key in manifest["sources"] if key.endswith(".orders"))
+        for section, kind in (("functions", "function"), ("alerts", "alert")):
+            entry = {
+                "unique_id": f"{kind}.shop.{kind}",
+                "name": kind,
+                "resource_type": kind,
+                "package_name": "shop",
+                "original_file_path": "dbt_project.yml",
+                "depends_on": {"nodes": [source]},
+                "condition": "user_id is null",
+            }
+            manifest[section] = {entry["unique_id"]: entry}
+
+    folder = checkout(edit=add_resources)
+    commit(folder, {"scripts/stray.sh": "run 'select user_id from raw.orders'"})
+    settings = Settings(repositories=(describe_checkout(folder),))
+    change = Change(action="rename", relation="shop.raw.orders", column="user_id", to="buyer_id")
+    services = Services(Home(folder.parent / "home"), settings)
+
+    findings = verify_change(services, SchemaChange(changes=(change,))).findings
+
+    held = {f.consumer.name: f.reason for f in findings if f.verdict == "held"}
+    assert {"function", "alert"} <= held.keys()
+    unread = [name for name in held if held[name] == "unread_mention"]
+    assert unread == ["models/drafts/idea.sql", "models/retired.sql", "scripts/stray.sh"]

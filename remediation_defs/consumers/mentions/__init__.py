@@ -1,0 +1,1 @@
+"""Files that name a changed table and column, and that no other source has judged."""

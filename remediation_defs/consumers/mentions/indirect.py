@@ -1,0 +1,89 @@
+"""Files that name a changed column, and get its table's name from another file."""
+
+import fnmatch
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from remediation_defs.consumers.mentions.files import TextFile
+from remediation_defs.consumers.mentions.orm import mapped_classes
+from remediation_defs.consumers.mentions.tables import ChangedTable
+
+_PLACEHOLDER = re.compile(
+    r"\{\{[^\n]{0,200}?\}\}|[$#]?\{[^{}\n]{0,200}\}|\$\(?\w+\)?|%\(\w+\)s|%[sI]|<%[^\n]{0,200}?%>"
+    r"""|:["']?\w+|[@&]\w+|["'] *(?:[+~]|\|\|) *[\w.$]+"""
+)
+_TABLE = re.compile(
+    rf"""\b(?:from|join|into|update)\s++((?:{_PLACEHOLDER.pattern}|[\w."`\[\]])++)""", re.IGNORECASE
+)
+_STATEMENT = re.compile(r"\b(?:select|insert\s+into|delete\s+from|set)\s", re.IGNORECASE)
+_RESOLVED = re.compile(r"""\{\{-?\s*(?:this\b|(?:ref|source)\(\s*["'][^()~]*["']\s*\))""")
+# What stands before a table's name where a variable, a key or a flag is given it.
+_ASSIGNED = re.compile(
+    r"""(?:(\w+)["']?(?:\s*:\s*str)?\s*(?:\n\s*value:|[:?]?=|:-?)|--([\w-]+)\s)"""
+    r"""[\s"'\[(-]*(?:[\w"]+\.)*"?$"""
+)
+_CONSTANT = re.compile(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
+_UUID = re.compile(r"^uuid: *([0-9a-f-]{36})", re.MULTILINE)  # by which BI tools link their files
+_SAYS_NOTHING = ("name", "value", "sql")
+
+
+@dataclass
+class Suppliers:
+    """The files that name one table, and so may pass its name to others."""
+
+    table: ChangedTable
+    _files: list[TextFile] = field(default_factory=list)
+    _variables: dict[str, TextFile] = field(default_factory=dict)
+    _references: dict[str, TextFile] = field(default_factory=dict)  # by a pattern for each
+
+    def add(self, file: TextFile) -> None:
+        for mapped in mapped_classes(file, self.table):
+            if mapped.reflects:
+                self._references.setdefault(rf"(?i)\b{mapped.name}(?:\.|::)\w", file)
+        uses = list(self.table.used_as_table_in(file.code))
+        for use in uses:
+            assigned = _ASSIGNED.search(file.code[max(use.start() - 200, 0) : use.start()])
+            name = (assigned[1] or assigned[2]).replace("-", "_") if assigned else ""
+            if name and name.lower() not in _SAYS_NOTHING:
+                self._variables.setdefault(name.lower(), file)
+            if _CONSTANT.fullmatch(name):
+                # A file that gives the constant a value of its own does not mean this table.
+                own = rf"""\b{name}\s*(?::\s*\w+\s*)?[:=]\s*["'\w]"""
+                self._references.setdefault(rf"(?s)\A(?!.*{own}).*\b{name}\b", file)
+        if uses:
+            self._files.append(file)
+            self._references |= dict.fromkeys(_UUID.findall(file.code), file)
+
+    def supplier_of(self, file: TextFile) -> TextFile | None:
+        """The file from which this one may get the table. It may be the file itself."""
+        for pattern, supplier in self._references.items():
+            if re.search(pattern, file.code):
+                return supplier
+        for written in self.open_tables(file):
+            words = re.findall(r"\w+", written.lower())
+            says_which = f"_{self.table.relation.name.lower()}_table_" in f"_{'_'.join(words)}_"
+            if says_which or _shape(written).strip("*_"):
+                return file
+            named = (self._variables[word] for word in words if word in self._variables)
+            if found := next(named, None) or self._loader_of(file):
+                return found
+        return None
+
+    def open_tables(self, file: TextFile) -> Iterator[str]:
+        """The table names in its SQL that are filled in later, and could become this table's."""
+        for written in _TABLE.findall(file.code) if _STATEMENT.search(file.code) else ():
+            shape = _shape(written)
+            fits = "*" in shape and fnmatch.fnmatchcase(self.table.relation.name.lower(), shape)
+            if fits and not _RESOLVED.match(written):
+                yield written
+
+    def _loader_of(self, file: TextFile) -> TextFile | None:
+        name, stem = re.escape(file.location.name), re.escape(file.location.stem)
+        loads = re.compile(rf"\b{name}\b|\b(?:import|from|require)\b[ (\"'\w./]*\b{stem}\b", re.I)
+        return next((each for each in self._files if loads.search(each.code)), None)
+
+
+def _shape(written: str) -> str:
+    """The last part of a table's name, with a star for each placeholder."""
+    return re.sub(r'["`\[\]]', "", _PLACEHOLDER.sub("*", written)).rpartition(".")[2].lower()

@@ -1,0 +1,150 @@
+"""Searching the repositories for the changed tables, and sorting what is found."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from remediation_defs.consumers.mentions import orm
+from remediation_defs.consumers.mentions.files import TextFile
+from remediation_defs.consumers.mentions.indirect import Suppliers
+from remediation_defs.consumers.mentions.quiet import Quiet, by_content, by_path
+from remediation_defs.consumers.mentions.tables import ChangedTable
+from remediation_defs.model.edit import line_of
+from remediation_defs.model.settings.repositories import RepositorySettings
+from resources.git.search import files_with
+from resources.git.tree import Blob, list_tree, read_blobs
+
+_LARGEST_QUIET_BYTES = 5_000_000  # a file that would only be listed is not worth a longer read
+
+Place = tuple[str, str]  # a repository's name, and a path in it
+
+
+@dataclass(frozen=True)
+class Mention:
+    repository: str
+    path: str
+    line: int
+    table: ChangedTable
+    detail: str
+    quiet: Quiet | None  # why it is not held
+
+
+class Commit:
+    """One repository at its pinned commit."""
+
+    def __init__(self, settings: RepositorySettings, folder: Path, commit: str) -> None:
+        self.name, self._folder, self._commit = settings.name, folder, commit
+        self._ignored = GitIgnoreSpec.from_lines(settings.ignore)
+        self._found: dict[frozenset[str], dict[str, Blob]] = {}
+
+    @property
+    def missing(self) -> list[str]:
+        """The files whose content a partial clone lacks."""
+        return [path for path, blob in self._blobs.items() if blob.size < 0]
+
+    def quiet(self, path: str) -> Quiet | None:
+        return Quiet.IGNORED if self._ignored.match_file(path) else by_path(path, self._blobs)
+
+    def files_with(self, names: Collection[str], skipped: Collection[Place]) -> Iterator[TextFile]:
+        key = frozenset(names)
+        if key not in self._found:
+            self._found[key] = files_with(self._folder, self._commit, self._blobs, key)
+        wanted = {
+            path: blob
+            for path, blob in self._found[key].items()
+            if (self.name, path) not in skipped
+            and blob.size > 0
+            and not blob.is_link
+            and not (blob.size > _LARGEST_QUIET_BYTES and self.quiet(path))
+        }
+        for path, content in read_blobs(wanted):
+            if file := TextFile.of(self.name, path, content):
+                yield file
+
+    @cached_property
+    def _blobs(self) -> dict[str, Blob]:
+        return list_tree(self._folder, self._commit)
+
+
+class Search:
+    def __init__(self, commits: Sequence[Commit], tables: Sequence[ChangedTable]) -> None:
+        self._commits, self._tables = commits, tables
+        self._table_names = {n for table in tables for n in (*table.names, *orm.class_names(table))}
+
+    def mentions(
+        self, judged: Collection[Place], elsewhere: Collection[Place] = ()
+    ) -> Iterator[Mention]:
+        """One for each file. Those `elsewhere` are code for another warehouse."""
+        names = self._table_names.union(*(table.columns for table in self._tables))
+        for commit in self._commits:
+            for file in commit.files_with(names, judged):
+                with_schema = (file.repository, file.path) in elsewhere
+                found = [
+                    mention
+                    for table in self._tables
+                    if (mention := self._mention(commit, file, table, with_schema))
+                ]
+                if found:
+                    yield min(found, key=lambda each: (each.quiet is not None, each.line))
+
+    def _mention(
+        self, commit: Commit, file: TextFile, table: ChangedTable, with_schema: bool
+    ) -> Mention | None:
+        quiet, found = None, _direct(file, table, with_schema)
+        if not found and (column := table.column_words.search(file.code)):
+            if with_schema or commit.quiet(file.path) or by_content(file, table):
+                return None
+            if any(Suppliers(table).open_tables(file)):
+                quiet, found = Quiet.OPEN_TEMPLATE, (column.start(), "")
+            if supplier := self._suppliers[table].supplier_of(file):
+                origin = "a template" if supplier is file else supplier.path
+                detail = f"It names {column[0]}, and may get {table.relation.name} from {origin}."
+                quiet, found = None, (column.start(), detail)
+        elif not found and (column := table.column_words.search(file.text)):
+            is_named = any(table.named_in(file.text, with_schema=with_schema))
+            quiet, found = Quiet.PROSE, (column.start(), "") if is_named else None
+        if not found:
+            return None
+        quiet = commit.quiet(file.path) or by_content(file, table) or quiet
+        line = line_of(file.text, found[0])
+        return Mention(file.repository, file.path, line, table, found[1], quiet)
+
+    @cached_property
+    def _suppliers(self) -> Mapping[ChangedTable, Suppliers]:
+        """Judged files count too, since a DAG may fill in a template that its reader never saw."""
+        found = {table: Suppliers(table) for table in self._tables}
+        for commit in self._commits:
+            for file in commit.files_with(self._table_names, ()):
+                for table in () if commit.quiet(file.path) else self._tables:
+                    if not by_content(file, table):
+                        found[table].add(file)
+        return found
+
+
+def _direct(file: TextFile, table: ChangedTable, with_schema: bool) -> tuple[int, str] | None:
+    """The offset at which the file itself names what changes, and a sentence that says so."""
+    name = table.relation.name
+    for mapped in () if with_schema else orm.mapped_classes(file, table):
+        if table.moves:
+            offset = file.code.index(mapped.name, mapped.start)
+            return offset, f"Its class {mapped.name} maps {name}, which is renamed."
+        for each in table.columns:
+            if (field := orm.field_for(file, mapped, each)) is not None:
+                return field, f"Its class {mapped.name} maps {name}, and has a field for {each}."
+    uses = table.used_as_table_in(file.code, with_schema=with_schema)
+    if table.moves and (use := next(uses, None)):
+        return use.start(), f"It names {name}, which is renamed."
+    if column := table.column_words.search(file.code):
+        is_named_for_it = not with_schema and _is_named_for(file, table)
+        if is_named_for_it or any(table.named_in(file.text, with_schema=with_schema)):
+            return column.start(), f"It names {name} and {column[0]}."
+    return None
+
+
+def _is_named_for(file: TextFile, table: ChangedTable) -> bool:
+    """As a schema file is. SQL says for itself what it reads."""
+    parts = file.location.name.split(".")
+    return "sql" not in parts and not table.names.isdisjoint(parts[:-1])

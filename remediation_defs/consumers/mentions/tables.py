@@ -1,0 +1,82 @@
+"""The tables that change, and the ways in which a text can name one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from remediation_defs.model.relation import Relation
+from remediation_defs.sql.names import word_pattern
+
+_REACH = 200  # characters before a name in which its schema and keyword are looked for
+_QUALIFIER = re.compile(r"""(?<![\w$@:&%{}])(\w+)["`\]]?\.["`\[]?$""")
+_IN_SQL = re.compile(
+    r"""\b(?:from|join|into|update|table|truncate|copy|exists|only|references|on)\s+"""
+    r"""["`\[]?(?:[^\s,()]+\.["`\[]?)?$""",
+    re.IGNORECASE,
+)
+_AS_VALUE = re.compile(r"""(?:["'`\[>]|[:=]\s*|(?:^|\s)-[-\w]*\s+)$""")
+_VALUE_ENDS = re.compile(r"""["'`\]<]|[ \t]*(?:[,}#\r\n]|$)|[ \t]+-""")
+_IMPORT = re.compile(r"[\w.]*\s+import\b")
+_REF = re.compile(r"""\bref\(\s*["']$""")
+
+
+@dataclass(frozen=True)
+class ChangedTable:
+    relation: Relation
+    columns: tuple[str, ...]  # those that are renamed, retyped or dropped, by today's names
+    new_names: tuple[str, ...] = ()  # of its columns, and of itself
+    moves: bool = False  # the table itself is renamed
+    builder: str = ""  # the ID of the consumer that builds it
+    aliases: frozenset[str] = frozenset()  # what a tool calls it, such as its name in dbt
+    namesakes: frozenset[str] = frozenset()  # the other schemas with a table of this name
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(name.lower() for name in (self.relation.name, *self.aliases))
+
+    @cached_property
+    def column_words(self) -> re.Pattern[str]:
+        return word_pattern(self.columns)
+
+    def named_in(self, text: str, *, with_schema: bool = False) -> Iterator[re.Match[str]]:
+        """Each use of its name that is not plainly another table's, or part of a longer name."""
+        for match in word_pattern(self.names).finditer(text):
+            before, after = _around(match)
+            if re.search(r"\w-$", before[-2:]) or re.match(r"-\w", after):
+                continue
+            found = _QUALIFIER.search(before)
+            qualifier = found[1].lower() if found else ""
+            if self._is_its_own(qualifier) or not (
+                with_schema or self._is_another(qualifier, before)
+            ):
+                yield match
+
+    def used_as_table_in(self, text: str, *, with_schema: bool = False) -> Iterator[re.Match[str]]:
+        """With no column to go by, a variable or an English word of that name does not count."""
+        for match in self.named_in(text, with_schema=with_schema):
+            before, after = _around(match)
+            found = _QUALIFIER.search(before)
+            is_qualified = found and self._is_its_own(found[1].lower())
+            is_value = _AS_VALUE.search(before) and _VALUE_ENDS.match(after)
+            if (is_qualified or is_value or _IN_SQL.search(before)) and not _IMPORT.match(after):
+                yield match
+
+    def _is_its_own(self, qualifier: str) -> bool:
+        own = (self.relation.schema.lower(), self.relation.database.lower())
+        return bool(qualifier) and qualifier in own
+
+    def _is_another(self, qualifier: str, before: str) -> bool:
+        if qualifier in self.namesakes:
+            return True
+        # A model is built in another schema for each target, so no schema rules it out.
+        if self.builder:
+            return False
+        # `raw_prod` may be what another environment calls `raw`.
+        is_foreign = qualifier and self.relation.schema.lower() not in qualifier
+        return bool(_REF.search(before) or (is_foreign and _IN_SQL.search(before)))
+
+
+def _around(match: re.Match[str]) -> tuple[str, str]:
+    text, (start, end) = match.string, match.span()
+    return text[max(start - _REACH, 0) : start], text[end : end + _REACH]

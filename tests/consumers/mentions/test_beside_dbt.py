@@ -1,0 +1,84 @@
+"""What dbt and the other readers leave to the search, and dbt's resources that no proof runs."""
+
+import pytest
+
+from remediation_defs.model.settings.repositories import RepositorySettings
+from resources.dbt.reader import describe_checkout
+from tests.consumers.dbt.harness import Estate, bundle
+from tests.support.repos import make_repo
+
+pytestmark = pytest.mark.slow
+
+QUERY = "select rider_id from raw.trips\n"
+SEMANTICS = """
+models:
+  - name: days
+    time_spine: {standard_granularity_column: day}
+    columns: [{name: day, granularity: day}]
+semantic_models:
+  - name: rides
+    model: ref('everything')
+    defaults: {agg_time_dimension: started_at}
+    entities: [{name: trip, type: primary, expr: trip_id}]
+    dimensions: [{name: started_at, type: time, type_params: {time_granularity: day}}]
+    measures: [{name: rides, agg: sum, expr: '1'}]
+metrics:
+  - {name: rides, label: Rides, type: simple, type_params: {measure: rides}}
+saved_queries:
+  - name: by_column
+    query_params: {metrics: [rides], where: ["rider_id > 1"]}
+  - name: by_entity
+    query_params: {metrics: [rides], where: ["{{ Entity('trip') }} > 1"]}
+"""
+FRESHNESS = """
+sources:
+  - name: people
+    schema: raw
+    tables:
+      - name: riders
+        config:
+          loaded_at_query: select max(started_at) from raw.trips where rider_id > 0
+"""
+
+
+def test_only_what_no_reader_has_judged_is_held(tmp_path):
+    files = {p: text for p, text in bundle("small.txt").items() if "stored" not in p} | {
+        "models/days.sql": "select date '2024-01-01' as day",
+        "models/semantics.yml": SEMANTICS,
+        "models/people.yml": FRESHNESS,
+        "models/cube.yml": "cubes: [{sql_table: raw.trips, sql: rider_id}]",
+        "models/old/left_out.sql": QUERY,
+        ".dbtignore": "models/old/\n",
+        "scripts/stray.sql": QUERY,
+        "packages.yml": "packages: [{local: shared}]",
+        "shared/dbt_project.yml": "name: shared",
+        "shared/models/packaged.sql": "select rider_id from raw.riders -- not raw.trips",
+    }
+    estate = Estate.create(tmp_path, files)
+    other = {
+        "reports/read.sql": QUERY,
+        "reports/own_trips.sql": "with trips as (select 1 as rider_id) select rider_id from trips",
+        "reports/unread.r": f"query('{QUERY}')",
+        "outside/staged.sh": "psql -c 'select rider_id from prod.staged'",
+    }
+    location = str(make_repo(tmp_path / "code", other))
+    code = RepositorySettings(name="code", location=location, sql=("reports",))
+    settings = {"repositories": (describe_checkout(estate.folder), code)}
+
+    verification = estate.plan(
+        "rename raw.trips.rider_id passenger_id", settings=settings, strategy="propagate"
+    )
+
+    def places(reason):
+        found = (f for f in verification.findings if f.reason == reason)
+        return {finding.consumer.name: finding.line for finding in found}
+
+    assert places("unread_mention") == {
+        "models/cube.yml": 1,
+        "models/old/left_out.sql": 1,
+        "scripts/stray.sql": 1,
+        "reports/unread.r": 1,
+        "outside/staged.sh": 1,
+    }
+    assert places("not_run") == {"people.riders": 8, "by_column": 17}
+    assert "scripts/stray.sql" not in verification.files_read["rides"]
