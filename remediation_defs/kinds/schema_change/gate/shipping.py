@@ -47,7 +47,8 @@ def _problem(finding: Finding, planned: Mapping[str, Finding], delivery: Deliver
         if answered and any(_needs_the_dropped_column(key, planned)):
             return ""
         return f"{finding.detail} Mend it, or plan again and decide `accept`."
-    return "" if answered else finding.detail
+    edit_fails = finding.code_digest and finding.reason == Reason.BUILD_FAILS
+    return "" if answered and not edit_fails else finding.detail
 
 
 def _needs_the_dropped_column(key: str, planned: Mapping[str, Finding]) -> Iterator[bool]:
