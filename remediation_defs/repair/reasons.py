@@ -32,6 +32,7 @@ class Reason(StrEnum):
     INSTALLED_PACKAGE = "installed_package"
     PYTHON_MODEL = "python_model"
     UNRENDERED_BRANCH = "unrendered_branch"
+    OTHER_TARGET = "other_target"
     UNCALLED_MACRO = "uncalled_macro"
     DISABLED_NODE = "disabled_node"
     NOT_RUN = "not_run"
@@ -105,6 +106,9 @@ NEXT_STEPS = {
     Reason.INSTALLED_PACKAGE: "Upgrade or override the package, or keep the column for it.",
     Reason.PYTHON_MODEL: "Check the model's code for the column, and edit it yourself.",
     Reason.UNRENDERED_BRANCH: "Edit that branch yourself, or plan with vars that render it.",
+    Reason.OTHER_TARGET: (
+        "Edit it for every target yourself, or change each target's table with `plan file`."
+    ),
     Reason.UNCALLED_MACRO: "Edit the macro yourself if an operation still runs it.",
     Reason.DISABLED_NODE: "Edit it yourself, or plan with a target or vars that enable it.",
     Reason.NOT_RUN: "Edit it yourself if it needs that, test it, then decide `handled`.",

@@ -1,6 +1,7 @@
 """Finding and rendering a project's profile. The result stays in this process."""
 
 import os
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,20 @@ def read_target(folder: Path, profile_name: str, settings: DbtSettings) -> Targe
         if not value:
             raise BadInput("bad_profile", f"The target {name} in {file} has no `{key}`.", "Add it.")
     _require_adapter(adapter)
-    return Target(name, adapter, database, schema, folder, output)
+    others = tuple(
+        _names_of(str(other), entry, settings)
+        for other, entry in profile["outputs"].items()
+        if str(other) != name and isinstance(entry, dict)
+    )
+    return Target(name, adapter, database, schema, folder, output, others)
+
+
+def _names_of(name: str, output: dict[str, Any], settings: DbtSettings) -> dict[str, str]:
+    """Its credentials are not rendered, and its schema only if that needs nothing that is unset."""
+    with suppress(BadInput):
+        if schema := render(output.get("schema"), settings.vars, "profiles.yml"):
+            return {"name": name, "schema": str(schema)}
+    return {"name": name}
 
 
 def parsing_output(target: Target) -> dict[str, Any]:

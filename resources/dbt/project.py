@@ -1,6 +1,7 @@
 """A parsed dbt project as plain values. Importing this does not import dbt."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,9 @@ from resources.engines.interface import Target
 BUILT_TYPES = ("model", "seed", "snapshot")  # the resource types that dbt builds a relation for
 RELATIONAL = (*BUILT_TYPES, "source")  # the resource types that have a relation
 _VOLATILE = ("created_at", "root_path", "checksum", "build_path")  # differ between equal parses
+_NOT_CODE = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*\"""", re.DOTALL)
+_QUERY = re.compile(r"[\s(]*(select|with|from|values|table|show|describe)\b", re.IGNORECASE)
+_WRITES = re.compile(r"\b(into|update|delete|create|drop|alter|truncate)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Node:
     # model, loaded_at_field, freshness, and the exposure's type and url.
     details: Mapping[str, Any] = field(default_factory=dict)
     external: str = ""  # for a source that is a file: the FROM expression that reads it
+    # Settings that YAML gives as Jinja, unrendered. Another target or var may give other values.
+    templated: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_manifest(cls, entry: Mapping[str, Any]) -> "Node":
@@ -108,6 +114,10 @@ class Rendering:
     identifiers: Mapping[str, str] = field(default_factory=dict)  # other table names, by node
     incremental: bool = False  # what `is_incremental()` answers
     execute: bool = True  # False renders as parsing does, without touching the database
+    target: str = ""  # another answer for `target.name`; the connection stays the same
+    schemas: Mapping[str, str] = field(default_factory=dict)  # other schemas, by source
+    writes: bool = True  # False lists the statements that write, but does not run them
+    statement: int | None = None  # gives this one of the statements that it runs as its SQL
 
 
 @dataclass(frozen=True)
@@ -115,6 +125,13 @@ class Rendered:
     sql: str = ""
     error: str = ""
     queried: bool = False  # it asked the database something while rendering
+    statements: tuple[str, ...] = ()  # what it ran on the way, as with `run_query`
+    settings: tuple[tuple[str, str], ...] = ()  # each string that it gave to `config`, by setting
+
+
+def only_reads(statement: str) -> bool:
+    code = _NOT_CODE.sub(" ", statement)
+    return bool(_QUERY.match(code)) and not _WRITES.search(code)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,8 @@ def project_keys(services: DbtContext, commits: Mapping[str, str]) -> list[tuple
     if any(origin.settings.manifest for origin in origins):
         return []
     return [
-        (f"{cache_of(origin).folder.name}/{key_of(origin)}", origin.target) for origin in origins
+        (f"{cache_of(origin).folder.name}/{key_of(origin)}/{origin.target.others}", origin.target)
+        for origin in origins
     ]
 
 

@@ -39,14 +39,28 @@ def render(value: Any, variables: Mapping[str, Any], file: str) -> Any:
     return value
 
 
-def _render_text(text: str, variables: Mapping[str, Any], file: str) -> Any:
+def render_setting(text: str, variables: Mapping[str, Any], target: Mapping[str, str]) -> Any:
+    """A YAML value under this target, with each environment variable at its default.
+
+    None if it does not render so.
+    """
+    names = {"target": target, "env_var": lambda var, default: default}
+    try:
+        return _render_text(text, variables, "", names)
+    except BadInput:
+        return None
+
+
+def _render_text(
+    text: str, variables: Mapping[str, Any], file: str, names: Mapping[str, Any] | None = None
+) -> Any:
     from jinja2 import TemplateError
     from jinja2.sandbox import SandboxedEnvironment
 
     environment = SandboxedEnvironment(extensions=["jinja2.ext.do"])
     environment.filters |= dict.fromkeys(("as_bool", "as_number", "as_native"), _literal)
     environment.filters["as_text"] = str
-    context = _context(variables, file)
+    context = {**_context(variables, file), **(names or {})}
     try:
         if expression := _ONE_EXPRESSION.fullmatch(text):
             return environment.compile_expression(expression[1])(context)

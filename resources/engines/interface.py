@@ -26,6 +26,8 @@ class Target:
     schema: str
     folder: Path  # the user's project folder, which relative paths start from
     output: Mapping[str, Any] = field(repr=False)
+    # The profile's other outputs, as far as Jinja's `target` names them. Nothing connects to them.
+    others: tuple[Mapping[str, str], ...] = ()
 
 
 class SqlError(Failure):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.other_targets import REBUILT
 from remediation_defs.consumers.dbt.runner import PatchedCode, Runner, brief
 from remediation_defs.consumers.dbt.template import Template, Variant
 from remediation_defs.model.consumer import Proof
@@ -51,21 +52,28 @@ class Builds:
 
     def run(self, checked: Checked) -> Clone:
         """Adds proofs and failures to `checked`. Returns the clone with the patched models."""
-        expected = {r.key: _capture(self._clones.before, r.node.relation) for r in self.resources}
+        before = self._clones.before
+        expected = {
+            r.key: _capture(before, r.node.relation) for r in self.resources if self.has_rows(r)
+        }
         after = self._clones.after(self._upstream)
         for resource in self.resources:
             if own := self.own_change(resource):
                 expected[resource.key] = _capture(after, own.relation_after)
         clone = after.fork("patched")
         for resource in self.resources:
-            if resource.stateful:
+            if self.stores_rows(resource):
                 clone.drop(self.relation_after(resource))
         outcomes = self.build(clone, self.resources, full_refresh=True)
         results = {r.key: self._result(clone, r, outcomes[r.key]) for r in self.resources}
         for resource in self.resources:
             key, result = resource.key, results[resource.key]
-            if isinstance(result, Capture) and not checked.repairs[key].hold:
-                compared = self._compared(resource, checked.repairs[key], expected[key], result)
+            if isinstance(result, Capture | Outcome) and not checked.repairs[key].hold:
+                compared = (
+                    self._compared(resource, checked.repairs[key], expected[key], result)
+                    if isinstance(result, Capture)
+                    else _without_rows(resource, checked.repairs[key])
+                )
                 if isinstance(compared, Repair):
                     checked.repairs[key] = compared
                 else:
@@ -96,6 +104,14 @@ class Builds:
         """Runs the code that each is judged against, on top of the rows that are there."""
         return self._clones.reference.build(clone, resources, full_refresh=False)
 
+    def has_rows(self, resource: DbtResource) -> bool:
+        """A materialization may make something other than a table, such as a function."""
+        return resource.relation in self._clones.tables
+
+    def stores_rows(self, resource: DbtResource) -> bool:
+        """Whether a run under this target may build on the rows of the last."""
+        return resource.node.materialized not in REBUILT and self.has_rows(resource)
+
     def own_change(self, resource: DbtResource) -> TableDiff | None:
         """What the request asks of this resource's own table."""
         return self._changed.roots.get(resource.relation) if resource.relation else None
@@ -107,12 +123,14 @@ class Builds:
 
     def _result(
         self, clone: Clone, resource: DbtResource, outcome: Outcome
-    ) -> Capture | Hold | None:
-        """None if it was not run, as when something that it reads failed."""
+    ) -> Capture | Outcome | Hold | None:
+        """The outcome if it has no rows. None if it was not run, as when an input failed."""
         if outcome.status in ("skipped", "not run"):
             return None
         if not outcome.ok:
             return Hold(Reason.BUILD_FAILS, brief(outcome.message))
+        if not self.has_rows(resource):
+            return outcome
         try:
             if resource.node.materialized != "ephemeral":
                 return _capture(clone, self.relation_after(resource))
@@ -188,7 +206,9 @@ class Builds:
             clone = self._clones.before.fork("control")
             outcomes = self._clones.build_as_tables(self.resources, clone)
             self._controls[number] = {
-                r.key: self._capture_control(clone, r) for r in self.resources if outcomes[r.key].ok
+                r.key: self._capture_control(clone, r)
+                for r in self.resources
+                if outcomes[r.key].ok and self.has_rows(r)
             }
         found = self._controls[number].get(resource.key)
         return found if found and len(found.columns) == len(expected.columns) else None
@@ -197,6 +217,13 @@ class Builds:
         root = self.own_change(resource)
         kept = [quote(c.name) for c in root.columns if c.name not in root.dropped] if root else []
         return _capture(clone, resource.node.relation, ", ".join(kept) or "*")
+
+
+def _without_rows(resource: DbtResource, repair: Repair) -> Repair | Hold:
+    note = f"Its materialization, {resource.node.materialized}, leaves no rows to compare."
+    if Proof.EQUIVALENT in repair.proofs or repair.reason is Reason.CAST_ADDED:
+        return repair.with_evidence(Proof.BUILDS, notes=(note,))
+    return Hold(Reason.NO_SAFE_EDIT, note)
 
 
 def _capture(clone: Clone, relation: Relation | None, columns: str = "*") -> Capture:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.mentions import search_path_of
+from remediation_defs.consumers.dbt.other_targets import REBUILT
 from remediation_defs.consumers.dbt.reference import Reference
 from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.model.relation import Relation
@@ -113,7 +114,7 @@ class Clones:
     ) -> dict[str, Outcome]:
         """Builds the code that each node is judged against, from empty."""
         for resource in resources:
-            if resource.stateful and resource.node.relation:
+            if resource.node.materialized not in REBUILT and resource.node.relation:
                 clone.drop(resource.node.relation)
         tables = {
             each.key: {"materialized": "table"}

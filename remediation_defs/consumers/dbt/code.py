@@ -20,7 +20,8 @@ _VAR = re.compile(r"""\bvar\s*\(\s*\\?["']([^"'\\]+)""")
 def hooks_of(node: Node) -> list[str]:
     """The statements that run around the node's own."""
     hooks = (*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ()))
-    header = (node.config.get("sql_header") or "").strip()
+    # YAML may choose the header with Jinja, which is then rendered in each of its branches.
+    header = (node.templated.get("sql_header") or node.config.get("sql_header") or "").strip()
     return [hook["sql"] for hook in hooks] + ([header] if header else [])
 
 
@@ -74,6 +75,15 @@ class Code:
         texts = [own, *(macro.code for macro in self.macros(own))]
         names = sorted({name for text in texts for name in vars_in(text)})
         return texts + [t for name in names for _, t in strings_in(self._project.vars.get(name))]
+
+    def packages_read_target(self, node: Node) -> bool:
+        """Whether a macro that it calls, wherever that is defined, asks for the target's name."""
+        macros, seen, pending = self._project.macros, set[str](), list(node.macros)
+        while pending:
+            if (key := pending.pop()) in macros and key not in seen:
+                seen.add(key)
+                pending += macros[key].macros
+        return any("target.name" in macros[key].code for key in seen)
 
     def only_user(self, node: Node, macro: Macro) -> bool:
         """Whether editing the macro can change nothing but this node."""

@@ -4,6 +4,7 @@ It serves code that cannot be edited with proof: Python models, snapshots writte
 that take one column name for two tables, and macros that make column names into SQL or data.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -12,8 +13,9 @@ import yaml
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
 from remediation_defs.consumers.dbt.code import ReadFile, arguments_of
 from remediation_defs.consumers.dbt.graph import DbtProject, Graph
-from remediation_defs.consumers.dbt.jinja import body_start
+from remediation_defs.consumers.dbt.jinja import body_start, is_config, scan
 from remediation_defs.consumers.dbt.mentions import call_to
+from remediation_defs.consumers.dbt.other_targets import SETTING_FROM_OUTSIDE
 from remediation_defs.consumers.dbt.properties.entries import find_entry
 from remediation_defs.consumers.dbt.properties.scalars import rewrite
 from remediation_defs.consumers.dbt.template import CODE, Key, Template
@@ -27,6 +29,7 @@ from resources.engines.clone import Clone
 
 SUFFIX = "__compat"
 _RELABEL = """replace("'" ~ ref('{}') ~ "'", "'" ~ {} ~ "'")"""
+_COMPUTED_SETTING = re.compile(r"""\b(?:enabled|event_time)\s*=(?!\s*["']?\w+["']?\s*[,)])""")
 _Splicer = Callable[[Sequence[Edit]], Iterable[Edit] | None]
 
 
@@ -48,6 +51,8 @@ def through_compatibility_model(
         spans = []
         for call, target in project.calls(text):
             if target.relation and (key := graph.key(target.relation)) in diffs:
+                if _differs_by_target(target):
+                    return None
                 targets[key] = target
                 name, quote = _name(project, target), '"' if '"' in call[0] else "'"
                 spans.append(
@@ -96,7 +101,9 @@ def by_redirecting(
             owner.node for owner in graph.owners.get(key, ()) if owner.project is resource.project
         )
         target = next((n for n in owners if {_printed(check, after, n)} == set(written)), None)
-        if not target or sum(b.text.count(written[0]) for b in bindings) != len(written):
+        if not target or _differs_by_target(target):
+            return None
+        if sum(b.text.count(written[0]) for b in bindings) != len(written):
             return None
         name = _name(resource.project, target)
         edits.add(_model(template.read, name, target, diff, graph.dialect))
@@ -178,12 +185,34 @@ def _name(project: DbtProject, target: Node) -> str:
     return name + SUFFIX
 
 
+def _differs_by_target(target: Node) -> bool:
+    """Whether what readers take from its config may be otherwise under another target."""
+    parts = (part for part in scan(target.code) if is_config(target.code, part))
+    calls = " ".join(target.code[part.start : part.end] for part in parts)
+    computed = SETTING_FROM_OUTSIDE.search(target.code) and _COMPUTED_SETTING.search(calls)
+    return bool(computed or target.templated.keys() & {"enabled", "event_time"})
+
+
+def _config(target: Node, diff: TableDiff, project_file: str) -> str:
+    """dbt filters a microbatch model's reads, and sampled ones, by the `event_time` of each."""
+    settings: dict[str, object] = {"materialized": "view"}
+    if column := target.config.get("event_time"):
+        today = {new.lower(): old for old, new in diff.renamed.items()}
+        settings["event_time"] = (
+            column if diff.column(column) else today.get(column.lower(), column)
+        )
+    elif "event_time" in project_file:
+        settings["event_time"] = None  # or it would take that of the project's other models
+    return ", ".join(f"{name}={value!r}" for name, value in settings.items())
+
+
 def _model(read: ReadFile, name: str, target: Node, diff: TableDiff, dialect: str) -> Edit:
-    settings = yaml.safe_load(read("dbt_project.yml") or "") or {}
+    project_file = read("dbt_project.yml") or ""
+    settings = yaml.safe_load(project_file) or {}
     folder = str((settings.get("model-paths") or ["models"])[0]).strip("/").removeprefix("./")
     items = ",\n".join(f"    {item}" for item in restoring_items(diff, dialect, cast=True))
     text = (
-        "{{ config(materialized='view') }}\n\n"
+        f"{{{{ config({_config(target, diff, project_file)}) }}}}\n\n"
         f"-- {target.name} with its earlier columns, for readers that still expect them.\n"
         f"select\n{items}\nfrom {{{{ {call_to(target)} }}}}\n"
     )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import networkx
 
@@ -14,6 +15,7 @@ from remediation_defs.consumers.dbt.mentions import (
     computed_tables,
     search_path_of,
 )
+from remediation_defs.consumers.dbt.other_targets import REBUILT, materializations, other_tables
 from remediation_defs.model.relation import Relation
 from remediation_defs.sql.names import fold, fold_relation
 from resources.dbt.project import Node, Project
@@ -66,6 +68,16 @@ class DbtResource:
     def stateful(self) -> bool:
         return self.built and self.node.materialized in _STATEFUL
 
+    @cached_property
+    def materializations(self) -> frozenset[str]:
+        """Under any target or var."""
+        return materializations(self.node, self.project.parsed, self.project.code)
+
+    @property
+    def may_store_history(self) -> bool:
+        """Under any target or var, and by any materialization that we do not know."""
+        return self.built and not self.materializations <= REBUILT
+
     @property
     def generic(self) -> bool:
         return "test_metadata" in self.node.details
@@ -93,7 +105,15 @@ class Graph:
             for node in project.parsed.nodes.values():
                 self._add(project, node)
         searched = {schema for parsed in projects for schema in search_path_of(parsed)}
-        self.mentions = Mentions({*self.owners, *self._moved, *map(self.key, tables)}, searched)
+        known = {*self.owners, *self._moved, *map(self.key, tables)}
+        self.mentions = Mentions(known, searched)
+        # By source, the other tables of this warehouse that it stands for under other targets.
+        self._other_tables = {
+            each.node.unique_id: found
+            for each in self.resources.values()
+            if each.node.templated
+            if (found := known & set(map(self.key, other_tables(each.node, each.project.parsed))))
+        }
         self.reads = {key: self._reads(resource) for key, resource in self.resources.items()}
         self.readers = defaultdict[Relation, list[DbtResource]](list)
         for key, relations in self.reads.items():
@@ -119,6 +139,15 @@ class Graph:
         """Those that dbt itself records. `reads` also has whatever its code may name."""
         parents = (self.resource(resource.project, parent) for parent in resource.node.parents)
         return [parent for parent in parents if parent]
+
+    def other_tables(self, resource: DbtResource) -> list[tuple[str, Relation]]:
+        """Each source that it reads, with each table that the source is under another target."""
+        if not self._other_tables:
+            return []
+        project, node = resource.project, resource.node
+        called = (n.unique_id for text in project.code.texts(node) for _, n in project.calls(text))
+        sources = self._other_tables.keys() & {*node.parents, *called}
+        return sorted((key, table) for key in sources for table in self._other_tables[key])
 
     def builder(self, relation: Relation) -> DbtResource | None:
         return next(
@@ -177,6 +206,7 @@ class Graph:
             # Together, because a macro may assemble a name from its caller's strings.
             found |= self.mentions(whole := "\n".join(texts))
             found.update(self._chosen_at_run_time(resource, whole))
+            found.update(table for _, table in self.other_tables(resource))
             named = (node.relation for text in texts for _, node in resource.project.calls(text))
             found.update(self.key(relation) for relation in named if relation)
         return frozenset({self._moved.get(key, key) for key in found} - {resource.relation})

@@ -158,9 +158,8 @@ class _EditedNode:
         moved = self._changed.new_identifiers(self._graph, resource.project) if after else None
         render = partial(runner.render, clone, resource.project, identifiers=moved)
         try:
-            trace = Trace(
-                Template(resource, runner.reader(resource.project)), self._schemas, render
-            )
+            template = Template(resource, runner.reader(resource.project))
+            trace = Trace(template, self._schemas, render, self._graph.other_tables(self._resource))
         except Unrenderable as error:
             return Version(clone, error=brief(str(error)))
         bindings = [bind(each.binding.text, self._schemas, after=after) for each in trace.variants]

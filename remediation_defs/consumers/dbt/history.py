@@ -31,7 +31,7 @@ def rehearse_history(
     half of a fresh build, where a run must add rows.
     """
     repairs, before = checked.repairs, clones.before
-    resources = [r for r in builds.resources if r.stateful and not repairs[r.key].hold]
+    resources = [r for r in builds.resources if builds.stores_rows(r) and not repairs[r.key].hold]
     if not resources:
         return
     progress(f"Running {len(resources)} incremental models and snapshots on stored rows")

@@ -1,5 +1,6 @@
 """Code that dbt does not run for this target, but that names a changed table and column."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
@@ -14,6 +15,8 @@ from remediation_defs.repair.reasons import NEXT_STEPS, Reason
 from remediation_defs.sql.names import word_pattern
 from resources.dbt.project import Macro, Node
 
+_NEVER_ENABLED = re.compile(r"\benabled\s*=\s*[fF]alse\s*[,)]")
+_STAR = re.compile(r"(?<![(\w])\*(?=\s*(?:,|from\b|exclude\b|replace\b))", re.IGNORECASE)
 _WHY = {
     Reason.UNCALLED_MACRO: "No node calls it",
     Reason.DISABLED_NODE: "It is disabled for this target",
@@ -31,7 +34,9 @@ def inactive_code(
             for path in _disabled(project)
         ]
         for reason, name, path, code in pieces:
-            if found := _changed_name(graph, project, code, diffs):
+            if found := _changed_name(
+                graph, project, code, diffs, is_node=reason is Reason.DISABLED_NODE
+            ):
                 file, place = read(path) or "", parsed.in_repository(path)
                 consumer = Consumer(
                     id=f"{parsed.repository}:{place}#{name}",
@@ -62,7 +67,12 @@ def _disabled(project: DbtProject) -> list[str]:
 
 
 def _changed_name(
-    graph: Graph, project: DbtProject, code: str, diffs: Mapping[Relation, TableDiff]
+    graph: Graph,
+    project: DbtProject,
+    code: str,
+    diffs: Mapping[Relation, TableDiff],
+    *,
+    is_node: bool,
 ) -> tuple[str, int] | None:
     called = {graph.key(node.relation) for _, node in project.calls(code) if node.relation}
     named = graph.mentions(code)
@@ -73,4 +83,7 @@ def _changed_name(
     ]
     words += [diffs[key].relation.name for key in named & diffs.keys() if diffs[key].moved_to]
     match = word_pattern(words).search(without_comments(code))
+    if is_node and words and not match and not _NEVER_ENABLED.search(code):
+        # Where it is enabled, a star passes the change on to its table and its readers.
+        match = _STAR.search(without_comments(code))
     return (match[0], match.start()) if match else None

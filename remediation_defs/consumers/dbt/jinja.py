@@ -11,6 +11,8 @@ from remediation_defs.sql.binding import Span
 _OPENING = re.compile(r"\{[{%#]")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _INSIDE = re.compile(rf"{_STRING}|[{{}}]|%\}}", re.DOTALL)
+_TOKEN = re.compile(rf"{_STRING}|\w+|[][(){{}},]", re.DOTALL)
+_TESTING = re.compile(r"\s*(?:if|elif|for)\b")
 _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
 _SQL_COMMENT = re.compile(r"'[^'\n]*'|(--[^\n]*|/\*.*?\*/)", re.DOTALL)
 _CHARACTER = re.compile(r"\\[\\'\"ntr]|\r\n|.", re.DOTALL)
@@ -76,12 +78,43 @@ def conditions(text: str) -> list[Span]:
     return found
 
 
+@lru_cache(maxsize=4096)
+def inline_conditions(text: str) -> Mapping[int, tuple[Part, Span]]:
+    """The condition of each `a if condition else b`. These are numbered from -1 downwards."""
+    found: list[tuple[Part, Span]] = []
+    for part in scan(text):
+        if part.kind in ("expression", "statement") and not _TESTING.match(text, *part.inner):
+            found += [(part, span) for span in _inline_conditions(text, part)]
+    return {-number: each for number, each in enumerate(found, 1)}
+
+
+def _inline_conditions(text: str, part: Part) -> Iterator[Span]:
+    start, depth = None, 0
+    for token in _TOKEN.finditer(text, *part.inner):
+        if start is None:
+            start = token.end() if token[0] == "if" else None
+        elif token[0] in ("(", "[", "{"):
+            depth += 1
+        elif depth and token[0] in (")", "]", "}"):
+            depth -= 1
+        elif not depth and token[0] in ("else", ",", ")", "]", "}"):
+            yield start, token.start()
+            start = None
+    if start is not None:
+        yield start, part.inner[1]
+
+
+def all_conditions(text: str) -> dict[int, Span]:
+    inline = {number: span for number, (_, span) in inline_conditions(text).items()}
+    return dict(enumerate(conditions(text))) | inline
+
+
 def forced(text: str, answers: Mapping[int, bool]) -> str:
     """The template with these conditions answered, and those that read the same."""
-    spans = conditions(text)
-    wording = [" ".join(text[start:end].split()) for start, end in spans]
-    by_wording = {wording[n]: answer for n, answer in answers.items() if n < len(spans)}
-    for number in reversed(range(len(spans))):
+    spans = all_conditions(text)
+    wording = {n: " ".join(text[start:end].split()) for n, (start, end) in spans.items()}
+    by_wording = {wording[n]: answer for n, answer in answers.items() if n in spans}
+    for number in sorted(spans, key=spans.__getitem__, reverse=True):
         answer = answers.get(number, by_wording.get(wording[number]))
         if answer is not None:
             text = f"{text[: spans[number][0]]} {answer} {text[spans[number][1] :]}"

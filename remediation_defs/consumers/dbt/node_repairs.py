@@ -149,8 +149,8 @@ class NodeRepairs:
             self._changed.request.strategy is Strategy.PROPAGATE
             and resource.kind == "model"
             # dbt only refreshes a materialized view that exists, so its columns keep their names.
-            and resource.node.materialized != "materialized_view"
-            and not resource.stateful
+            and "materialized_view" not in resource.materializations
+            and not resource.may_store_history
             and resource.key not in rejected.contained
             and resource.relation not in self._changed.roots
         )

@@ -1,6 +1,7 @@
 """Deciding one node whose inputs change."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -26,10 +27,24 @@ from remediation_defs.repair.draft import Repair, Upstream
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern, written
 from remediation_defs.sql.rewrite import select_item
+from resources.dbt.project import only_reads
 from resources.engines.ddl.casts import new_value
 
 # Holds that say what the change means for the node. No other way of editing would lift them.
 _FINAL = (Reason.USED_IN_LOGIC, Reason.VALUES_CHANGE, Reason.STORED_HISTORY, Reason.CAST_FAILS)
+_HOOKS = ("pre-hook", "post-hook", "sql_header")
+_NO_COLUMNS = (
+    *_HOOKS,
+    "pre_hook",
+    "post_hook",
+    "alias",
+    "schema",
+    "database",
+    "tags",
+    "enabled",
+    "materialized",
+    "grants",
+)
 
 
 class NodeRepair:
@@ -66,7 +81,7 @@ class NodeRepair:
         self._goal = Goal(
             Names.FREE if only_counted else names,
             self._own.renamed if self._own and self._only_renames else {},
-            runs=resource.kind != "operation" and not resource.generic,
+            runs=resource.kind != "operation" and not (resource.generic or self._calls_a_model()),
         )
         if fixed:
             repair = fixed
@@ -78,6 +93,8 @@ class NodeRepair:
             repair = self._last_resort(repair)
         if not repair.hold and resource.built:
             repair = self._with_hooks(repair)
+        if not repair.hold and repair.diff and not fixed:
+            repair = self._needed_elsewhere(repair.diff) or repair
         if (
             resource.installed
             and repair.hold
@@ -94,9 +111,18 @@ class NodeRepair:
     ) -> CandidateCheck:
         project, before = self._resource.project, self._clones.before
         render = partial(self._runner.render, before, project)
-        trace = Trace(template, self._clones.schemas(project, diffs), render)
+        schemas = self._clones.schemas(project, diffs)
+        trace = Trace(template, schemas, render, self._graph.other_tables(self._resource))
         moved = self._changed.new_identifiers(self._graph, project)
         return CandidateCheck(trace, goal, self._runner, before, moved)
+
+    def _calls_a_model(self) -> bool:
+        """A model that is a function has today's code in both clones, until the patch is built."""
+        parents = self._graph.declared_parents(self._resource)
+        return any(
+            parent.may_store_history and parent.relation not in self._clones.tables
+            for parent in parents
+        )
 
     def _reads_change(self, text: str) -> bool:
         graph, calls = self._graph, self._resource.project.calls(text)
@@ -124,8 +150,9 @@ class NodeRepair:
             return Repair.held(
                 Reason.BASELINE_FAILS, f"It does not render today: {brief(str(error))}"
             )
-        if resource.stateful and self.check.leaving:
-            names = ", ".join(sorted(self.check.leaving))
+        outputs = (output for each in self.check.trace.queries for output in each.binding.outputs)
+        if resource.may_store_history and (leaving := {o.name for o in outputs if o.gone}):
+            names = ", ".join(sorted(leaving))
             return Repair.held(Reason.STORED_HISTORY, f"Its stored rows have {names}, which goes.")
         search = Search(self.check, self._after, self._changed, self._failed)
         found = search.run()
@@ -165,6 +192,8 @@ class NodeRepair:
         resource = self._resource
         if not (resource.built and resource.relation and resource.node.relation):
             return None
+        if resource.relation not in self._clones.tables:
+            return None  # Its materialization makes no table, and so it has kept its columns.
         table = TableDiff(resource.node.relation, self._clones.tables[resource.relation])
         types = {
             a.name: b.type
@@ -186,7 +215,7 @@ class NodeRepair:
 
     def _left_alone(self, held: Repair, check: CandidateCheck) -> Repair:
         """A model whose values change still builds, so its readers can be judged on their own."""
-        bindings = None if self._resource.stateful else check.rebind(self._after, {})
+        bindings = None if self._resource.may_store_history else check.rebind(self._after, {})
         trial = check.run(self._after, bindings) if bindings else None
         if not (trial and trial.capture and check.expected and check.names_fit(trial)):
             return held
@@ -210,7 +239,10 @@ class NodeRepair:
         ]
         only_drops = not (own.renamed or own.retyped)
         removals = without_outputs(check.trace, found.candidate, own.dropped) if only_drops else ()
-        for candidate in (*removals, aliased_output(template, found.candidate, items)):
+        # A query around it would give every branch the columns of this one.
+        shapes = {tuple(o.name for o in each.binding.outputs) for each in check.trace.queries}
+        wrapped = [aliased_output(template, found.candidate, items)] if len(shapes) == 1 else []
+        for candidate in (*removals, *wrapped):
             edits = template.file_edits(candidate.cuts)
             if edits and candidate.reason not in self._failed:
                 return Repair(candidate.reason, edits=tuple(edits), diff=own, examined=True)
@@ -224,6 +256,7 @@ class NodeRepair:
             (resource.built or resource.generic) and not self._own and reason not in self._failed
         )
         graph, check = self._graph, self.check
+        possible = possible and not (check and self._needs_the_table_itself(check.trace))
         template, today = Template(resource, self._read), check.binding if check else None
         edits = possible and (
             through_compatibility_model(graph, template, self._inputs, today)
@@ -236,6 +269,49 @@ class NodeRepair:
             Repair(hold.reason, hold) if hold and held.reason is not Reason.PYTHON_MODEL else held
         )
 
+    def _needs_the_table_itself(self, trace: Trace) -> bool:
+        """Whether it does something that no build here would show a stand-in to be wrong for."""
+        return (
+            bool(trace.unread_statements)
+            or any(
+                each.variant.statement is not None or each.variant.table for each in trace.variants
+            )
+            or any(map(self._reads_change, _other_hooks(trace)))
+        )
+
+    def _needed_elsewhere(self, diff: TableDiff) -> Repair | None:
+        """A hold if only another target, or a statement, uses an output that goes or is renamed."""
+        node, trace = self._resource.node, self.check.trace if self.check else None
+        settings = [*node.templated.items(), *(trace.other_settings if trace else ())]
+        uses = [(f"Its {name} setting", text) for name, text in settings if name not in _NO_COLUMNS]
+        uses += [
+            ("A statement that it runs", sql)
+            for sql in sorted(trace.statements if trace else ())
+            if word_pattern([diff.relation.name]).search(sql) and not only_reads(sql)
+        ]
+        for what, text in uses:
+            if found := word_pattern(diff.outputs).search(text):
+                detail = f"{what} may need its column {found[0]}."
+                return Repair.held(Reason.OTHER_TARGET, detail, node.path)
+        return None
+
+    def _other_hooks(self) -> list[str]:
+        """The hooks that its code sets only for another target or var."""
+        resource = self._resource
+        if self.check:
+            return _other_hooks(self.check.trace)
+        template = Template(resource, self._read)
+        if resource.kind == "seed" or resource.node.language == "python" or not template.varies:
+            return []
+        # Someone has edited its query for the change, so it may render only afterwards.
+        for clone in (self._after, self._clones.before):
+            render = partial(self._runner.render, clone, resource.project)
+            with suppress(Unrenderable):
+                return _other_hooks(
+                    Trace(template, self._clones.schemas(resource.project, {}), render)
+                )
+        return []
+
     def _with_hooks(self, repair: Repair) -> Repair:
         resource, diffs = self._resource, dict(self._inputs)
         if repair.diff and resource.relation:
@@ -244,7 +320,7 @@ class NodeRepair:
         edits: list[Edit] = []
         ambiguous = self._clones.reference.ambiguous_files(resource.project)
         first = self._clones.reference.edited.get(resource.key, resource)
-        for hook in hooks_of(resource.node):
+        for hook in dict.fromkeys((*hooks_of(resource.node), *self._other_hooks())):
             if ambiguous and hook not in hooks_of(first.node):
                 continue
             try:
@@ -266,6 +342,14 @@ class NodeRepair:
                 return Repair(found.reason, replace(found, detail=f"In a hook: {found.detail}"))
         reason = repair.reason if repair.edits or not edits else Reason.EDITED
         return replace(repair, reason=reason, edits=(*repair.edits, *edits))
+
+
+def _other_hooks(trace: Trace) -> list[str]:
+    return [
+        text.strip() if name == "sql_header" else text
+        for name, text in trace.other_settings
+        if name in _HOOKS
+    ]
 
 
 def _concerns(check: CandidateCheck, names_table: bool) -> bool:

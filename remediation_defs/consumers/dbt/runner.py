@@ -70,7 +70,10 @@ class Runner:
         identifiers: Mapping[str, str] | None = None,
     ) -> list[Rendered]:
         """`identifiers` gives tables other names, by the unique ID of their source or model."""
-        renderings = [replace(each, identifiers=identifiers or {}) for each in renderings]
+        renderings = [
+            replace(each, identifiers={**(identifiers or {}), **each.identifiers})
+            for each in renderings
+        ]
         return self.session(project.parsed).render(renderings, clone=clone)
 
     def build(

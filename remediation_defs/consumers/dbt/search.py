@@ -65,7 +65,7 @@ class Search:
     def run(self) -> Solution | Hold:
         if hold := self._dropped_column() or self._unrendered_table() or self._written_ahead():
             return hold
-        if hold := self._queried_as_another_type():
+        if hold := self._unread_statement() or self._queried_as_another_type():
             return hold
         tried = set()
         for candidate, cast in self._candidates():
@@ -154,7 +154,7 @@ class Search:
         unrun = any(
             depends_on_retyped(rendered.binding, schemas) for rendered in self._trace.variants[1:]
         )
-        if resource.stateful or unrun or not self._check.goal.runs:
+        if resource.may_store_history or unrun or not self._check.goal.runs:
             return (True,)
         return (
             (True, False) if self._in_another_family and resource.kind != "test" else (False, True)
@@ -219,6 +219,12 @@ class Search:
         origins = filter(None, (field.origin for field in fields))
         return any(key in diffs and name in diffs[key].outputs for key, name in origins)
 
+    def _unread_statement(self) -> Hold | None:
+        for problem in self._trace.unread_statements:
+            detail = f"A statement that it runs while rendering could not be parsed: {problem}"
+            return Hold(Reason.UNREADABLE_SQL, detail, self._template.resource.node.path)
+        return None
+
     def _unrendered_table(self) -> Hold | None:
         found = self._trace.unrendered(tables=True)
         return self._unrendered(found) if found else None
@@ -244,6 +250,11 @@ class Search:
         if problems := [s.binding.problem for s in self._trace.variants if s.binding.problem]:
             return Hold(Reason.UNREADABLE_SQL, f"Its SQL could not be parsed: {problems[0]}")
         detail = "No edit makes it read the changed table as it does today."
+        if tables := [
+            str(each.variant.table[1]) for each in self._trace.variants if each.variant.table
+        ]:
+            detail = f"Under another target it reads {tables[0]}, and no edit suits both tables."
+            return Hold(Reason.OTHER_TARGET, detail, *self._first_use())
         return Hold(Reason.NO_SAFE_EDIT, detail, *self._first_use())
 
     def _first_use(self) -> tuple[str, int | None]:

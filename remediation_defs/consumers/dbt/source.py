@@ -280,7 +280,9 @@ class DbtSource(ConsumerSource):
                 yield builder.key
         for key, repair in draft.repairs.items():
             resource = self.graph.resources[key]
-            is_last_resort = repair.reason is Reason.COMPATIBILITY_MODEL and resource.stateful
+            is_last_resort = (
+                repair.reason is Reason.COMPATIBILITY_MODEL and resource.may_store_history
+            )
             if (repair.hold or is_last_resort) and resource.kind != "exposure":
                 yield from self._renaming_parents(draft, resource)
 

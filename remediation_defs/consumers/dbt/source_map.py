@@ -33,12 +33,15 @@ class Printed:
     end: int
 
 
-def marked(pieces: Mapping[Key, str]) -> tuple[dict[Key, str], list[Segment]]:
+def marked(
+    pieces: Mapping[Key, str], *, captured: bool = False
+) -> tuple[dict[Key, str], list[Segment]]:
+    """`captured` also marks the inside of `set` and `call` blocks, where statements are written."""
     texts, segments = {}, list[Segment]()
     for key, text in pieces.items():
         insertions = []
         for part in jinja.scan(text):
-            if part.captured or part.kind not in ("text", "expression"):
+            if (part.captured and not captured) or part.kind not in ("text", "expression"):
                 continue
             if part.kind == "expression":
                 # Inside the braces, so that whitespace control still reaches its neighbours.

@@ -10,6 +10,7 @@ from typing import Any
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.code import ReadFile, arguments_of, strings_in, vars_in
 from remediation_defs.consumers.dbt.graph import DbtResource
+from remediation_defs.consumers.dbt.other_targets import SETTING_FROM_OUTSIDE
 from remediation_defs.consumers.dbt.properties.sites import (
     Site,
     argument_sites,
@@ -17,6 +18,7 @@ from remediation_defs.consumers.dbt.properties.sites import (
     var_sites,
 )
 from remediation_defs.model.edit import Edit, apply_edits, line_of
+from remediation_defs.model.relation import Relation
 from resources.dbt.project import Node, Rendering
 
 # ("code",), ("macro", unique ID), ("var", name, *path), ("argument", *path) or ("where",).
@@ -32,6 +34,14 @@ class Variant:
 
     incremental: bool = False
     answers: tuple[tuple[Key, int, bool], ...] = ()
+    target: str = ""  # another target's name
+    table: tuple[str, Relation] | None = None  # a source, and the table that it is elsewhere
+    statement: int | None = None  # not what it prints, but this one of the statements that it runs
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether a run of the planned target renders it so."""
+        return not (self.answers or self.target or self.table)
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,13 @@ class Template:
                 pieces[("var", name, *path)] = text
         return pieces
 
+    @cached_property
+    def varies(self) -> bool:
+        """Whether another target, var or environment variable may render it in another way."""
+        if any(map(SETTING_FROM_OUTSIDE.search, self.pieces.values())):
+            return True
+        return self.resource.project.code.packages_read_target(self.resource.node)
+
     def is_jinja(self, key: Key) -> bool:
         return key[0] in ("code", "macro")
 
@@ -88,6 +105,7 @@ class Template:
         node, project = self.resource.node, self.resource.project.parsed
         names = {str(key[1]) for key in texts if key[0] == "var"}
         arguments = _with_strings(arguments_of(node), "argument", texts)
+        tables = [variant.table] if variant.table else []
         return Rendering(
             node.unique_id,
             code=texts.get(CODE, self.hook),
@@ -95,7 +113,12 @@ class Template:
             vars=_with_strings({name: project.vars[name] for name in names}, "var", texts),
             kwargs=arguments if self.resource.generic else None,
             where=texts.get(("where",)),
+            identifiers={source: table.name for source, table in tables},
+            schemas={source: table.schema for source, table in tables},
             incremental=variant.incremental,
+            target=variant.target,
+            writes=variant.is_taken,
+            statement=variant.statement,
         )
 
     def place(self, key: Key) -> Place | None:

@@ -1,25 +1,27 @@
 """A template as it renders today, in every branch that matters, traced back to its pieces."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from remediation_defs.consumers.dbt import jinja
 from remediation_defs.consumers.dbt.source_map import Printed, marked, read_marks
 from remediation_defs.consumers.dbt.template import CODE, Key, Template, Variant
 from remediation_defs.model.edit import Edit
+from remediation_defs.model.relation import Relation
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Span
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.removal import tidied
 from remediation_defs.sql.schemas import Schemas
-from resources.dbt.project import Rendered, Rendering
+from resources.dbt.project import Rendered, Rendering, only_reads
 
 Render = Callable[[Sequence[Rendering]], list[Rendered]]
 
 _SUFFIX = "zqzq"
 _MOST_VARIANTS = 48
+_ALIAS = re.compile(r" as \w+", re.IGNORECASE)
 # A branch can depend on a column without naming it.
 _MAY_MATTER = re.compile(r"\*|\{\{|\bnatural\b", re.IGNORECASE)
 
@@ -64,7 +66,14 @@ class Unrenderable(Exception):
 
 
 class Trace:
-    def __init__(self, template: Template, schemas: Schemas, render: Render) -> None:
+    def __init__(
+        self,
+        template: Template,
+        schemas: Schemas,
+        render: Render,
+        other_tables: Iterable[tuple[str, Relation]] = (),
+    ) -> None:
+        """`other_tables` are sources, each with a table that it is under another target."""
         self.template, self.schemas, self._render = template, schemas, render
         tables = [diff.relation.name for diff in schemas.diffs.values()]
         moved = [diff.relation.name for diff in schemas.diffs.values() if diff.moved_to]
@@ -73,14 +82,34 @@ class Trace:
         self._tables = word_pattern(tables)
         self._taken: set[tuple[Key, jinja.Branch]] = set()
         self.variants: list[RenderedVariant] = []
-        incremental = template.resource.node.materialized == "incremental"
-        for variant in [Variant(), Variant(incremental=True)] if incremental else [Variant()]:
+        self._failed: set[tuple[Key, jinja.Part]] = set()  # tags with an arm that does not render
+        self.statements: set[str] = set()  # all that any view runs while it renders
+        self.unread_statements: list[str] = []  # why those that may matter could not be parsed
+        self._settings: list[tuple[Variant, tuple[str, str]]] = []
+        resource = template.resource
+        incremental = resource.node.materialized == "incremental"
+        required = [Variant(), Variant(incremental=True)] if incremental else [Variant()]
+        for variant in (*required, *(Variant(incremental, table=each) for each in other_tables)):
             if error := self._show(variant, required=True):
                 raise Unrenderable(error)
-        for key, branch in list(dict.fromkeys(self._branches()))[:_MOST_VARIANTS]:
-            answers = tuple((key, number, answer) for number, answer in branch.conditions)
-            if not self._was_printed(key, branch) and not self._show(Variant(incremental, answers)):
-                self._taken.add((key, branch))
+        states = (False, True) if resource.may_store_history else (False,)
+        if resource.may_store_history and not incremental:
+            self._show(Variant(incremental=True))
+        for other in resource.project.parsed.target.others if template.varies else ():
+            for state in states:
+                self._show(Variant(state, target=other["name"]))
+        self._force_branches(incremental)
+
+    @property
+    def queries(self) -> list[RenderedVariant]:
+        """The views of what it prints, without those of the statements that it runs."""
+        return [each for each in self.variants if each.variant.statement is None]
+
+    @cached_property
+    def other_settings(self) -> list[tuple[str, str]]:
+        """The strings that it gives to `config()` only in other branches, by setting."""
+        own = {setting for variant, setting in self._settings if variant == Variant()}
+        return list(dict.fromkeys(each for _, each in self._settings if each not in own))
 
     @cached_property
     def occurrences(self) -> list[Occurrence]:
@@ -107,17 +136,22 @@ class Trace:
         for key in filter(self.template.is_jinja, self.template.pieces):
             for found in self._words(key, self._tables if tables else self._columns):
                 part = found.part
-                if part is None or not (part.branch.conditions or part.looped):
-                    continue
-                if (key, part.branch) in self._taken and not part.looped:
-                    continue
-                if self._was_printed(key, part.branch) and not part.looped:
-                    continue
-                if not self._part_was_printed(key, part) and all(
-                    self.probe(rendered, found) == Probe() for rendered in self.variants
+                if (
+                    part is not None
+                    and self._may_be_unseen(key, part)
+                    and all(self.probe(rendered, found) == Probe() for rendered in self.variants)
                 ):
                     return found
         return None
+
+    def _may_be_unseen(self, key: Key, part: jinja.Part) -> bool:
+        if (key, part) in self._failed:
+            return True
+        branch = part.branch
+        seen = (
+            not branch.conditions or (key, branch) in self._taken or self._was_printed(key, branch)
+        )
+        return (part.looped or not seen) and not self._part_was_printed(key, part)
 
     def locate(self, rendered: RenderedVariant, rewrite: Edit) -> Edit[Key] | None:
         """The cut that makes this change to the SQL, in a piece that may be edited."""
@@ -135,19 +169,72 @@ class Trace:
     def _show(self, variant: Variant, *, required: bool = False) -> str:
         """Add a view, or say why it cannot be shown."""
         (result,) = self._render([self.template.rendering({}, variant)])
-        if result.error or any(rendered.binding.text == result.sql for rendered in self.variants):
+        self._settings += [(variant, setting) for setting in result.settings]
+        if result.error:
             return result.error
-        binding = bind(result.sql, self.schemas)
-        if binding.problem and not required:
-            return binding.problem
-        self.variants.append(RenderedVariant(variant, binding, self._map(variant, result.sql)))
+        ran = {sql: n for n, sql in enumerate(result.statements) if sql not in self.statements}
+        is_new = all(rendered.binding.text != result.sql for rendered in self.queries)
+        # A view that prints nothing new still has to render afterwards, if it asks something new.
+        if is_new or any(map(only_reads, ran)):
+            binding = bind(result.sql, self.schemas)
+            if binding.problem and is_new and not required:
+                return binding.problem
+            self._add(variant, binding)
+        self.statements.update(ran)
+        for sql, number in ran.items():
+            if not only_reads(sql):
+                self._show_statement(replace(variant, statement=number), sql)
         return ""
+
+    def _show_statement(self, variant: Variant, sql: str) -> None:
+        """What a statement writes shows in no rendering, so it is bound as a hook would be."""
+        binding, diffs = bind(sql, self.schemas), self.schemas.diffs
+        moved = word_pattern(diff.relation_after.name for diff in diffs.values() if diff.moved_to)
+        if not binding.problem:
+            if any(read.key in diffs for read in binding.reads) or moved.search(sql):
+                self._add(variant, binding)
+        elif self._tables.search(sql) and (self._old.search(sql) or "*" in sql):
+            self.unread_statements.append(binding.problem)
+
+    def _add(self, variant: Variant, binding: Binding) -> None:
+        self.variants.append(RenderedVariant(variant, binding, self._map(variant, binding.text)))
+
+    def _force_branches(self, incremental: bool) -> None:
+        def error_in(key: Key, conditions: Iterable[tuple[int, bool]]) -> str:
+            return self._show(Variant(incremental, tuple((key, n, a) for n, a in conditions)))
+
+        branches = dict.fromkeys((*self._branches(), *self._other_branches()))
+        for key, branch in list(branches)[:_MOST_VARIANTS]:
+            if not self._was_printed(key, branch) and not error_in(key, branch.conditions):
+                self._taken.add((key, branch))
+        for count, (key, part, number) in enumerate(self._inline_conditions()):
+            arms = ((*part.branch.conditions, (number, answer)) for answer in (True, False))
+            if count >= _MOST_VARIANTS or [arm for arm in arms if error_in(key, arm)]:
+                self._failed.add((key, part))
+
+    def _other_branches(self) -> Iterator[tuple[Key, jinja.Branch]]:
+        """Any branch may join a table, add a column or run a macro, without naming what changes."""
+        for key in self._varying_pieces():
+            text = jinja.without_comments(self.template.pieces[key])
+            for part in jinja.scan(self.template.pieces[key]):
+                if part.branch.conditions and re.search(r"[\w*]", text[part.start : part.end]):
+                    yield key, part.branch
+
+    def _inline_conditions(self) -> Iterator[tuple[Key, jinja.Part, int]]:
+        for key in self._varying_pieces():
+            text = self.template.pieces[key]
+            for number, (part, span) in jinja.inline_conditions(text).items():
+                if "loop." not in text[slice(*span)]:
+                    yield key, part, number
+
+    def _varying_pieces(self) -> Iterable[Key]:
+        return filter(self.template.is_jinja, self.template.pieces if self.template.varies else ())
 
     def _map(self, variant: Variant, sql: str) -> list[Printed]:
         pieces = {k: text for k, text in self.template.pieces.items() if self.template.is_jinja(k)}
         # Marks spoil a macro whose result is compared or run; the template's own are enough.
         for chosen in (pieces, {CODE: pieces[CODE]})[: len(pieces)]:
-            texts, segments = marked(chosen)
+            texts, segments = marked(chosen, captured=variant.statement is not None)
             (rendered,) = self._render([self.template.rendering(texts, variant)])
             if (printed := read_marks(rendered.sql, sql, segments, chosen)) is not None:
                 return printed
@@ -227,6 +314,11 @@ class Trace:
                 offset = segment.span[0] + position - printed.start
                 offset = offset if segment.is_text else segment.span[rewrite.closes]
                 yield Edit(segment.piece, offset, offset, rewrite.text)
+        # A statement is often written as one Jinja string, in which an alias can follow its name.
+        in_string = rendered.variant.statement is not None and _ALIAS.fullmatch(rewrite.text)
+        for found in self.occurrences if in_string else ():
+            if self.probe(rendered, found).lands_in((position - 1, position)):
+                yield Edit(found.piece, found.span[1], found.span[1], rewrite.text)
 
     def _replacements(self, rendered: RenderedVariant, rewrite: Edit) -> Iterator[Edit[Key]]:
         # Segments leave out the white space at the ends of lines, so a span may touch them only.

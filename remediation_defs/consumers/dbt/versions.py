@@ -88,7 +88,7 @@ class VersionComparison:
         fold, names = self.schemas.fold, [column.name for column in later.columns]
         types = {fold(column.name): column.type for column in later.columns}
         diff = TableDiff(self.resource.node.relation or Relation("", "", ""), first.rows.columns)
-        if self.after and not self.resource.stateful:
+        if self.after and not self.resource.may_store_history:
             gone = [column.name for column in diff.columns if fold(column.name) not in types]
             new = {fold(old): to for d in self._inputs.values() for old, to in d.renamed.items()}
             renamed = {name: new[fold(name)] for name in gone if fold(name) in new}
@@ -123,7 +123,7 @@ class VersionComparison:
         rows = compare_rows(first.clone, first.rows, later.rows, pairs, run_again, tolerance)
         if rows.difference:
             return described(rows.difference, first.rows.rows)
-        may_retype = self._retyped and later.bindings and not self.resource.stateful
+        may_retype = self._retyped and later.bindings and not self.resource.may_store_history
         if diff.retyped and not may_retype:
             retyped = (each for each in diff.column_diffs if each.old_name in diff.retyped)
             return " ".join(f"{c.new_name} is {c.new_type}, not {c.old_type}." for c in retyped)

@@ -32,6 +32,11 @@ def made_by_hooks(stored: Collection[Relation], graph: Graph) -> set[Relation]:
     """
     keys = [key for key in map(graph.key, stored) if not graph.builder(key)]
     makers = defaultdict[Relation, set[DbtResource]](set)
+    for key in filter(is_function, keys):
+        # A materialization that we do not know may make a function, as a hook may.
+        model = graph.builder(replace(key, name=key.name.removesuffix(CALLED)))
+        if model and model.may_store_history and not model.stateful:
+            makers[key].add(model)
     for resource in graph.resources.values() if keys else ():
         runs = resource.kind == "operation" or resource.built
         texts = resource.project.code.texts(resource.node) if runs else ()

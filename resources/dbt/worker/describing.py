@@ -20,6 +20,7 @@ from resources.dbt.messages import Parsed
 from resources.dbt.project import RELATIONAL, Macro, Node
 from resources.dbt.worker.files import external_expression
 from resources.dbt.worker.manifests import GRAPH_SECTIONS, StoredManifest
+from resources.dbt.worker.templated import TemplatedSettings
 from resources.engines.registry import engine_for
 
 _NODE_SECTIONS = (*(name for name in GRAPH_SECTIONS if name != "groups"), "unit_tests")
@@ -60,8 +61,11 @@ def describe(
         }
 
     nodes: dict[str, bytes] = {}
+    yaml = TemplatedSettings(manifest)
     for name in _NODE_SECTIONS:
-        nodes |= section(name, base[1].nodes if base else {}, lambda node: _node(node, config))
+        nodes |= section(
+            name, base[1].nodes if base else {}, lambda node: _node(node, config, yaml)
+        )
     macros = section("macros", base[1].macros if base else {}, lambda m: _macro(m, config))
     own = (f for f in manifest.files.values() if f.project_name == config.project_name)
     paths = sorted(map(_real, {"dbt_project.yml", *(f.path.original_file_path for f in own)}))
@@ -76,7 +80,7 @@ def describe(
     )
 
 
-def _node(node: Any, config: Any) -> Node:
+def _node(node: Any, config: Any, yaml: TemplatedSettings) -> Node:
     fields = node.to_dict(omit_none=False)
     fields.pop("unrendered_config_call_dict", None)  # it repeats another field
     plain, root = Node.from_manifest(fields), config.project_name
@@ -86,6 +90,7 @@ def _node(node: Any, config: Any) -> Node:
         yaml_path=_real(plain.yaml_path) if plain.yaml_package == root else plain.yaml_path,
         relation=_relation(node, config) if plain.resource_type in RELATIONAL else None,
         external=external_expression(node, config) if plain.resource_type == "source" else "",
+        templated=yaml.of(node) if plain.resource_type in RELATIONAL else {},
     )
 
 

@@ -15,6 +15,7 @@ from dbt.contracts.graph.nodes import GenericTestNode
 from resources.dbt.messages import Setup
 from resources.dbt.project import Rendered, Rendering
 from resources.dbt.worker.manifests import OnDemand, StoredManifest
+from resources.dbt.worker.recording import Recording
 from resources.dbt.worker.runtime import message_of
 
 _IS_INCREMENTAL = "{%% macro is_incremental() %%}{{ return(%s) }}{%% endmacro %%}"
@@ -88,12 +89,13 @@ class Renderer:
 
     def render(self, rendering: Rendering) -> Rendered:
         sql = error = ""
-        queried = False
+        queried, recording = False, Recording(rendering)
         try:
             # The connection opens only if the template asks for something.
             with self.adapter.connection_named(rendering.node), ExitStack() as swaps:
                 try:
-                    sql = self._render(rendering, swaps)
+                    swaps.enter_context(recording.statements_of(self.adapter))
+                    sql = self._render(rendering, recording, swaps)
                 finally:
                     queried = self.adapter.connections.get_thread_connection().state != "init"
         except Exception as cause:
@@ -101,9 +103,12 @@ class Renderer:
         if queried:
             self.adapter.cache.clear()
         self.adapter.connections.clear_thread_connection()
-        return Rendered(sql, error, queried)
+        if rendering.statement is not None:
+            sql = recording.wanted_statement or ""
+            error = "" if sql else error or "It no longer runs that statement."
+        return Rendered(sql, error, queried, (*recording.statements,), (*recording.settings,))
 
-    def _render(self, rendering: Rendering, swaps: ExitStack) -> str:
+    def _render(self, rendering: Rendering, recording: Recording, swaps: ExitStack) -> str:
         node = self._node(rendering)
         key = (node.package_name, rendering.execute)
         if key not in self._contexts:
@@ -117,8 +122,14 @@ class Renderer:
                 generator.macro = replace(generator.macro, macro_sql=code)
         for unique_id, identifier in rendering.identifiers.items():
             swaps.enter_context(self._renamed(unique_id, identifier))
+        for unique_id, schema in rendering.schemas.items():
+            self.manifest.sources[unique_id].schema = schema
+            swaps.callback(self.manifest.sources.__delitem__, unique_id)
         self.manifest.flat_graph = self._stored.graph()
         context = shared.for_node(node, rendering.vars)
+        context["config"] = recording.config(node)
+        if name := rendering.target:
+            context["target"] = {**context["target"], "name": name, "target_name": name}
         if node.resource_type == "operation":
             context.update({name: [] for name in _RUN_END})
         if isinstance(node, GenericTestNode):

@@ -145,7 +145,7 @@ class NodeCheck:
         resource, compiled = self._resource, self._compiled
         if compiled.in_yaml:
             return "Update its YAML if the column changes in what it reads.", None
-        propagate = strategy is Strategy.PROPAGATE and not resource.stateful
+        propagate = strategy is Strategy.PROPAGATE and not resource.may_store_history
         found = suggest(compiled.sql, self._schemas(), propagate=propagate)
         if found is None:
             return "No edit can be suggested.", None

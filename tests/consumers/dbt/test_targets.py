@@ -1,0 +1,107 @@
+"""A repair holds under every target and var, which a plain dbt run of the other target shows."""
+
+import json
+
+import pytest
+
+from remediation_defs.consumers.dbt import jinja
+from remediation_defs.report.diff import unified_diff
+from resources.dbt.project import only_reads
+from tests.consumers.dbt.harness import Estate, bundle
+from tests.support.repos import git
+from tests.support.stages import plan_stages, schema_change
+
+FILES = bundle("targets.txt")
+RENAME = "rename raw.trips.rider_id passenger_id"
+TODAY = "insert into raw.trips values (7, 2, 'Oslo', 1, 1, null, null, current_date);"
+STORING = ("stored_in_prod", "stored_by_project", "stored_by_yaml", "stored_by_macro")
+HELD = {
+    "changed_table_elsewhere": "other_target",
+    "other_table_in_prod": "other_target",
+    "star_in_prod": "disabled_node",
+}
+
+
+def with_models(*names):
+    models = {f"models/{name}.sql" for name in names}
+    return {
+        path: text
+        for path, text in FILES.items()
+        if path in models or not (path.startswith("models/") and path.endswith(".sql"))
+    }
+
+
+def reasons(findings, verdict):
+    found = (each for each in findings if each.verdict == verdict and each.consumer.kind != "macro")
+    return {each.consumer.name: each.reason for each in found}
+
+
+@pytest.mark.slow
+def test_the_patch_runs_under_another_target_and_leaves_nothing_to_plan(tmp_path):
+    estate = Estate.create(tmp_path, FILES, TODAY)
+    estate.execute("create macro trips_above(low) as table select rider_id from raw.trips")
+    services, request = estate.request(RENAME)
+    with schema_change(services, request) as (kind, migration, _):
+        plan = plan_stages(services, kind, migration.id).verification
+
+    assert reasons(plan.findings, "held") == HELD
+    assert reasons(plan.findings, "unaffected") == {"either_table": "not_used"}
+    assert reasons(plan.findings, "repaired")["above_two"] == "edited"
+
+    ddl = "alter table raw.trips rename rider_id to passenger_id"
+    patched = estate.patched(tmp_path / "patched", plan, ddl)
+    patched.dbt("run", "--target", "prod", "--vars", "{audit: true, by_rider: true}")
+    results = json.loads((patched.folder / "target/run_results.json").read_text())["results"]
+    failed = {r["unique_id"].rpartition(".")[2] for r in results if r["status"] != "success"}
+    assert failed <= HELD.keys()
+    assert patched.table("raw.buyers")[0] == patched.table("raw.audit")[0] == ["rider_id"]
+    columns, _ = patched.table("wider_in_prod")
+    assert (columns[1], columns[-1]) == ("rider_id", "extra")
+    batches = (patched.folder / "target/compiled").rglob("batched_*.sql")
+    assert "started_at >=" in next(batches).read_text()
+
+    git(estate.folder, "apply", "--index", stdin=unified_diff(plan.patches).encode())
+    git(estate.folder, "commit", "-m", "Follow the rename")
+    again = estate.plan(RENAME)
+
+    assert reasons(again.findings, "held") == HELD
+    assert not again.patches
+
+
+@pytest.mark.slow
+def test_history_under_any_target_stops_a_new_name_and_holds_a_drop(tmp_path):
+    estate = Estate.create(tmp_path, with_models(*STORING, "never_stored", "side_index"))
+
+    renamed = estate.plan(RENAME, strategy="propagate")
+    dropped = estate.plan("drop raw.trips.promo")
+
+    assert not reasons(renamed.findings, "held")
+    passing_on = {each.consumer.name for each in renamed.findings if each.outputs}
+    assert passing_on == {"never_stored"}
+    assert reasons(dropped.findings, "held") == dict.fromkeys(STORING, "stored_history")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{{ 'a if b' if x(1, 2) else 'c' }}", "{{ 'a if b' if True else 'c' }}"),
+        ("{{ config(a=[1 if x], b=2) }}", "{{ config(a=[1 if True ], b=2) }}"),
+        ("{% if x %}{% do f() if x %}{% endif %}", "{% if True %}{% do f() if True %}{% endif %}"),
+        ("{% for a in b if x %}{% endfor %}", "{% for a in b if x %}{% endfor %}"),
+    ],
+)
+def test_an_inline_condition_can_be_answered(text, expected):
+    assert jinja.forced(text, {-1: True}) == expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("-- delete\n(select 'drop' as \"update\")", True),
+        ("with gone as (delete from t returning *) select * from gone", False),
+        ("select * into copy from t", False),
+        ("call refresh()", False),
+    ],
+)
+def test_only_a_query_is_run_for_a_branch_that_is_not_taken(statement, expected):
+    assert only_reads(statement) is expected
