@@ -1,7 +1,9 @@
 """Building the patched models with dbt, and comparing what comes out with today's tables."""
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
@@ -13,6 +15,7 @@ from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.draft import Checked, Draft, Repair
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Rows, compare_rows, described, paired
 from resources.dbt.project import Outcome
@@ -28,6 +31,11 @@ def clock_columns(resource: DbtResource) -> dict[str, str]:
         return {}
     chosen = resource.node.config.get("snapshot_meta_column_names") or {}
     return {name: (chosen.get(name) or name).lower() for name in _CLOCK}
+
+
+def holding(checked: Checked, resource: DbtResource) -> AbstractContextManager[None]:
+    """An error while one node is verified is that node's failure, and the others go on."""
+    return held_on_error(partial(checked.failures.setdefault, resource.key))
 
 
 class Builds:
@@ -52,36 +60,33 @@ class Builds:
 
     def run(self, checked: Checked) -> Clone:
         """Adds proofs and failures to `checked`. Returns the clone with the patched models."""
-        before = self._clones.before
-        expected = {
-            r.key: _capture(before, r.node.relation) for r in self.resources if self.has_rows(r)
-        }
+        expected: dict[str, Capture] = {}
         after = self._clones.after(self._upstream)
-        for resource in self.resources:
-            if own := self.own_change(resource):
-                expected[resource.key] = _capture(after, own.relation_after)
+        for resource in filter(self.has_rows, self.resources):
+            with holding(checked, resource):
+                own = self.own_change(resource)
+                expected[resource.key] = (
+                    _capture(after, own.relation_after)
+                    if own
+                    else _capture(self._clones.before, resource.node.relation)
+                )
         clone = after.fork("patched")
         for resource in self.resources:
             if self.stores_rows(resource):
                 clone.drop(self.relation_after(resource))
         outcomes = self.build(clone, self.resources, full_refresh=True)
-        results = {r.key: self._result(clone, r, outcomes[r.key]) for r in self.resources}
+        unrun = []
         for resource in self.resources:
-            key, result = resource.key, results[resource.key]
-            if isinstance(result, Capture | Outcome) and not checked.repairs[key].hold:
-                compared = (
-                    self._compared(resource, checked.repairs[key], expected[key], result)
-                    if isinstance(result, Capture)
-                    else _without_rows(resource, checked.repairs[key])
-                )
-                if isinstance(compared, Repair):
-                    checked.repairs[key] = compared
-                else:
-                    checked.failures.setdefault(key, compared)
-            elif isinstance(result, Hold):
-                checked.failures.setdefault(key, result)
+            with holding(checked, resource):
+                key = resource.key
+                result = self._result(clone, resource, outcomes[key])
+                if result is None:
+                    unrun.append(key)
+                elif isinstance(result, Hold):
+                    checked.failures.setdefault(key, result)
+                elif not checked.repairs[key].hold:
+                    self._record(resource, expected.get(key), result, checked)
         if not checked.failures:
-            unrun = (key for key, result in results.items() if result is None)
             checked.failures = dict.fromkeys(unrun, Hold(Reason.BUILD_FAILS, "dbt did not run it."))
         return clone
 
@@ -120,6 +125,24 @@ class Builds:
         assert resource.relation and resource.node.relation
         diff = self._upstream.diffs.get(resource.relation)
         return diff.relation_after if diff else resource.node.relation
+
+    def _record(
+        self,
+        resource: DbtResource,
+        expected: Capture | None,
+        actual: Capture | Outcome,
+        checked: Checked,
+    ) -> None:
+        repair = checked.repairs[resource.key]
+        compared = (
+            self._compared(resource, repair, expected, actual)
+            if expected and isinstance(actual, Capture)
+            else _without_rows(resource, repair)
+        )
+        if isinstance(compared, Repair):
+            checked.repairs[resource.key] = compared
+        else:
+            checked.failures.setdefault(resource.key, compared)
 
     def _result(
         self, clone: Clone, resource: DbtResource, outcome: Outcome

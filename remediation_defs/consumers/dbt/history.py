@@ -1,6 +1,7 @@
 """The upgrade rehearsal: patched incremental models and snapshots, run on rows already stored."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from remediation_defs.consumers.dbt.builds import Builds, clock_columns
 from remediation_defs.consumers.dbt.clones import Clones, change_table
@@ -9,11 +10,12 @@ from remediation_defs.consumers.dbt.runner import brief
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.repair.draft import Checked, Upstream
+from remediation_defs.repair.errors import held_on_error
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Rows, compare_rows, described, paired
 from resources.dbt.project import Outcome
 from resources.engines.clone import Clone
-from resources.engines.interface import Capture, SqlError
+from resources.engines.interface import Capture, SqlError, TimeLimit
 
 Results = dict[DbtResource, Capture | str]  # the stored rows after a run, or why there are none
 
@@ -74,7 +76,11 @@ class _Rehearsal:
 
     def run(self) -> dict[DbtResource, Rows | Hold]:
         today, after = self._today(0), self._after()
-        return {each: self._compare(each, today[each], after[each]) for each in self._states}
+        results: dict[DbtResource, Rows | Hold] = {}
+        for each in self._states:
+            with held_on_error(partial(results.setdefault, each)):
+                results[each] = self._compare(each, today[each], after[each])
+        return results
 
     def _compare(
         self, resource: DbtResource, expected: Capture | str, actual: Capture | str
@@ -138,7 +144,12 @@ def _read(
     if not (outcome.ok and relation):
         return brief(outcome.message or outcome.status)
     clock, table = clock_columns(resource), clone.locate(relation)
-    names = [column.name for column in clone.describe(f"select * from {table}")]
+    try:
+        names = [column.name for column in clone.describe(f"select * from {table}")]
+    except TimeLimit:
+        raise
+    except SqlError as error:  # A hook or a materialization has left no table.
+        return brief(error.message)
     items = [quote(name) for name in names if name.lower() not in clock.values()]
     items += [
         f"{quote(name)} is null as is_current"

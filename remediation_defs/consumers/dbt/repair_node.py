@@ -15,6 +15,11 @@ from remediation_defs.consumers.dbt.compatibility import (
     through_compatibility_model,
 )
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
+from remediation_defs.consumers.dbt.other_uses import (
+    needs_the_table_itself,
+    other_hooks,
+    output_needed_elsewhere,
+)
 from remediation_defs.consumers.dbt.runner import Runner, brief
 from remediation_defs.consumers.dbt.search import Search, Solution
 from remediation_defs.consumers.dbt.template import Template
@@ -27,24 +32,10 @@ from remediation_defs.repair.draft import Repair, Upstream
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.names import word_pattern, written
 from remediation_defs.sql.rewrite import select_item
-from resources.dbt.project import only_reads
 from resources.engines.ddl.casts import new_value
 
 # Holds that say what the change means for the node. No other way of editing would lift them.
 _FINAL = (Reason.USED_IN_LOGIC, Reason.VALUES_CHANGE, Reason.STORED_HISTORY, Reason.CAST_FAILS)
-_HOOKS = ("pre-hook", "post-hook", "sql_header")
-_NO_COLUMNS = (
-    *_HOOKS,
-    "pre_hook",
-    "post_hook",
-    "alias",
-    "schema",
-    "database",
-    "tags",
-    "enabled",
-    "materialized",
-    "grants",
-)
 
 
 class NodeRepair:
@@ -94,7 +85,9 @@ class NodeRepair:
         if not repair.hold and resource.built:
             repair = self._with_hooks(repair)
         if not repair.hold and repair.diff and not fixed:
-            repair = self._needed_elsewhere(repair.diff) or repair
+            trace = self.check.trace if self.check else None
+            if hold := output_needed_elsewhere(resource.node, trace, repair.diff):
+                return Repair(hold.reason, hold)
         if (
             resource.installed
             and repair.hold
@@ -256,7 +249,7 @@ class NodeRepair:
             (resource.built or resource.generic) and not self._own and reason not in self._failed
         )
         graph, check = self._graph, self.check
-        possible = possible and not (check and self._needs_the_table_itself(check.trace))
+        possible = possible and not (check and needs_the_table_itself(check.trace))
         template, today = Template(resource, self._read), check.binding if check else None
         edits = possible and (
             through_compatibility_model(graph, template, self._inputs, today)
@@ -269,37 +262,11 @@ class NodeRepair:
             Repair(hold.reason, hold) if hold and held.reason is not Reason.PYTHON_MODEL else held
         )
 
-    def _needs_the_table_itself(self, trace: Trace) -> bool:
-        """Whether it does something that no build here would show a stand-in to be wrong for."""
-        return (
-            bool(trace.unread_statements)
-            or any(
-                each.variant.statement is not None or each.variant.table for each in trace.variants
-            )
-            or any(map(self._reads_change, _other_hooks(trace)))
-        )
-
-    def _needed_elsewhere(self, diff: TableDiff) -> Repair | None:
-        """A hold if only another target, or a statement, uses an output that goes or is renamed."""
-        node, trace = self._resource.node, self.check.trace if self.check else None
-        settings = [*node.templated.items(), *(trace.other_settings if trace else ())]
-        uses = [(f"Its {name} setting", text) for name, text in settings if name not in _NO_COLUMNS]
-        uses += [
-            ("A statement that it runs", sql)
-            for sql in sorted(trace.statements if trace else ())
-            if word_pattern([diff.relation.name]).search(sql) and not only_reads(sql)
-        ]
-        for what, text in uses:
-            if found := word_pattern(diff.outputs).search(text):
-                detail = f"{what} may need its column {found[0]}."
-                return Repair.held(Reason.OTHER_TARGET, detail, node.path)
-        return None
-
     def _other_hooks(self) -> list[str]:
         """The hooks that its code sets only for another target or var."""
         resource = self._resource
         if self.check:
-            return _other_hooks(self.check.trace)
+            return other_hooks(self.check.trace)
         template = Template(resource, self._read)
         if resource.kind == "seed" or resource.node.language == "python" or not template.varies:
             return []
@@ -307,7 +274,7 @@ class NodeRepair:
         for clone in (self._after, self._clones.before):
             render = partial(self._runner.render, clone, resource.project)
             with suppress(Unrenderable):
-                return _other_hooks(
+                return other_hooks(
                     Trace(template, self._clones.schemas(resource.project, {}), render)
                 )
         return []
@@ -342,14 +309,6 @@ class NodeRepair:
                 return Repair(found.reason, replace(found, detail=f"In a hook: {found.detail}"))
         reason = repair.reason if repair.edits or not edits else Reason.EDITED
         return replace(repair, reason=reason, edits=(*repair.edits, *edits))
-
-
-def _other_hooks(trace: Trace) -> list[str]:
-    return [
-        text.strip() if name == "sql_header" else text
-        for name, text in trace.other_settings
-        if name in _HOOKS
-    ]
 
 
 def _concerns(check: CandidateCheck, names_table: bool) -> bool:
