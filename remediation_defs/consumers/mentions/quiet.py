@@ -37,13 +37,15 @@ _BY_PATH = {
         r"|(?:^|/)[vu]\d[\d._]*__[^/]*$|\.(?:up|down)\.sql$"
     ),
     Quiet.PROSE: (
-        r"\.(?:rst|adoc|org|tex|patch|diff)$"
+        r"\.(?:rst|adoc|org|tex|patch|diff)$|^\.github/(?:issue|discussion)_template/"
         r"|(?:^|/)(?:changelog|changes|history|news|readme|license|codeowners)(?:\.md|\.txt)?$"
     ),
 }
 _PATHS = {quiet: re.compile(pattern) for quiet, pattern in _BY_PATH.items()}
+_DBT_DOCS = ("index.html", "catalog.json")  # as `dbt docs generate` leaves them, side by side
 _GENERATED = re.compile(
     r'@generated\b|\bCode generated .* DO NOT EDIT|"dbt_schema_version"|PostgreSQL database dump'
+    r"|<title>dbt Docs</title>"
 )
 _MIGRATION = re.compile(
     r"^down_revision\b|^-- *(?:\+goose Up|\+migrate Up|migrate:up|liquibase formatted|Deploy \S+:)"
@@ -61,7 +63,10 @@ _CHANGE_LIST = re.compile(
 
 def by_path(path: str, paths: Collection[str]) -> Quiet | None:
     """`paths` are all of the repository's."""
-    for folder in PurePosixPath(path).parents:
+    file = PurePosixPath(path)
+    if file.name in _DBT_DOCS and all(str(file.with_name(name)) in paths for name in _DBT_DOCS):
+        return Quiet.GENERATED
+    for folder in file.parents:
         builds = (str(folder.parent / name) for name in ("dbt_project.yml", "pom.xml"))
         if folder.name == "target" and any(build in paths for build in builds):
             return Quiet.GENERATED

@@ -45,6 +45,9 @@ class ChangedTable:
             before, after = _around(match)
             if re.search(r"\w-$", before[-2:]) or re.match(r"-\w", after):
                 continue
+            # Only a call or a setting can use a tool's own name for the table.
+            if match[0].lower() != self.relation.name.lower() and not _is_value(before, after):
+                continue
             found = _QUALIFIER.search(before)
             qualifier = found[1].lower() if found else ""
             if self._is_its_own(qualifier) or not (
@@ -58,7 +61,7 @@ class ChangedTable:
             before, after = _around(match)
             found = _QUALIFIER.search(before)
             is_qualified = found and self._is_its_own(found[1].lower())
-            is_value = _AS_VALUE.search(before) and _VALUE_ENDS.match(after)
+            is_value = _is_value(before, after)
             if (is_qualified or is_value or _IN_SQL.search(before)) and not _IMPORT.match(after):
                 yield match
 
@@ -75,6 +78,10 @@ class ChangedTable:
         # `raw_prod` may be what another environment calls `raw`.
         is_foreign = qualifier and self.relation.schema.lower() not in qualifier
         return bool(_REF.search(before) or (is_foreign and _IN_SQL.search(before)))
+
+
+def _is_value(before: str, after: str) -> bool:
+    return bool(_AS_VALUE.search(before) and _VALUE_ENDS.match(after))
 
 
 def _around(match: re.Match[str]) -> tuple[str, str]:

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from remediation_defs.consumers.mentions.quiet import Quiet
+from remediation_defs.consumers.mentions.tables import ChangedTable
 from remediation_defs.model.change import SchemaChange
 from remediation_defs.model.home import Home
+from remediation_defs.model.relation import Relation
 from remediation_defs.model.settings import Settings
 from remediation_defs.model.settings.repositories import RepositorySettings
 from resources.git import search
@@ -87,6 +89,13 @@ def test_other_changes(tmp_path, text, expected):
     }
 
     assert held(verify_change(*request(tmp_path, files, text))) == expected
+
+
+def test_dbts_name_for_a_table_counts_only_in_a_call_or_a_setting():
+    table = ChangedTable(Relation("shop", "raw", "app_issue"), (), aliases=frozenset({"issue"}))
+    texts = ["source('app', 'issue')", "model: issue", "open an issue", "from issue"]
+
+    assert [text for text in texts if any(table.named_in(text))] == texts[:2]
 
 
 def test_the_gate_waits_for_each_mention_and_lets_its_owner_mend_it(tmp_path):
