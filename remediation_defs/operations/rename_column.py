@@ -46,6 +46,13 @@ class RenameColumn(Operation):
                 f"those of {old}.",
                 f"Choose another name, or first fill {new} from {old}.",
             )
+        if not table.may_be_copy(new):
+            raise BadInput(
+                "name_taken",
+                f"{table.now.relation} already has a column {new}. Neither it nor {old} has any "
+                "value, so nothing shows that one is a copy of the other.",
+                f"Choose another name, or first drop {new}.",
+            )
         undo.copies.append(new)
         return Progress.EXPANDED
 

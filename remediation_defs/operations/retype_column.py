@@ -33,9 +33,15 @@ class RetypeColumn(Operation):
             # Only an engine can compare two spellings of a type, so the column's rename decides.
             return Progress.APPLIED if renamed else Progress.PENDING
         current = next(column.type for column in table.now.columns if column.name == name)
-        if table.spell_type(change.to) != current or change.using:
+        if table.spell_type(change.to) != current:
             return Progress.PENDING
         old_type = table.earlier_type(change, required=False)
+        if change.using:
+            # A conversion may keep the type, so the type alone does not show that it has run.
+            if not (renamed or table.detected) and old_type in ("", current):
+                return Progress.PENDING
+            undo.converted[name] = change.model_copy(update={"old_type": old_type})
+            return Progress.APPLIED
         if old_type in ("", current):
             raise BadInput(
                 "no_change",

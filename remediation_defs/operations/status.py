@@ -10,7 +10,7 @@ from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.tables import ListedTable, Memory, SandboxTable, Undo
 from remediation_defs.operations.tables import Progress as Progress
 from resources.engines.clone import Clone
-from resources.engines.ddl import apply_diff
+from resources.engines.ddl import apply_diff, undo_conversion
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,22 @@ def read_status(
     memory: Memory,
     *,
     detected: bool,
+    planned_before: bool = False,
 ) -> ChangeStatus:
     """Read the table, which is now called `found`, and put it as it was before the change."""
     now = TableDiff(found, clone.columns(found))
-    table = SandboxTable(now, detected, clone, memory)
+    table = SandboxTable(now, detected, clone, memory, planned_before)
     progress, undo = _compare(table, changes, relation.name if found != relation else "")
     if backwards := undo.diff(now):
         apply_diff(clone, backwards)
     for column in undo.missing:
         added = f"{quote(column.name)} {column.type}"
         clone.execute(f"alter table {clone.locate(relation)} add column {added}")
+    for name, change in undo.converted.items():
+        diff = diff_for(TableDiff(relation, clone.columns(relation)), [change], table.spell_type)
+        undo_conversion(clone, diff, undo.renamed.get(name, name), change.old_type)
     today = TableDiff(relation, clone.columns(relation))
-    lost = (*(column.name for column in undo.missing), *undo.retyped)
+    lost = (*(column.name for column in undo.missing), *undo.retyped, *undo.converted)
     return ChangeStatus(diff_for(today, changes, table.spell_type), progress, lost)
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from remediation_defs.model.change import Change
 from remediation_defs.model.errors import BadInput, did_you_mean
-from remediation_defs.model.relation import Column
+from remediation_defs.model.relation import Column, quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
 from resources.engines.ddl import canonical_type, same_values
@@ -30,12 +30,13 @@ class Undo:
     freed: frozenset[str]  # the columns whose names the request takes away
     renamed: dict[str, str] = field(default_factory=dict)  # to the earlier name
     retyped: dict[str, str] = field(default_factory=dict)  # to the earlier type
+    converted: dict[str, Change] = field(default_factory=dict)  # by a `using`, with `old_type`
     copies: list[str] = field(default_factory=list)  # added by an expand step
     missing: list[Column] = field(default_factory=list)  # already dropped
     table_name: str = ""  # the earlier one
 
     def diff(self, table: TableDiff) -> TableDiff:
-        """Everything but the missing columns, which a diff cannot add."""
+        """Everything but the missing and the converted columns, which a diff cannot restore."""
         return TableDiff(
             table.relation,
             table.columns,
@@ -69,6 +70,10 @@ class ListedTable:
         """Whether rows show a difference between two columns."""
         return False
 
+    def may_be_copy(self, name: str) -> bool:
+        """False for a column that has no value by which to tell a copy from any other column."""
+        return True
+
     def earlier_type(self, change: Change, *, required: bool = True) -> str:
         """The type that a changed column had, or "". If `required`, a typo is refused."""
         return change.old_type
@@ -97,6 +102,7 @@ class SandboxTable(ListedTable):
 
     clone: Clone
     memory: Memory
+    planned_before: bool  # then the new names were free, or held copies, at the first plan
 
     is_live: ClassVar[bool] = True
 
@@ -114,6 +120,11 @@ class SandboxTable(ListedTable):
 
     def values_differ(self, first: str, second: str) -> bool:
         return not same_values(self.clone, self.now.relation, first, second)
+
+    def may_be_copy(self, name: str) -> bool:
+        table = self.clone.locate(self.now.relation)
+        query = f"select 1 from {table} where {quote(name)} is not null limit 1"
+        return self.planned_before or bool(self.clone.execute(query))
 
     def earlier_type(self, change: Change, *, required: bool = True) -> str:
         known = change.old_type or self.memory(change.column)

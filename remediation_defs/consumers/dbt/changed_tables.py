@@ -61,6 +61,8 @@ def read_changed_tables(
     graph: Graph,
     clones: Clones,
     warehouse: Warehouse,
+    *,
+    planned_before: bool,
 ) -> ChangedTables:
     """Also puts each table in today's clone as it was before any part of the change was made."""
     clones.build(changes)
@@ -72,7 +74,13 @@ def read_changed_tables(
             return _remembered(key, column, downstream, graph, clones)
 
         statuses[key] = read_status(
-            clones.before, found, relation_of(own[0]), own, remembered, detected=request.detected
+            clones.before,
+            found,
+            relation_of(own[0]),
+            own,
+            remembered,
+            detected=request.detected,
+            planned_before=planned_before,
         )
     clones.changed()
     return ChangedTables(

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.consumers.dbt.template import Key, Template
 from remediation_defs.consumers.dbt.trace import Trace
 from remediation_defs.model.relation import Column
+from remediation_defs.repair.evidence import RowEvidence, baseline_in
 from remediation_defs.repair.rows import Rows, compare_rows, paired
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Field
@@ -130,6 +132,22 @@ class CandidateCheck:
             lambda _: self.run_today(),
             tolerance,
         )
+
+    def doubt_about_retype(self, trial: Trial, after: Clone, changed: ChangedTables) -> str:
+        """Why equal rows would not show that the new type is harmless, or ""."""
+        before, tolerance = self._before, changed.request.tolerance
+        evidence = RowEvidence(before, after, self.trace.schemas, changed.roots, tolerance)
+        is_test = (
+            self.trace.template.resource.kind == "test"
+        )  # for which no rows is the right result
+        baseline = baseline_in(before, self.expected) if self.expected and not is_test else None
+        doubts = (
+            evidence.doubt_about_retype(each.binding, now, baseline if number == 0 else None)
+            for number, (each, now) in enumerate(
+                zip(self.trace.variants, trial.bindings, strict=True)
+            )
+        )
+        return next(filter(None, doubts), "")
 
     def output(self, name: str) -> Field | None:
         fold = self.trace.schemas.fold

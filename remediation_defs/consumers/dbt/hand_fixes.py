@@ -147,7 +147,7 @@ class _EditedNode:
 
     def _comparison(self, *, after: bool) -> VersionComparison:
         return VersionComparison(
-            self._resource, self._schemas, self._changed.request.tolerance, after
+            self._resource, self._schemas, self._changed, after
         )
 
     def _run(

@@ -124,11 +124,16 @@ class Search:
             reason = Reason.VALUES_CHANGE if self.retyped else Reason.ROWS_DIFFER
             self._note(reason, described(rows.difference, expected.rows))
             return False
+        losses = [str(each) for each in self._changed.losses]
+        if self.retyped and (
+            doubt := self._check.doubt_about_retype(solution.trial, self._after, self._changed)
+        ):
+            self._note(Reason.VALUES_CHANGE, " ".join([doubt, *losses]))
+            return False
         is_test = self._template.resource.kind == "test"  # for which no rows is the right result
         if solution.equivalent or rows.proved or (is_test and expected and self._readable):
             return True
         # Without rows to show, only a repair that is right by construction will do.
-        losses = [str(each) for each in self._changed.losses]
         if cast and losses:
             self._note(Reason.VALUES_CHANGE, f"{rows.doubt} {' '.join(losses)}")
             return False

@@ -68,9 +68,11 @@ class DbtSource(ConsumerSource):
         projects: Sequence[Project],
         request: SchemaChange,
         first: Sequence[Project] = (),
+        *,
+        planned_before: bool = False,
     ) -> None:
         """`first` are the projects as they were first planned on, if they have changed since."""
-        self._services = services
+        self._services, self._planned_before = services, planned_before
         with ExitStack() as stack:
             self._open(projects, first, request, stack)
             self.close = stack.pop_all().close
@@ -250,7 +252,13 @@ class DbtSource(ConsumerSource):
         self._clones.load(needed, [r.relation for r in resources if r.stateful and r.relation])
         adopt_other_columns(changes, graph, runner, self._clones)
         self.changed = read_changed_tables(
-            request, changes, downstream, graph, self._clones, warehouse
+            request,
+            changes,
+            downstream,
+            graph,
+            self._clones,
+            warehouse,
+            planned_before=self._planned_before,
         )
 
     def _discovered(self, resource: DbtResource) -> Discovered:

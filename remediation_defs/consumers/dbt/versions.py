@@ -3,16 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
+from remediation_defs.consumers.dbt.compatibility import SUFFIX
 from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.runner import brief
+from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.evidence import RowEvidence, baseline_in
 from remediation_defs.repair.rows import compare_rows, described, paired
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture, SqlError, TimeLimit
+from resources.engines.sql_text import is_blank, tokens
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class VersionComparison:
 
     resource: DbtResource
     schemas: Schemas  # with the differences in what either version reads
-    tolerance: float
+    changed: ChangedTables
     after: bool
 
     def compare(self, first: Version, later: Version) -> Compared:
@@ -119,7 +124,7 @@ class VersionComparison:
         def run_again(_: int) -> Capture | None:
             return Version.run(first.clone, first.bindings[0].text).rows if first.bindings else None
 
-        tolerance = self.tolerance if self._retyped else 0.0
+        tolerance = self.changed.request.tolerance if self._retyped else 0.0
         rows = compare_rows(first.clone, first.rows, later.rows, pairs, run_again, tolerance)
         if rows.difference:
             return described(rows.difference, first.rows.rows)
@@ -128,9 +133,25 @@ class VersionComparison:
             retyped = (each for each in diff.column_diffs if each.old_name in diff.retyped)
             return " ".join(f"{c.new_name} is {c.new_type}, not {c.old_type}." for c in retyped)
         is_test = self.resource.kind == "test"  # for which no rows is the right result
-        if rows.doubt and self._inputs and not (is_test or self._binds_alike(first, later)):
-            return f"Only its rows could show that the edit keeps its meaning. {rows.doubt}"
-        return ""
+        if is_test or not self._inputs:
+            return ""
+        doubt = "" if self._binds_alike(first, later) else rows.doubt
+        doubt = doubt or self._weak_evidence(first, later)
+        return doubt and f"Only its rows could show that the edit keeps its meaning. {doubt}"
+
+    def _weak_evidence(self, first: Version, later: Version) -> str:
+        if not (first.rows and first.bindings and later.bindings):
+            return ""
+        was, now, tolerance = first.bindings[0], later.bindings[0], self.changed.request.tolerance
+        evidence = RowEvidence(first.clone, later.clone, self.schemas, self.changed.roots, tolerance)
+        baseline = baseline_in(first.clone, first.rows)
+        if was.form is not None and was.form == now.form:
+            return evidence.doubt_about_retype(was, now, baseline) if self.after else ""
+        # A model that reads a compatibility model in the table's place has the same logic.
+        redirected = self.after and any(read.key.name.endswith(SUFFIX) for read in now.reads)
+        if redirected and _without_tables(was) == _without_tables(now):
+            return ""
+        return evidence.doubt_about_edit(was, baseline)
 
     def _branch_difference(self, first: Version, later: Version) -> str:
         """The branches that this target does not take have to give what they gave, too."""
@@ -152,3 +173,9 @@ class VersionComparison:
             if found := self.compare(old, new).difference:
                 return f"In a branch that is not taken here: {found}"
         return ""
+
+
+def _without_tables(binding: Binding) -> list[str]:
+    """Its tokens, but for the names of the tables that it reads."""
+    text = apply_edits(binding.text, [Edit.in_text(*read.span, " ") for read in binding.reads])
+    return [token for token in tokens(text) if not is_blank(token)]

@@ -56,12 +56,12 @@ class SchemaChangeKind:
         return impact.model_copy(update={"commits": commits, "reference": reference})
 
     def prepare(self, migration: Migration, impact: Impact) -> Preparation:
-        return self._planning(migration.request, impact).prepare()
+        return self._planning(migration, impact).prepare()
 
     def verify(
         self, migration: Migration, impact: Impact, preparation: Preparation
     ) -> Verification:
-        return self._planning(migration.request, impact).verify(migration, preparation)
+        return self._planning(migration, impact).verify(migration, preparation)
 
     def effects(
         self, migration: Migration, impact: Impact, verification: Verification
@@ -90,7 +90,7 @@ class SchemaChangeKind:
         plan = delivery.plan
         reference = reference_commits(self._services, delivery.migration, plan.impact.commits)
         pins = {"commits": {**plan.impact.commits, **commits}, "reference": reference}
-        planner = self._planning(plan.request, plan.impact.model_copy(update=pins))
+        planner = self._planning(delivery.migration, plan.impact.model_copy(update=pins))
         return planner.shipping_problems(delivery)
 
     def close(self) -> None:
@@ -103,11 +103,12 @@ class SchemaChangeKind:
         self._projects = open_projects(self._services, commits)
         return self._projects
 
-    def _planning(self, request: Request, impact: Impact) -> Planner:
-        change = SchemaChange.model_validate(request.body)
+    def _planning(self, migration: Migration, impact: Impact) -> Planner:
+        change = SchemaChange.model_validate(migration.request.body)
         if not (
             self._planner and (self._planner.request, self._planner.impact) == (change, impact)
         ):
             self.close()
-            self._planner = Planner(self._services, change, impact)
+            planned = self._services.ledger.plans.current(migration) is not None
+            self._planner = Planner(self._services, change, impact, planned_before=planned)
         return self._planner

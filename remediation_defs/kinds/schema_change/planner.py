@@ -32,8 +32,16 @@ if TYPE_CHECKING:
 
 
 class Planner:
-    def __init__(self, services: Services, request: SchemaChange, impact: Impact) -> None:
+    def __init__(
+        self,
+        services: Services,
+        request: SchemaChange,
+        impact: Impact,
+        *,
+        planned_before: bool = False,
+    ) -> None:
         self._services, self.request, self.impact = services, request, impact
+        self._planned_before = planned_before
         self._sandboxed: DbtSource | None = None
         self._artifacts: ArtifactsSource | None = None
         self._notes: list[str] = []
@@ -127,7 +135,11 @@ class Planner:
             from remediation_defs.consumers.dbt.source import DbtSource
 
             self._sandboxed = DbtSource(
-                self._services, projects, self.request, self._first_projects(projects)
+                self._services,
+                projects,
+                self.request,
+                self._first_projects(projects),
+                planned_before=self._planned_before,
             )
         return self._sandboxed or self._artifacts
 

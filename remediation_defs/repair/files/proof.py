@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
+from remediation_defs.repair.evidence import Baseline, RowEvidence
 from remediation_defs.repair.files.pairing import Pairing, Version
 from remediation_defs.repair.files.proposals import Proposal
 from remediation_defs.repair.files.scan import Query, RepoFiles
@@ -177,6 +178,9 @@ class _Trial:
         patched: Mapping[int, Query],
     ) -> None:
         self._today, self._changed, self._repo = today, changed, repo
+        schemas, tolerance = repo.schemas, repo.context.tolerance
+        converted = {key: diff for key, diff in schemas.diffs.items() if diff.using}
+        self._evidence = RowEvidence(today, changed, schemas, converted, tolerance)
         self._originals = originals
         self._before, self._after = run(today, originals), run(changed, patched)
 
@@ -244,6 +248,8 @@ class _Trial:
         if rows.doubt or old.idle or self._uses_empty_column(case):
             empty = "Its rows are empty or NULL, so they prove nothing."
             return self._unproved(case, rows.doubt or empty)
+        if doubt := self._weak_evidence(case, old.rows):
+            return self._unproved(case, doubt)
         return Evidence(None, {Proof.BUILDS, Proof.SAME_ROWS}, list(_limits(case, old)))
 
     def _not_in_rows(self, case: _Case, old: Capture, new: Capture) -> str:
@@ -295,26 +301,34 @@ class _Trial:
     def _uses_empty_column(self, case: _Case) -> bool:
         """Whether a changed column that it uses has no value at all."""
         columns = enumerate(self._changed_columns(case))
-        probes = {n: _probe(quote(name), key, " LIMIT 1") for n, (key, name) in columns}
+        probes = {n: _probe(quote(name), key) for n, (key, name) in columns}
         results = run(self._today, probes).values()
         return any(not (result.rows and result.rows.rows) for result in results)
 
     def _values_survive(self, case: _Case) -> bool:
-        for key, name in self._changed_columns(case):
-            diff = self._repo.schemas.diffs[key]
-            value = quote(diff.renamed.get(name, name))
-            if case.cast:
-                value = f"CAST({value} AS {next(c.type for c in diff.columns if c.name == name)})"
-            old = run(self._today, {0: _probe(quote(name), key)})[0].rows
-            new = run(self._changed, {0: _probe(value, diff.relation_after)})[0].rows
-            tolerance = self._repo.context.tolerance
-            if not (old and new and self._today.compare(old, new, None, tolerance).same):
-                return False
-        return True
+        retyped = filter(self._repo.schemas.old_type, self._changed_columns(case))
+        return all(self._evidence.values_survive(column, cast=case.cast) for column in retyped)
+
+    def _weak_evidence(self, case: _Case, rows: Capture) -> str:
+        if not (case.rewritten or (case.retyped and self._changed is not self._today)):
+            return ""
+        number = case.numbers[0]
+
+        def run_instead(text: str) -> Capture | None:
+            earlier = {n: query for n, query in self._originals.items() if n < number}
+            version = replace(case.old, sql=made_up(text))
+            return run(self._today, earlier | {number: version})[number].rows
+
+        schemas = self._repo.schemas
+        old, baseline = bind(case.old.sql.text, schemas), Baseline(rows, run_instead)
+        if case.rewritten:
+            return self._evidence.doubt_about_edit(old, baseline)
+        new = bind(case.new.sql.text, schemas, after=True)
+        return self._evidence.doubt_about_retype(old, new, baseline)
 
 
-def _probe(value: str, relation: Relation, tail: str = "") -> Query:
-    return Query(made_up(f"SELECT {value} FROM {relation.sql} WHERE {value} IS NOT NULL{tail}"))
+def _probe(value: str, relation: Relation) -> Query:
+    return Query(made_up(f"SELECT {value} FROM {relation.sql} WHERE {value} IS NOT NULL LIMIT 1"))
 
 
 def _limits(case: _Case, result: Result) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The producer's side of a schema change: its effect on the table, and the DDL that makes it."""
 
 from resources.engines.ddl.casts import canonical_type
+from resources.engines.ddl.inverse import undo_conversion
 from resources.engines.ddl.losses import Conversion, conversion
 from resources.engines.ddl.rehearsal import failures, rehearse
 from resources.engines.ddl.reshape import apply_diff, expand, same_values
@@ -14,4 +15,5 @@ __all__ = [
     "failures",
     "rehearse",
     "same_values",
+    "undo_conversion",
 ]

@@ -6,16 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import quote
 from remediation_defs.model.table_diff import TableDiff
 from resources.engines.clone import Clone
 from resources.engines.interface import SqlError, TimeLimit
 from resources.engines.sql_text import is_blank, tokens
+from resources.sql_parsing import parse_sql
 
 _EXACT = re.compile(r"(u?(tiny|small|big|huge)int|u?integer|(decimal|numeric)(\(.*\))?)", re.I)
 _FLOAT = re.compile(r"float|real|double( precision)?", re.I)
 _LIMITED_TEXT = re.compile(r"(character|char|varchar|character varying) ?\(\d+\)", re.I)
+_TEXT = re.compile(r"text|(?:varchar|character varying)(?: ?\((\d+)\))?", re.I)
+_DECIMAL = re.compile(r"(?:decimal|numeric) ?\((\d+), ?(\d+)\)", re.I)
+_DIGITS = {"tinyint": 3, "smallint": 5, "integer": 10, "bigint": 19, "hugeint": 39}
 
 
 def is_exact(kind: str) -> bool:
@@ -24,6 +31,44 @@ def is_exact(kind: str) -> bool:
 
 def is_number(kind: str) -> bool:
     return is_exact(kind) or bool(_FLOAT.fullmatch(kind))
+
+
+def is_widening(old: str, new: str) -> bool:
+    """Whether the new type holds every value of the old one, and computes and prints it alike."""
+    old, new = old.lower(), new.lower()
+    if old in _DIGITS and new in _DIGITS:
+        return _DIGITS[old] <= _DIGITS[new]
+    if (was := _DECIMAL.fullmatch(old)) and (now := _DECIMAL.fullmatch(new)):
+        return was[2] == now[2] and int(was[1]) <= int(now[1])
+    if (was := _TEXT.fullmatch(old)) and (now := _TEXT.fullmatch(new)):
+        return not now[1] or (bool(was[1]) and int(was[1]) <= int(now[1]))
+    return old == new
+
+
+def is_reversible(old: str, new: str) -> bool:
+    """Whether a cast back gives every value of the old type again, whatever the rows are."""
+    old, new = old.lower(), new.lower()
+    if is_widening(old, new) or ((text := _TEXT.fullmatch(new)) and not text[1]):
+        return True
+    if old == "date":
+        return new.startswith("timestamp")
+    was, now = _digits(old), _digits(new)
+    if was and now:
+        return was[0] <= now[0] and was[1] <= now[1]
+    return bool(was and (new == "numeric" or (new.startswith("double") and sum(was) <= 15)))
+
+
+def has_own_conversion(diff: TableDiff, column: str, dialect: str) -> bool:
+    """Whether its `using` does more than cast the column, as `amount * 100` does."""
+    if column not in diff.using:
+        return False
+    try:
+        (value,) = parse_sql(diff.using[column], dialect)
+    except (SqlglotError, ValueError):
+        return True
+    while isinstance(value, exp.Cast | exp.Paren):
+        value = value.this
+    return not (isinstance(value, exp.Column) and value.name.lower() == column.lower())
 
 
 def canonical_type(clone: Clone, text: str) -> str:
@@ -99,6 +144,13 @@ def converting(clone: Clone, table: str, name: str) -> Iterator[Converter]:
         for function in converter.functions:
             with suppress(SqlError):
                 clone.execute(f"DROP FUNCTION {function}")
+
+
+def _digits(kind: str) -> tuple[int, int] | None:
+    """How many an exact number may have before and after its point."""
+    if found := _DECIMAL.fullmatch(kind):
+        return int(found[1]) - int(found[2]), int(found[2])
+    return (_DIGITS[kind], 0) if kind in _DIGITS else None
 
 
 def _is_self_contained(text: str) -> bool:

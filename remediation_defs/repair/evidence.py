@@ -1,0 +1,157 @@
+"""Whether equal rows say anything about a changed column.
+
+A sum over no rows is the same whatever the column holds. So the query is run again with NULL in
+place of each use. If its result stays the same, the warehouse's rows do not exercise that use.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from remediation_defs.model.relation import Relation, quote
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.search import depends_on_retyped
+from remediation_defs.sql.binding import Binding, Place
+from remediation_defs.sql.nulling import (
+    TableColumn,
+    needs_its_values,
+    nulled_at_each_use,
+    nulled_in_its_table,
+)
+from remediation_defs.sql.schemas import Schemas
+from resources.engines.clone import Clone
+from resources.engines.ddl.casts import has_own_conversion, is_reversible, is_widening
+from resources.engines.interface import Capture, SqlError, TimeLimit
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A query's result today, and the way to run another version of it."""
+
+    rows: Capture
+    run: Callable[[str], Capture | None]  # None if that version fails
+
+
+@dataclass(frozen=True)
+class RowEvidence:
+    """Each doubt is a sentence, or "" if equal rows can be trusted."""
+
+    today: Clone
+    after: Clone
+    schemas: Schemas
+    roots: Mapping[Relation, TableDiff]  # the changed tables, which the query may read indirectly
+    tolerance: float
+
+    def doubt_about_edit(self, today: Binding, baseline: Baseline) -> str:
+        """For new code that computes something else than `today`, as far as its bindings show."""
+        diffs = self.schemas.diffs
+        changed = (
+            (key, name)
+            for key, name in self._used(today)
+            if name in diffs[key].renamed or name in diffs[key].retyped
+        )
+        return _first(self._unexercised(today, column, baseline) for column in changed)
+
+    def doubt_about_retype(self, today: Binding, after: Binding, baseline: Baseline | None) -> str:
+        """For code that binds as it does today. Without a baseline, only `using` is examined."""
+        cast = after.form is not None and not depends_on_retyped(
+            after, self.schemas, unless_cast=True
+        )
+        retyped = filter(self.schemas.old_type, self._used(today))
+        return _first(self._about_column(today, column, cast, baseline) for column in retyped)
+
+    def values_survive(self, column: TableColumn, *, cast: bool) -> bool:
+        """Whether each row keeps its value. A column with no values shows nothing."""
+        diff, name = self.schemas.diffs[column[0]], column[1]
+        value = quote(diff.renamed.get(name, name))
+        if cast:
+            value = f"CAST({value} AS {self.schemas.old_type(column)})"
+        # The other columns tie each value to its row, in case a conversion only swaps values.
+        others = [
+            each
+            for each in (diff.column_diffs if self._is_converted else ())
+            if not each.dropped and each.old_name not in diff.retyped
+        ]
+        was = _select(self.today, diff.relation, quote(name), *(quote(c.old_name) for c in others))
+        now = _select(self.after, diff.relation_after, value, *(quote(c.new_name) for c in others))
+        if was is None or now is None or not was.rows or 0 in was.all_null:
+            return False
+        return self.today.compare(was, now, None, self.tolerance).same
+
+    @property
+    def _is_converted(self) -> bool:
+        dialect = self.schemas.dialect
+        return any(has_own_conversion(d, n, dialect) for d in self.roots.values() for n in d.using)
+
+    def _used(self, binding: Binding) -> list[TableColumn]:
+        """The columns of changed tables that its result may depend on."""
+        diffs = self.schemas.diffs
+        if binding.form is None:
+            keys = sorted({read.key for read in binding.reads} & diffs.keys())
+            return [(key, name) for key in keys for name in diffs[key].retyped]
+        passive = (Place.PROJECTED, Place.EXCLUDED)
+        fields = [*binding.outputs, *(u.field for u in binding.uses if u.place not in passive)]
+        return sorted({each.origin for each in fields if each.origin and each.origin[0] in diffs})
+
+    def _about_column(
+        self, binding: Binding, column: TableColumn, cast: bool, baseline: Baseline | None
+    ) -> str:
+        key, name = column
+        if not needs_its_values(binding, column, self.schemas.dialect) and self._keeps_nulls(
+            column
+        ):
+            return ""
+        if self._is_converted and not self.values_survive(column, cast=cast):
+            return (
+                f"Nothing shows that the conversion keeps the values of {name}, so equal rows "
+                "today do not clear it."
+            )
+        types = self.schemas.old_type(column), self.schemas.diffs[key].retyped[name]
+        # A wider type can change what a division gives, since a sum of it may not be an integer.
+        is_harmless = (
+            is_reversible(*types) if cast else is_widening(*types) and "/" not in binding.text
+        )
+        if baseline is None or is_harmless or (cast and self.values_survive(column, cast=True)):
+            return ""
+        return self._unexercised(binding, column, baseline)
+
+    def _keeps_nulls(self, column: TableColumn) -> bool:
+        diff, name = self.schemas.diffs[column[0]], column[1]
+        was = _select(self.today, diff.relation, f"count({quote(name)})")
+        counted = f"count({quote(diff.renamed.get(name, name))})"
+        now = _select(self.after, diff.relation_after, counted)
+        return bool(was and now and self.today.compare(was, now).same)
+
+    def _unexercised(self, binding: Binding, column: TableColumn, baseline: Baseline) -> str:
+        def matters(version: str) -> bool | None:
+            rows = baseline.run(version)
+            return None if rows is None else not self.today.compare(baseline.rows, rows).same
+
+        # A version can fail, as when a grouping key no longer matches its select item.
+        found = set(map(matters, nulled_at_each_use(binding, column, self.schemas.dialect)))
+        if found <= {None}:
+            found = {matters(nulled_in_its_table(binding, column, self.schemas))}
+        if False in found:
+            return f"No row in the warehouse exercises a use of {column[1]} in it."
+        return ""
+
+
+def baseline_in(clone: Clone, rows: Capture) -> Baseline:
+    """For a query that needs nothing but the clone."""
+    return Baseline(rows, lambda query: _captured(clone, query))
+
+
+def _select(clone: Clone, table: Relation, *items: str) -> Capture | None:
+    return _captured(clone, f"SELECT {', '.join(items)} FROM {clone.locate(table)}")
+
+
+def _captured(clone: Clone, query: str) -> Capture | None:
+    try:
+        return clone.capture(query)
+    except TimeLimit:
+        raise
+    except SqlError:
+        return None
+
+
+def _first(doubts: Iterable[str]) -> str:
+    return next(filter(None, doubts), "")
