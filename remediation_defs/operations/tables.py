@@ -102,7 +102,7 @@ class SandboxTable(ListedTable):
 
     clone: Clone
     memory: Memory
-    planned_before: bool  # then the new names were free, or held copies, at the first plan
+    planned_before: bool  # then the first plan found the old names, and the new ones free
 
     is_live: ClassVar[bool] = True
 
@@ -128,7 +128,7 @@ class SandboxTable(ListedTable):
 
     def earlier_type(self, change: Change, *, required: bool = True) -> str:
         known = change.old_type or self.memory(change.column)
-        if known is None and required and not self.detected:
+        if known is None and required and not (self.detected or self.planned_before):
             raise self.unknown_column(change)
         try:
             return self.spell_type(known) if known else ""

@@ -68,7 +68,7 @@ class RowEvidence:
         # The other columns tie each value to its row, in case a conversion only swaps values.
         others = [
             each
-            for each in (diff.column_diffs if self._is_converted else ())
+            for each in (diff.column_diffs if self._is_converted(column) else ())
             if not each.dropped and each.old_name not in diff.retyped
         ]
         was = _select(self.today, diff.relation, quote(name), *(quote(c.old_name) for c in others))
@@ -77,9 +77,11 @@ class RowEvidence:
             return False
         return self.today.compare(was, now, None, self.tolerance).same
 
-    @property
-    def _is_converted(self) -> bool:
+    def _is_converted(self, column: TableColumn) -> bool:
+        """Whether a `using` gives it its values. A model's column may come from any root's."""
         dialect = self.schemas.dialect
+        if root := self.roots.get(column[0]):
+            return has_own_conversion(root, column[1], dialect)
         return any(has_own_conversion(d, n, dialect) for d in self.roots.values() for n in d.using)
 
     def _used(self, binding: Binding) -> list[TableColumn]:
@@ -100,7 +102,7 @@ class RowEvidence:
             column
         ):
             return ""
-        if self._is_converted and not self.values_survive(column, cast=cast):
+        if self._is_converted(column) and not self.values_survive(column, cast=cast):
             return (
                 f"Nothing shows that the conversion keeps the values of {name}, so equal rows "
                 "today do not clear it."

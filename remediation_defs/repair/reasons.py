@@ -10,6 +10,7 @@ class Reason(StrEnum):
     INPUTS_UNCHANGED = "inputs_unchanged"
     PASSES_THROUGH = "passes_through"
     VALUES_UNCHANGED = "values_unchanged"
+    FOLLOWS_CHANGE = "follows_change"
     ALREADY_MIGRATED = "already_migrated"
     FIELD_NAMES_KEPT = "field_names_kept"
     # Repaired.
@@ -81,6 +82,7 @@ MEANINGS = {
     Reason.INPUTS_UNCHANGED: "Everything that it reads keeps its columns and rows.",
     Reason.PASSES_THROUGH: "A star passes the change on to its output, with no edit.",
     Reason.VALUES_UNCHANGED: "It reads the retyped column, and returns the same values.",
+    Reason.FOLLOWS_CHANGE: "It lives in the warehouse, and needs no new definition.",
     Reason.ALREADY_MIGRATED: "Its committed code already expects the change.",
     Reason.FIELD_NAMES_KEPT: "The fields that it uses keep their names and values.",
     Reason.EDITED: "The name is edited where it stands.",

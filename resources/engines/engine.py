@@ -34,7 +34,6 @@ class Rules:
     # Stored views
     views_search_own_schema: bool = False  # `from t` in the view `s.v` means `s.t` first
     views_follow_renames: bool = False  # a view keeps working when a column it reads is renamed
-    script_recreates_views: bool = False  # the producer's script drops and re-creates views
 
     # Writes
     connects_to_one_database: bool = False  # a connection cannot reach a second database

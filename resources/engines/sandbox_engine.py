@@ -26,6 +26,10 @@ class SandboxEngine(Engine, ABC):
 
     # Gives database, schema, name and SQL for each view and function. See `stored_code`.
     stored_code_query: str
+    # Gives a table's database, schema and name, then the fields of a `Dependent` on it.
+    dependents_query: str
+    # Where tables can inherit, gives a `Child`: its three names, its parents' and its own columns.
+    children_query = ""
     # For the database `$1`, gives schema, name, kind and CREATE statement. See `read_structure`.
     definitions_query: str
     # For the database `$1`, gives schema, table, kind, columns, the parent's schema, name and

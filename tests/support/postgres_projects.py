@@ -89,12 +89,15 @@ class PostgresProject:
 
     def plan(self, action, subject, to="", sandbox=None, **options):
         """Below Dagster, in a local cluster."""
+        relation, column = subject.rsplit(".", 1)
+        change = Change(action=action, relation=relation, column=column, to=to)
+        return self.plan_all(change, sandbox=sandbox, **options)
+
+    def plan_all(self, *changes, sandbox=None, **options):
         repositories = (describe_checkout(self.folder),)
         settings = Settings(repositories=repositories, sandbox=sandbox or settings_for("local"))
         services = Services(Home(self.folder.with_name("home")), settings)
-        relation, column = subject.rsplit(".", 1)
-        change = Change(action=action, relation=relation, column=column, to=to)
-        return verify_change(services, SchemaChange(changes=(change,), **options))
+        return verify_change(services, SchemaChange(changes=changes, **options))
 
     def tables(self, schema="analytics"):
         """Each table's columns with their types, and its rows, without the times of runs."""

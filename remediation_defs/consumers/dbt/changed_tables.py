@@ -10,15 +10,17 @@ from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.generated_columns import with_generated
+from remediation_defs.operations.inheritance import Changes
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import ChangeStatus, read_status
 from remediation_defs.sql.names import fold_relation, word_pattern
 from resources.engines.clone import Clone
 from resources.engines.ddl import Conversion, conversion
+from resources.engines.ddl.casts import is_widening
+from resources.engines.dependents import GENERATED, Dependents
 from resources.engines.interface import Warehouse
-
-Changes = Mapping[Relation, Sequence[Change]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ChangedTables:
     conversions: Mapping[Relation, tuple[Conversion, ...]]
     all_null: Mapping[Relation, frozenset[str]]  # the changed columns that have no value at all
     downstream: Mapping[str, int]  # the resources that the change may reach, and in how many hops
+    inherited: Changes  # what partitions and inheriting tables get from their parents
 
     @cached_property
     def roots(self) -> dict[Relation, TableDiff]:
@@ -38,6 +41,14 @@ class ChangedTables:
     @property
     def losses(self) -> list[Conversion]:
         return [each for found in self.conversions.values() for each in found if not each.lossless]
+
+    def not_widened(self, key: Relation) -> list[str]:
+        """The retyped columns of a table with which code may behave differently."""
+        return [
+            each.column
+            for each in self.conversions[key]
+            if not (each.lossless and is_widening(each.old_type, each.new_type))
+        ]
 
     def new_identifiers(self, graph: Graph, project: DbtProject) -> dict[str, str]:
         """The new name of each renamed table, by the unique ID of its source or model."""
@@ -62,6 +73,8 @@ def read_changed_tables(
     clones: Clones,
     warehouse: Warehouse,
     *,
+    dependents: Dependents,
+    inherited: Changes,
     planned_before: bool,
 ) -> ChangedTables:
     """Also puts each table in today's clone as it was before any part of the change was made."""
@@ -71,9 +84,12 @@ def read_changed_tables(
         found = _find_table(key, own, graph, clones, warehouse)
 
         def remembered(column: str, key: Relation = key) -> str | None:
-            return _remembered(key, column, downstream, graph, clones)
+            # A partition's columns have the types of its parent's.
+            related = [key, *changes] if key in inherited else [key]
+            types = [_remembered(each, column, downstream, graph, clones) for each in related]
+            return next(filter(None, types), types[0])
 
-        statuses[key] = read_status(
+        status = read_status(
             clones.before,
             found,
             relation_of(own[0]),
@@ -82,6 +98,8 @@ def read_changed_tables(
             detected=request.detected,
             planned_before=planned_before,
         )
+        diff = with_generated(clones.before, status.diff, dependents.of(key, GENERATED))
+        statuses[key] = replace(status, diff=diff)
     clones.changed()
     return ChangedTables(
         request,
@@ -89,6 +107,7 @@ def read_changed_tables(
         {key: conversion(clones.before, status.diff) for key, status in statuses.items()},
         {key: _all_null(clones.before, status.diff) for key, status in statuses.items()},
         downstream,
+        inherited,
     )
 
 

@@ -1,13 +1,14 @@
 """The rollout's middle stage, in which a table has both the old and the new column."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
 from remediation_defs.consumers.dbt.clones import Clones, change_table
 from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
+from remediation_defs.model.change import Change
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step
 from remediation_defs.model.table_diff import TableDiff
@@ -36,8 +37,8 @@ def rehearse_ddl(
         is_file = any(owner.node.external for owner in graph.owners.get(key, ()))
         stored = builder is None or (builder.stateful and key in clones.stored)
         if stored and not is_file and status.progress is not Progress.APPLIED:
-            diffs.append(status.diff)
-    if not diffs:
+            diffs.append(_own_part(status.diff, changed.inherited.get(key, ())))
+    if not any(diffs):
         return ()
     expanded = [s.diff for s in changed.statuses.values() if s.progress is Progress.EXPANDED]
     rebuilt = [r.node.relation for r in graph.resources.values() if r.built and r.node.relation]
@@ -75,6 +76,17 @@ def find_timing(
         and not _patch_holds(clone, check, nodes[key], draft, key, clones)
     ]
     return Timing(tuple(key for key in early if key not in late), tuple(late))
+
+
+def _own_part(diff: TableDiff, inherited: Iterable[Change]) -> TableDiff:
+    """What is left for a child's own script, once the parent's has run."""
+    names = {diff.column(change.column) for change in inherited}
+    return replace(
+        diff,
+        renamed={old: new for old, new in diff.renamed.items() if old not in names},
+        retyped={name: kind for name, kind in diff.retyped.items() if name not in names},
+        dropped=diff.dropped.difference(names),
+    )
 
 
 def _expanded(clones: Clones, diffs: Iterable[TableDiff]) -> Clone:

@@ -24,6 +24,7 @@ from remediation_defs.consumers.dbt.node_repairs import NodeRepairs, is_listed
 from remediation_defs.consumers.dbt.property_edits import add_companions, add_property_edits
 from remediation_defs.consumers.dbt.reference import Reference
 from remediation_defs.consumers.dbt.runner import Runner
+from remediation_defs.consumers.dbt.table_dependents import dependent_findings
 from remediation_defs.consumers.dbt.unproved_code import unproved_code
 from remediation_defs.consumers.dbt.verify import Verifier
 from remediation_defs.consumers.dbt.warehouse_views import (
@@ -39,6 +40,7 @@ from remediation_defs.model.patch import FilePatch
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step, Verification
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.inheritance import inherited_changes
 from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.repair.draft import Checked, Coverage, Draft, Rejected, Repair, Upstream
@@ -49,6 +51,7 @@ from remediation_defs.sql.names import fold_relation, word_pattern
 from remediation_defs.sql.schemas import Schemas
 from resources.dbt.project import Project
 from resources.engines.clone import Clone
+from resources.engines.dependents import Dependents, read_dependents
 from resources.engines.registry import open_sandbox, open_warehouse
 from resources.engines.stored_code import stored_code
 from resources.services import Services
@@ -160,7 +163,8 @@ class DbtSource(ConsumerSource):
         views = {k: why for k, why in self._view_problems.items() if k in draft.upstream.broken}
         own = Verification(
             findings=(
-                *view_findings(views),
+                *view_findings(self._views, views, self.roots),
+                *dependent_findings(self._dependents, graph, self.changed),
                 *findings_of(draft.repairs, graph, runner, self.changed),
                 *inactive_code(graph, runner, diffs),
                 *unproved_code(graph, draft, runner.reader, edits_metrics=True),
@@ -225,10 +229,18 @@ class DbtSource(ConsumerSource):
         with warehouse.one_visit():
             tables = warehouse.tables(missing_ok=True)
             stored = stored_code(warehouse, self._sandbox.dialect) if tables else {}
+            dependents = (
+                read_dependents(warehouse, self._sandbox.dialect) if tables else Dependents()
+            )
+        self._dependents = dependents
         dialect, known = self._sandbox.dialect, [*tables, *stored]
         changes = defaultdict[Relation, list[Change]](list)
         for change in request.changes:
             changes[fold_relation(relation_of(change), dialect)].append(change)
+        inherited = inherited_changes(changes, dependents, tables, detected=request.detected)
+        for key, following in inherited.items():
+            own = {(each.action, each.column) for each in changes[key]}
+            changes[key] += [each for each in following if (each.action, each.column) not in own]
         keys_after = {key_after(key, own, dialect): key for key, own in changes.items()}
         moved = {new: old for new, old in keys_after.items() if first and new not in changes}
         self.graph = graph = Graph(projects, dialect, known, moved)
@@ -258,6 +270,8 @@ class DbtSource(ConsumerSource):
             graph,
             self._clones,
             warehouse,
+            dependents=dependents,
+            inherited=inherited,
             planned_before=self._planned_before,
         )
 
@@ -275,7 +289,8 @@ class DbtSource(ConsumerSource):
         if not self._views:
             return set()
         schemas = self._clones.schemas(self.graph.projects[0], diffs)
-        problems = broken_views(self._views, schemas, lossy=bool(self.changed.losses))
+        lossy = any(map(self.changed.not_widened, self.roots))
+        problems = broken_views(self._views, schemas, lossy=lossy)
         self._view_problems |= problems
         return set(problems)
 

@@ -9,7 +9,8 @@ from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.model.consumer import Consumer, Finding, Verdict
 from remediation_defs.model.edit import apply_edits
 from remediation_defs.model.relation import Relation
-from remediation_defs.repair.reasons import NEXT_STEPS, Reason
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS, Reason
 from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.names import word_pattern
@@ -18,6 +19,7 @@ from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED, is_function, query_of
 
 STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
+_JOINS = re.compile(r"\bjoin\b|\bfrom\b[^;()]*,", re.IGNORECASE)
 _DEFINES = re.compile(
     r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"
     r'(?:((?:\{\{.*?\}\}|[\w"])+)\.)*"?(\w+)',
@@ -67,12 +69,7 @@ def views_over(
         if not new:
             break
         found |= {key: query_of(key, views[key], graph.dialect) for key in new}
-    # Where the producer's script re-creates views and reports functions, only dbt's reads matter.
-    return (
-        _read_by_dbt(found, graph)
-        if engine_for(graph.dialect).rules.script_recreates_views
-        else found
-    )
+    return found
 
 
 def broken_views(
@@ -99,16 +96,36 @@ def broken_views(
             return broken
 
 
-def view_findings(broken: Mapping[Relation, str]) -> Iterator[Finding]:
-    for key, detail in broken.items():
-        kind = "function" if is_function(key) else "view"
-        yield Finding(
-            consumer=Consumer(id=f"{kind}:{key}", name=f"{key.schema}.{key.name}", kind=kind),
-            verdict=Verdict.HELD,
-            reason=Reason.WAREHOUSE_VIEW,
-            detail=detail,
-            next_step=NEXT_STEPS[Reason.WAREHOUSE_VIEW],
+def view_findings(
+    views: Mapping[Relation, str],
+    broken: Mapping[Relation, str],
+    roots: Mapping[Relation, TableDiff],
+) -> Iterator[Finding]:
+    """For those that are broken, and for the others that name a changed table and column."""
+    names = [
+        (word_pattern([key.name]), word_pattern([*diff.outputs, *diff.retyped]))
+        for key, diff in roots.items()
+    ]
+    for key in {**broken, **views}:
+        if key in broken or any(t.search(views[key]) and c.search(views[key]) for t, c in names):
+            kind = "function" if is_function(key) else "view"
+            consumer = Consumer(id=f"{kind}:{key}", name=f"{key.schema}.{key.name}", kind=kind)
+            yield warehouse_finding(consumer, broken.get(key, ""))
+
+
+def warehouse_finding(consumer: Consumer, problem: str) -> Finding:
+    if not problem:
+        reason = Reason.FOLLOWS_CHANGE
+        return Finding(
+            consumer=consumer, verdict=Verdict.UNAFFECTED, reason=reason, detail=MEANINGS[reason]
         )
+    return Finding(
+        consumer=consumer,
+        verdict=Verdict.HELD,
+        reason=Reason.WAREHOUSE_VIEW,
+        detail=problem,
+        next_step=NEXT_STEPS[Reason.WAREHOUSE_VIEW],
+    )
 
 
 def _word(key: Relation) -> str:
@@ -125,14 +142,6 @@ def _naming(key: Relation, graph: Graph) -> set[DbtResource]:
     }
 
 
-def _read_by_dbt(views: Mapping[Relation, str], graph: Graph) -> dict[Relation, str]:
-    read = [key for key in views if key in graph.readers]
-    for reader in read:
-        unread = (key for key in views if key not in read)
-        read += [key for key in unread if word_pattern([_word(key)]).search(views[reader])]
-    return {key: query for key, query in views.items() if key in read}
-
-
 def _calls_held(query: str, broken: Collection[Relation]) -> str:
     for key in sorted(filter(is_function, broken)):
         if re.search(rf'(?<![\w$]){re.escape(_word(key))}"?\s*\(', query, re.IGNORECASE):
@@ -145,7 +154,9 @@ def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation])
     if held := word_pattern(map(_word, broken)).search(body):
         return f"It reads the view {held[0]}, which is held."
     for key, diff in sorted(schemas.diffs.items()):
-        names = word_pattern([*diff.outputs, *diff.renamed.values(), *diff.retyped])
+        # Beside another table, a new name may take the place of that table's column.
+        taken = diff.renamed.values() if _JOINS.search(body) else ()
+        names = word_pattern([*diff.outputs, *taken, *diff.retyped])
         if word_pattern([key.name]).search(body) and (
             diff.moved_to or names.search(body) or STAR.search(body)
         ):
@@ -157,7 +168,7 @@ def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lo
     repair = repair_sql(query, schemas)
     if held := sorted(repair.reads & set(broken)):
         return f"It reads the view {held[0].name}, which is held."
-    if not repair.reads & schemas.diffs.keys():
+    if not any(map(schemas.diffs.get, repair.reads)):
         return ""
     ahead = bind(query, schemas).unbound & {schemas.fold(name) for name in schemas.new_names}
     if ahead and not bind(query, schemas, after=True).unbound:

@@ -35,6 +35,7 @@ class DuckDBEngine(SandboxEngine):
     )
     has_stamp = True
     stored_code_query = listings.STORED_CODE
+    dependents_query = listings.DEPENDENTS
     definitions_query = listings.DEFINITIONS
     constraints_query = listings.CONSTRAINTS
     table_catalogs = ("duckdb_columns", "duckdb_tables")

@@ -18,3 +18,16 @@ CONSTRAINTS = """
         schema_name, referenced_table, referenced_column_names, false, ''
     FROM duckdb_constraints() WHERE database_name = $1
 """
+# The expression of a generated column is listed as its default, and a real default names no column.
+DEPENDENTS = """
+    SELECT database_name, schema_name, table_name, 'generated column', column_name, [],
+        column_default
+    FROM duckdb_columns() WHERE column_default IS NOT NULL AND table_oid IN (
+        SELECT table_oid FROM duckdb_tables() WHERE sql LIKE '%GENERATED ALWAYS AS%')
+    UNION ALL
+    SELECT database_name, schema_name, referenced_table, 'foreign key', constraint_name,
+        referenced_column_names, ''
+    FROM duckdb_constraints()
+    WHERE constraint_type = 'FOREIGN KEY' AND lower(referenced_table) <> lower(table_name)
+    ORDER BY ALL
+"""

@@ -31,12 +31,13 @@ class PostgresEngine(SandboxEngine):
         names_casts_after_column=True,
         names_expressions_after_function=True,
         views_follow_renames=True,
-        script_recreates_views=True,
         connects_to_one_database=True,
         microbatch_deletes_rows=False,
     )
     extra = "postgres"
     stored_code_query = listings.STORED_CODE
+    dependents_query = listings.DEPENDENTS
+    children_query = listings.CHILDREN
     definitions_query = listings.DEFINITIONS
     constraints_query = listings.CONSTRAINTS
     table_catalogs = ("pg_attribute", "pg_class", "pg_tables")

@@ -68,7 +68,9 @@ class TableChange:
             column = f"{alter} ALTER COLUMN {quote(name)} TYPE"
             forward.append(f"{column} {kind} USING {new_value(diff, name)}")
             rollback.append(f"{column} {type_before(diff, name)}")
-        for name in sorted(diff.dropped):
+        # A generated column has to go before the columns that it is computed from.
+        generated = [name for name in reversed(self.table.generated) if name in diff.dropped]
+        for name in [*generated, *sorted(diff.dropped.difference(generated))]:
             forward.append(f"{alter} DROP COLUMN {quote(name)}")
             rollback.append(f"{alter} ADD COLUMN {quote(name)} {type_before(diff, name)}")
         return forward, rollback
@@ -124,7 +126,7 @@ def rebuild(relation: Relation, table: Table, values: Mapping[str, str]) -> list
     """Make a table again with this definition. `values` replaces some columns' contents."""
     rows = replace(relation, name=f"{relation.name}_before_change").sql
     elements = [f"{quote(name)} {text}" for name, text in table.columns.items()]
-    stored = [name for name, text in table.columns.items() if "GENERATED ALWAYS AS" not in text]
+    stored = [name for name in table.columns if name not in table.generated]
     selected = ", ".join(values.get(name, quote(name)) for name in stored)
     return [
         f"CREATE TABLE {rows} AS SELECT * FROM {relation.sql}",

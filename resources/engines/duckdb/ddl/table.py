@@ -68,6 +68,10 @@ class Table:
     keys: tuple[ForeignKey, ...] = ()
     is_view: bool = False
 
+    @property
+    def generated(self) -> list[str]:
+        return [name for name, text in self.columns.items() if "GENERATED ALWAYS AS" in text]
+
     @classmethod
     def bare(cls, columns: Collection[Column], is_view: bool = False) -> "Table":
         types = {column.name: column.type for column in columns}

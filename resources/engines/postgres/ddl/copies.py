@@ -9,6 +9,7 @@ from remediation_defs.model.values import digest_of
 from resources.engines.ddl.casts import cast, new_value
 from resources.engines.ddl.script import Statement, plain, type_before
 from resources.engines.postgres.ddl.structure import Attribute, Dependent, local
+from resources.engines.postgres.listings import KEEPS_IN_STEP
 from resources.engines.sql_text import dollar_quoted, literal
 
 # Views made between the two steps read the copy. CREATE OR REPLACE moves them, grants and all.
@@ -36,8 +37,8 @@ END"""
 
 def trigger_name(relation: Relation) -> str:
     """Triggers fire in the order of their names, and this one should see what the others did."""
-    name = f"zz_keep_in_step_{relation.name}"
-    return name if len(name.encode()) < 64 else f"zz_keep_in_step_{digest_of(name)[:12]}"
+    name = f"{KEEPS_IN_STEP}{relation.name}"
+    return name if len(name.encode()) < 64 else f"{KEEPS_IN_STEP}{digest_of(name)[:12]}"
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,9 @@ class TableChange:
                 name, columns[name].retyped(kind), new_value(diff, name), True
             )
         ]
-        drops = [f"ALTER TABLE {table} DROP COLUMN {quote(name)}" for name in sorted(diff.dropped)]
+        # A generated column has to go before the columns that it is computed from.
+        dropped = sorted(diff.dropped, key=lambda name: (not columns[name].generated, name))
+        drops = [f"ALTER TABLE {table} DROP COLUMN {quote(name)}" for name in dropped]
         retype = [f"ALTER TABLE {table} {', '.join(actions)}"] * bool(actions)
         return [*self.copies.drop(only_unread=True), *retype, *drops]
 
