@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from remediation_defs.consumers.dbt.changed_tables import ChangedTables, Changes
+from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
 from remediation_defs.consumers.dbt.compatibility import SUFFIX
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
@@ -15,6 +15,7 @@ from remediation_defs.consumers.dbt.versions import Compared, Version, VersionCo
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.relation import Column, Relation
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.inheritance import Changes
 from remediation_defs.repair.draft import Repair, Upstream
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.bind import bind
@@ -146,9 +147,7 @@ class _EditedNode:
         )
 
     def _comparison(self, *, after: bool) -> VersionComparison:
-        return VersionComparison(
-            self._resource, self._schemas, self._changed, after
-        )
+        return VersionComparison(self._resource, self._schemas, self._changed, after)
 
     def _run(
         self, resource: DbtResource, runner: Runner, clone: Clone, *, after: bool = False

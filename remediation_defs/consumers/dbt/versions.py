@@ -143,7 +143,9 @@ class VersionComparison:
         if not (first.rows and first.bindings and later.bindings):
             return ""
         was, now, tolerance = first.bindings[0], later.bindings[0], self.changed.request.tolerance
-        evidence = RowEvidence(first.clone, later.clone, self.schemas, self.changed.roots, tolerance)
+        evidence = RowEvidence(
+            first.clone, later.clone, self.schemas, self.changed.roots, tolerance
+        )
         baseline = baseline_in(first.clone, first.rows)
         if was.form is not None and was.form == now.form:
             return evidence.doubt_about_retype(was, now, baseline) if self.after else ""

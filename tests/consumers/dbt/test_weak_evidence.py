@@ -4,6 +4,7 @@ import pytest
 
 from remediation_defs.model.change import Change as Step
 from remediation_defs.model.errors import BadInput
+from resources.dbt.reader import describe_checkout
 from tests.consumers.dbt.harness import Estate, bundle
 from tests.support.migrations import Change, reasons
 from tests.support.repos import commit
@@ -76,6 +77,7 @@ def test_a_retype_is_cleared_only_by_rows_that_exercise_it_or_by_construction(tm
     }
     estate = estate_with(tmp_path, {name: query for name, (query, _) in MODELS.items()}, files)
 
+    repository = describe_checkout(estate.folder).model_copy(update={"sql": ("reports",)})
     plan = estate.plan(
         retype("raw.orders.amount", "bigint", "round(amount * 100)"),
         retype("raw.orders.bonus", "bigint", "round(bonus * 100)"),
@@ -84,6 +86,7 @@ def test_a_retype_is_cleared_only_by_rows_that_exercise_it_or_by_construction(tm
         retype("raw.orders.fee", "decimal(9,2)"),
         retype("raw.lines.net", "integer"),
         "drop raw.lines.tax",
+        settings={"repositories": (repository,)},
     )
 
     found = {finding.consumer.name: finding.reason for finding in plan.findings}
