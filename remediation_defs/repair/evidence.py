@@ -29,6 +29,8 @@ class Baseline:
 
     rows: Capture
     run: Callable[[str], Capture | None]  # None if that version fails
+    # Whether a version differs in a part that is not run, and that the caller judges without rows.
+    is_judged_apart: Callable[[str], bool] = lambda version: False
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ class RowEvidence:
 
     def _unexercised(self, binding: Binding, column: TableColumn, baseline: Baseline) -> str:
         def matters(version: str) -> bool | None:
+            if baseline.is_judged_apart(version):
+                return True
             rows = baseline.run(version)
             return None if rows is None else not self.today.compare(baseline.rows, rows).same
 

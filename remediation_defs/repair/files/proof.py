@@ -319,8 +319,14 @@ class _Trial:
             version = replace(case.old, sql=made_up(text))
             return run(self._today, earlier | {number: version})[number].rows
 
+        def in_run_time_condition(text: str) -> bool:
+            versions = (case.old, replace(case.old, sql=made_up(text)))
+            was, now = (untested_conditions(each, schemas, after=False) for each in versions)
+            return was != now
+
         schemas = self._repo.schemas
-        old, baseline = bind(case.old.sql.text, schemas), Baseline(rows, run_instead)
+        old = bind(case.old.sql.text, schemas)
+        baseline = Baseline(rows, run_instead, in_run_time_condition)
         if case.rewritten:
             return self._evidence.doubt_about_edit(old, baseline)
         new = bind(case.new.sql.text, schemas, after=True)

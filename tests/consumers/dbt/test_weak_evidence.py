@@ -91,8 +91,8 @@ def test_a_retype_is_cleared_only_by_rows_that_exercise_it_or_by_construction(tm
 
     found = {finding.consumer.name: finding.reason for finding in plan.findings}
     assert found == {name: reason for name, (_, reason) in MODELS.items()} | {
-        "reports/fees.sql": "no_evidence",
-        "reports/rates.sql": "cast_added",
+        "fees": "no_evidence",
+        "rates": "cast_added",
     }
     estate.execute("".join(sql for step in plan.steps for sql in step.sql))
     assert estate.table("raw.lines") == (["id", "net", "gross"], [(1, 2, 4)])
