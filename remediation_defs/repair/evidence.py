@@ -11,6 +11,7 @@ from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.binding import Binding, Place
+from remediation_defs.sql.names import STAR, word_pattern
 from remediation_defs.sql.nulling import (
     TableColumn,
     needs_its_values,
@@ -91,7 +92,12 @@ class RowEvidence:
         diffs = self.schemas.diffs
         if binding.form is None:
             keys = sorted({read.key for read in binding.reads} & diffs.keys())
-            return [(key, name) for key in keys for name in diffs[key].retyped]
+            return [
+                (key, name)
+                for key in keys
+                for name in (*diffs[key].renamed, *diffs[key].retyped)
+                if STAR.search(binding.text) or word_pattern([name]).search(binding.text)
+            ]
         passive = (Place.PROJECTED, Place.EXCLUDED)
         fields = [*binding.outputs, *(u.field for u in binding.uses if u.place not in passive)]
         return sorted({each.origin for each in fields if each.origin and each.origin[0] in diffs})

@@ -8,6 +8,8 @@ from remediation_defs.model.relation import Relation
 from resources.engines.registry import ADAPTERS, engine_for
 from resources.engines.sql_text import word_pattern as word_pattern
 
+# In text that is not parsed, a use of columns that does not name them.
+STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Reserved in some positions only, so sqlglot does not list them.
 _ALSO_RESERVED = """anti asof at authorization between binary by collation concurrently cross

@@ -7,7 +7,6 @@ from remediation_defs.consumers.dbt.code import ReadFile, strings_in
 from remediation_defs.consumers.dbt.findings import consumer_of
 from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
 from remediation_defs.consumers.dbt.jinja import without_comments
-from remediation_defs.consumers.dbt.warehouse_views import STAR
 from remediation_defs.model.consumer import Finding
 from remediation_defs.model.edit import line_of
 from remediation_defs.model.relation import Relation
@@ -15,7 +14,7 @@ from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.draft import Draft, Repair
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.repair.report import finding_of
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.names import STAR, word_pattern
 
 # These get their verdicts from the repair loop. Any kind that dbt adds later is judged here.
 _IN_THE_LOOP = ("seed", "function", "exposure", "semantic_model", "unit_test")

@@ -13,12 +13,11 @@ from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.reasons import MEANINGS, NEXT_STEPS, Reason
 from remediation_defs.repair.search import repair_sql
 from remediation_defs.sql.bind import bind
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.names import STAR, word_pattern
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED, is_function, query_of
 
-STAR = re.compile(r"(?:select|distinct|,|\.)\s*\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 _JOINS = re.compile(r"\bjoin\b|\bfrom\b[^;()]*,", re.IGNORECASE)
 _DEFINES = re.compile(
     r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"

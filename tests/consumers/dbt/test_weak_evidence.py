@@ -52,6 +52,7 @@ MODELS = {
         "values_change",
     ),
     "bonuses": (f"select coalesce(sum(bonus), 0) as total from {ORDERS}", "values_change"),
+    "unparsed": (f"select id, 3! as six from {ORDERS}", "values_unchanged"),
     "gross": ("select id, gross from raw.lines", "values_change"),
     "twice": ("select id, twice from raw.lines", "column_removed"),
 }
