@@ -8,10 +8,10 @@ from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
 from remediation_defs.consumers.dbt.clones import Clones, change_table
 from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.consumers.dbt.repair_node import NodeRepair
-from remediation_defs.model.change import Change
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.stages import RolloutName, Step
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import Progress
 from remediation_defs.repair.draft import Draft
 from remediation_defs.repair.rows import compare_rows, paired
@@ -37,7 +37,9 @@ def rehearse_ddl(
         is_file = any(owner.node.external for owner in graph.owners.get(key, ()))
         stored = builder is None or (builder.stateful and key in clones.stored)
         if stored and not is_file and status.progress is not Progress.APPLIED:
-            diffs.append(_own_part(status.diff, changed.inherited.get(key, ())))
+            diffs.append(
+                _own_part(key, changed, graph) if key in changed.inherited else status.diff
+            )
     if not any(diffs):
         return ()
     expanded = [s.diff for s in changed.statuses.values() if s.progress is Progress.EXPANDED]
@@ -78,14 +80,17 @@ def find_timing(
     return Timing(tuple(key for key in early if key not in late), tuple(late))
 
 
-def _own_part(diff: TableDiff, inherited: Iterable[Change]) -> TableDiff:
+def _own_part(key: Relation, changed: ChangedTables, graph: Graph) -> TableDiff:
     """What is left for a child's own script, once the parent's has run."""
-    names = {diff.column(change.column) for change in inherited}
+    diff = changed.roots[key]
+    asked = (each for each in changed.request.changes if graph.key(relation_of(each)) == key)
+    own = {diff.column(change.column) for change in asked}
+    own -= {diff.column(change.column) for change in changed.inherited[key]}
     return replace(
         diff,
-        renamed={old: new for old, new in diff.renamed.items() if old not in names},
-        retyped={name: kind for name, kind in diff.retyped.items() if name not in names},
-        dropped=diff.dropped.difference(names),
+        renamed={old: new for old, new in diff.renamed.items() if old in own},
+        retyped={name: kind for name, kind in diff.retyped.items() if name in own},
+        dropped=diff.dropped.intersection(own),
     )
 
 
