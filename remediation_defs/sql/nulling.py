@@ -1,4 +1,4 @@
-"""Versions of a query in which a column is NULL at one place, to find out if that place matters."""
+"""Versions of a query with a column NULL or a table empty, to find out if that part matters."""
 
 from collections.abc import Iterable, Iterator
 
@@ -33,11 +33,20 @@ def nulled_in_its_table(binding: Binding, column: TableColumn, schemas: Schemas)
     (key, name), dialect = column, schemas.dialect
     names = {each.name: written(each.name, dialect) for each in schemas.columns(key)}
     items = ", ".join((names | {name: f"{_null_like(names[name])} as {names[name]}"}).values())
+    return _through_subquery(binding, key, items)
+
+
+def without_rows_in(binding: Binding, table: Relation) -> str:
+    """The version in which one table is empty, which tells an outer join from an inner one."""
+    return _through_subquery(binding, table, "*", " where false")
+
+
+def _through_subquery(binding: Binding, key: Relation, items: str, tail: str = "") -> str:
     edits = []
     for read in (read for read in binding.reads if read.key == key and not read.target):
         table = binding.text[slice(*read.span)]
         alias = "" if read.aliased else f" as {binding.text[slice(*read.name)]}"
-        edits.append(Edit.in_text(*read.span, f"(select {items} from {table}){alias}"))
+        edits.append(Edit.in_text(*read.span, f"(select {items} from {table}{tail}){alias}"))
     return apply_edits(binding.text, edits)
 
 

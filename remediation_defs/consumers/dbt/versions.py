@@ -11,9 +11,10 @@ from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.evidence import RowEvidence, baseline_in
-from remediation_defs.repair.rows import compare_rows, described, paired
+from remediation_defs.repair.rows import Rows, compare_rows, described, paired
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.binding import Binding
+from remediation_defs.sql.nulling import without_rows_in
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture, SqlError, TimeLimit
@@ -61,8 +62,10 @@ class VersionComparison:
         diff = self._column_diff(first, later.rows)
         if isinstance(diff, str):
             return Compared(diff)
-        difference = self._row_difference(first, later, diff) or self._branch_difference(
-            first, later
+        difference = (
+            self._row_difference(first, later, diff)
+            or self._difference_on_fewer_rows(first, later, diff)
+            or self._branch_difference(first, later)
         )
         equivalent = (
             self._binds_alike(first, later)
@@ -115,7 +118,7 @@ class VersionComparison:
             return frozenset(output.name for output in first.bindings[0].outputs if output.gone)
         return frozenset(name for diff in self._inputs.values() for name in diff.dropped)
 
-    def _row_difference(self, first: Version, later: Version, diff: TableDiff) -> str:
+    def _same_rows(self, first: Version, later: Version, diff: TableDiff) -> Rows:
         assert first.rows and later.rows
         pairs, columns = paired(first.rows, diff.dropped), later.rows.columns
         if len(pairs) < len(columns):
@@ -125,7 +128,11 @@ class VersionComparison:
             return Version.run(first.clone, first.bindings[0].text).rows if first.bindings else None
 
         tolerance = self.changed.request.tolerance if self._retyped else 0.0
-        rows = compare_rows(first.clone, first.rows, later.rows, pairs, run_again, tolerance)
+        return compare_rows(first.clone, first.rows, later.rows, pairs, run_again, tolerance)
+
+    def _row_difference(self, first: Version, later: Version, diff: TableDiff) -> str:
+        assert first.rows
+        rows = self._same_rows(first, later, diff)
         if rows.difference:
             return described(rows.difference, first.rows.rows)
         may_retype = self._retyped and later.bindings and not self.resource.may_store_history
@@ -138,6 +145,22 @@ class VersionComparison:
         doubt = "" if self._binds_alike(first, later) else rows.doubt
         doubt = doubt or self._weak_evidence(first, later)
         return doubt and f"Only its rows could show that the edit keeps its meaning. {doubt}"
+
+    def _difference_on_fewer_rows(self, first: Version, later: Version, diff: TableDiff) -> str:
+        """Today every row may have its match, which would hide a join of another kind."""
+        if not (first.bindings and later.bindings) or self._binds_alike(first, later):
+            return ""
+        pair = (first, later)
+        was, now = ({read.key for read in each.bindings[0].reads} for each in pair)
+        for table in sorted(was & now) if len(was | now) > 1 else ():
+            texts = [without_rows_in(each.bindings[0], table) for each in pair]
+            old, new = (
+                Version.run(each.clone, text, [Binding(text)])
+                for each, text in zip(pair, texts, strict=True)
+            )
+            if old.rows and new.rows and (found := self._same_rows(old, new, diff).difference):
+                return f"Where {table.name} has no matching rows: {described(found, old.rows.rows)}"
+        return ""
 
     def _weak_evidence(self, first: Version, later: Version) -> str:
         if not (first.rows and first.bindings and later.bindings):

@@ -19,6 +19,12 @@ from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED, is_function, query_of
 
 _JOINS = re.compile(r"\bjoin\b|\bfrom\b[^;()]*,", re.IGNORECASE)
+_RUNS_A_STRING = re.compile(r"\bexecute\b(?!\s+(?:function|procedure)\b)", re.IGNORECASE)
+_TAKES_ROWS = re.compile(
+    r"\b(?:row_to_json|to_jsonb?|jsonb?_agg|hstore)\s*\(\s*\w+\s*\)", re.IGNORECASE
+)
+# A stored view has its stars spelled out, so a `t.*` that is left passes the row as one value.
+_WHOLE_ROW = re.compile(r'[\w"]\.\*')
 _DEFINES = re.compile(
     r"\bcreate\s+(?:or\s+replace\s+)?(macro|function|view)\s+(?!if\s)"
     r'(?:((?:\{\{.*?\}\}|[\w"])+)\.)*"?(\w+)',
@@ -89,6 +95,7 @@ def broken_views(
                 _function_problem(views[key], schemas, broken)
                 if is_function(key)
                 else _view_problem(views[key], own, broken, lossy)
+                or _whole_row_problem(views[key], schemas)
             )
             broken |= {key: problem} if problem else {}
         if known == len(broken):
@@ -156,11 +163,22 @@ def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation])
         # Beside another table, a new name may take the place of that table's column.
         taken = diff.renamed.values() if _JOINS.search(body) else ()
         names = word_pattern([*diff.outputs, *taken, *diff.retyped])
-        if word_pattern([key.name]).search(body) and (
-            diff.moved_to or names.search(body) or STAR.search(body)
-        ):
+        if not (diff and word_pattern([key.name]).search(body)):
+            continue
+        if diff.moved_to or names.search(body) or STAR.search(body):
             return f"It names {key.name}, and may depend on what changes in it."
+        if _RUNS_A_STRING.search(body) or _TAKES_ROWS.search(body):
+            return f"It names {key.name}, and which columns it uses is only known when it runs."
     return ""
+
+
+def _whole_row_problem(query: str, schemas: Schemas) -> str:
+    """The engine carries a rename into a view, but not into the keys of `to_jsonb(t)`."""
+    if not (schemas.rules.views_follow_renames and _WHOLE_ROW.search(query)):
+        return ""
+    reads = sorted({read.key for read in bind(query, schemas).reads})
+    changing = [key.name for key in reads if key in schemas.diffs and schemas.diffs[key].outputs]
+    return f"It uses whole rows of {changing[0]}, whose column names change." if changing else ""
 
 
 def _view_problem(query: str, schemas: Schemas, broken: Collection[Relation], lossy: bool) -> str:

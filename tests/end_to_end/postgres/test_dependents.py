@@ -20,6 +20,9 @@ AS 'BEGIN NEW.user_id := abs(NEW.user_id); RETURN NEW; END';
 CREATE TRIGGER stamped BEFORE INSERT ON raw.orders FOR EACH ROW EXECUTE FUNCTION raw.stamp();
 CREATE PROCEDURE raw.forget() LANGUAGE sql AS 'DELETE FROM raw.orders WHERE user_id = 0';
 CREATE FUNCTION raw.how_many() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM raw.orders';
+CREATE FUNCTION raw.distinct_ids(kind text) RETURNS SETOF int LANGUAGE plpgsql
+AS $$BEGIN RETURN QUERY EXECUTE format('SELECT DISTINCT %I FROM raw.orders', kind || '_id'); END$$;
+CREATE VIEW raw.documents AS SELECT to_jsonb(o) AS body FROM raw.orders o;
 
 CREATE TABLE raw.bills (id int, tax int, total int GENERATED ALWAYS AS (id + tax) STORED);
 CREATE TABLE raw.paper_bills () INHERITS (raw.bills);
@@ -66,6 +69,8 @@ def test_all_that_changes_or_goes_with_a_column_has_a_verdict(project):
         "raw.buyers": "follows_change",
         "stamped on raw.orders": "warehouse_view",
         "raw.forget()": "warehouse_view",
+        "raw.distinct_ids()": "warehouse_view",
+        "raw.documents": "warehouse_view",
         "paper": "column_removed",
         "revenue": "used_in_logic",
         "in_shop on raw.tills": "warehouse_view",

@@ -60,6 +60,8 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
     plain = f"select trip_id, rider_id from {trips}"
     branching = f"select {prod}rider_id + 1{{% else %}}rider_id{{% endif %}} as who from {trips}"
     aliased = f"select trip_id, passenger_id as rider_id from {trips}"
+    joined = f"select rider_id, n from {trips} left join {{{{ ref('numbers') }}}} on n = trip_id"
+    differs = "differs_from_reference"
     edits = {
         # Each has its first version, its later one, and the reason that it then gets.
         "aliased": (plain, aliased, "already_migrated"),
@@ -77,6 +79,11 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
             branching.replace("%}rider_id{", "%}passenger_id{"),
             "differs_from_reference",
         ),
+        "inner_join": (
+            joined,
+            joined.replace("rider_id", "passenger_id").replace("left ", ""),
+            differs,
+        ),
         "never_true": (
             f"{plain} where rider_id < 0",
             f"{aliased} where stops < 0",
@@ -84,6 +91,7 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
         ),
     }
     reader = {"models/reader.sql": "select max(rider_id) as top from {{ ref('passed_on') }}"}
+    reader["models/numbers.sql"] = "select range::int as n from range(100)"
     first = {f"models/{name}.sql": versions[0] for name, versions in edits.items()}
     estate, change = opened(
         tmp_path, SMALL | first | reader, "rename raw.trips.rider_id passenger_id"
