@@ -1,5 +1,6 @@
 """Versions of a query with a column NULL or a table empty, to find out if that part matters."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sqlglot import exp
@@ -28,17 +29,42 @@ def nulled_at_each_use(binding: Binding, column: TableColumn, dialect: str) -> I
             yield apply_edits(binding.text, [Edit.in_text(start, end, value)])
 
 
-def nulled_in_its_table(binding: Binding, column: TableColumn, schemas: Schemas) -> str:
+def nulled_in_its_table(
+    binding: Binding, column: TableColumn, schemas: Schemas, *, after: bool = False
+) -> str:
     """The version for uses that do not name the column, such as a star."""
-    (key, name), dialect = column, schemas.dialect
-    names = {each.name: written(each.name, dialect) for each in schemas.columns(key)}
-    items = ", ".join((names | {name: f"{_null_like(names[name])} as {names[name]}"}).values())
-    return _through_subquery(binding, key, items)
+    key, name = column
+    diff = schemas.diffs.get(key) if after else None
+    columns = diff.columns_after if diff else schemas.columns(key)
+    name = diff.renamed.get(name, name) if diff else name
+    names = {each.name: written(each.name, schemas.dialect) for each in columns}
+    nulled = {name: f"{_null_like(names[name])} as {names[name]}"} if name in names else {}
+    return _through_subquery(binding, key, ", ".join((names | nulled).values()))
 
 
-def without_rows_in(binding: Binding, table: Relation) -> str:
-    """The version in which one table is empty, which tells an outer join from an inner one."""
-    return _through_subquery(binding, table, "*", " where false")
+def on_other_rows(
+    first: Binding, later: Binding, schemas: Schemas, *, after: bool
+) -> Iterator[tuple[str, str, str]]:
+    """Both versions of an edited query on rows that the warehouse may lack, with what those are.
+
+    `count(*)` passes for `count(a)` until `a` is NULL, and an inner join for a left join until a
+    row has no match.
+    """
+    reads = [{read.key for read in each.reads if not read.target} for each in (first, later)]
+    shared = reads[0] & reads[1]
+    was, now = (Counter(use.field.origin for use in each.uses) for each in (first, later))
+    diffs = schemas.diffs.items()
+    changed = {(key, name) for key, diff in diffs for name in (*diff.renamed, *diff.retyped)}
+    suspects = {*(was - now), *(now - was), *(changed & (first.origins | later.origins))}
+    for column in sorted(each for each in suspects if each and each[0] in shared):
+        yield (
+            f"Where {column[1]} is NULL",
+            nulled_in_its_table(first, column, schemas),
+            nulled_in_its_table(later, column, schemas, after=after),
+        )
+    for key in sorted(shared) if len(reads[0] | reads[1]) > 1 else ():
+        old, new = (_through_subquery(each, key, "*", " where false") for each in (first, later))
+        yield f"Where {key.name} has no matching rows", old, new
 
 
 def _through_subquery(binding: Binding, key: Relation, items: str, tail: str = "") -> str:

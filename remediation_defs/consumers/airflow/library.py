@@ -34,6 +34,10 @@ _SAME_METHODS = {"rstrip", "lstrip", "encode", "resolve", "as_posix", "bindparam
 def _function(call: Call, program: Program) -> Value:
     name, given = call.name, call.arguments
     first = given[0] if given else call.keywords.get("default")
+    if name == "Param" and isinstance(choices := call.keywords.get("enum"), list):
+        # Whoever triggers the DAG may pick any of these, and knows it by this spelling.
+        program.now.loose += [first, choices]
+        return either([first, *choices])
     if name in _SAME:
         return first
     if name == "Identifier":

@@ -14,7 +14,7 @@ from remediation_defs.repair.evidence import RowEvidence, baseline_in
 from remediation_defs.repair.rows import Rows, compare_rows, described, paired
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.binding import Binding
-from remediation_defs.sql.nulling import without_rows_in
+from remediation_defs.sql.nulling import on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture, SqlError, TimeLimit
@@ -64,7 +64,7 @@ class VersionComparison:
             return Compared(diff)
         difference = (
             self._row_difference(first, later, diff)
-            or self._difference_on_fewer_rows(first, later, diff)
+            or self._difference_on_other_rows(first, later, diff)
             or self._branch_difference(first, later)
         )
         equivalent = (
@@ -146,20 +146,17 @@ class VersionComparison:
         doubt = doubt or self._weak_evidence(first, later)
         return doubt and f"Only its rows could show that the edit keeps its meaning. {doubt}"
 
-    def _difference_on_fewer_rows(self, first: Version, later: Version, diff: TableDiff) -> str:
-        """Today every row may have its match, which would hide a join of another kind."""
-        if not (first.bindings and later.bindings) or self._binds_alike(first, later):
+    def _difference_on_other_rows(self, first: Version, later: Version, diff: TableDiff) -> str:
+        if (
+            not (first.bindings and later.bindings)
+            or first.bindings[0].form == later.bindings[0].form
+        ):
             return ""
-        pair = (first, later)
-        was, now = ({read.key for read in each.bindings[0].reads} for each in pair)
-        for table in sorted(was & now) if len(was | now) > 1 else ():
-            texts = [without_rows_in(each.bindings[0], table) for each in pair]
-            old, new = (
-                Version.run(each.clone, text, [Binding(text)])
-                for each, text in zip(pair, texts, strict=True)
-            )
+        trials = on_other_rows(first.bindings[0], later.bindings[0], self.schemas, after=self.after)
+        for where, was, now in trials:
+            old, new = Version.run(first.clone, was, [Binding(was)]), Version.run(later.clone, now)
             if old.rows and new.rows and (found := self._same_rows(old, new, diff).difference):
-                return f"Where {table.name} has no matching rows: {described(found, old.rows.rows)}"
+                return f"{where}: {described(found, old.rows.rows)}"
         return ""
 
     def _weak_evidence(self, first: Version, later: Version) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from remediation_defs.model.consumer import Proof
 from remediation_defs.model.errors import BadInput
@@ -22,6 +23,7 @@ from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.rows import Pairs, compare_rows, described, paired
 from remediation_defs.repair.search import depends_on_retyped, equivalent
 from remediation_defs.sql.bind import bind
+from remediation_defs.sql.nulling import on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture
@@ -181,7 +183,7 @@ class _Trial:
         schemas, tolerance = repo.schemas, repo.context.tolerance
         converted = {key: diff for key, diff in schemas.diffs.items() if diff.using}
         self._evidence = RowEvidence(today, changed, schemas, converted, tolerance)
-        self._originals = originals
+        self._originals, self._patched = originals, patched
         self._before, self._after = run(today, originals), run(changed, patched)
 
     def ran_before(self, case: _Case) -> bool:
@@ -245,6 +247,8 @@ class _Trial:
             return self._held(case, Reason.VALUES_CHANGE, detail)
         if case.rewritten and (unseen := self._not_in_rows(case, old.rows, new.rows)):
             return self._held(case, Reason.NO_EVIDENCE, unseen)
+        if case.rewritten and (other := self._difference_on_other_rows(case)):
+            return self._held(case, Reason.ROWS_DIFFER, other)
         if rows.doubt or old.idle or self._uses_empty_column(case):
             empty = "Its rows are empty or NULL, so they prove nothing."
             return self._unproved(case, rows.doubt or empty)
@@ -264,6 +268,20 @@ class _Trial:
         return " ".join(
             f"{b.name} is {b.type}, not {a.type}." for a, b in columns if a.type != b.type
         )
+
+    def _difference_on_other_rows(self, case: _Case) -> str:
+        """Only for one query in place of another, since a write may have been split in two."""
+        (first, later), schemas = case.numbers, self._repo.schemas
+        if self._before[first].target:
+            return ""
+        after, tolerance = self._changed is not self._today, self._repo.context.tolerance
+        bindings = bind(case.old.sql.text, schemas), bind(case.new.sql.text, schemas, after=after)
+        for where, was, now in on_other_rows(*bindings, schemas, after=after):
+            old = _run_instead(self._today, self._originals, first, was)
+            new = _run_instead(self._changed, self._patched, later, now)
+            if old and new and not (found := self._today.compare(old, new, None, tolerance)).same:
+                return f"{where}: {described(found, old.rows)}"
+        return ""
 
     def _held(self, case: _Case, reason: Reason, detail: str) -> Evidence:
         # A first version's text is no longer in the files.
@@ -312,12 +330,7 @@ class _Trial:
     def _weak_evidence(self, case: _Case, rows: Capture) -> str:
         if not (case.rewritten or (case.retyped and self._changed is not self._today)):
             return ""
-        number = case.numbers[0]
-
-        def run_instead(text: str) -> Capture | None:
-            earlier = {n: query for n, query in self._originals.items() if n < number}
-            version = replace(case.old, sql=made_up(text))
-            return run(self._today, earlier | {number: version})[number].rows
+        run_instead = partial(_run_instead, self._today, self._originals, case.numbers[0])
 
         def in_run_time_condition(text: str) -> bool:
             versions = (case.old, replace(case.old, sql=made_up(text)))
@@ -331,6 +344,14 @@ class _Trial:
             return self._evidence.doubt_about_edit(old, baseline)
         new = bind(case.new.sql.text, schemas, after=True)
         return self._evidence.doubt_about_retype(old, new, baseline)
+
+
+def _run_instead(
+    clone: Clone, script: Mapping[int, Query], number: int, text: str
+) -> Capture | None:
+    """The rows of a script's statement, with other text in its place."""
+    earlier = {n: query for n, query in script.items() if n < number}
+    return run(clone, earlier | {number: replace(script[number], sql=made_up(text))})[number].rows
 
 
 def _probe(value: str, relation: Relation) -> Query:

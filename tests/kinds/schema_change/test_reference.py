@@ -84,6 +84,11 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
             joined.replace("rider_id", "passenger_id").replace("left ", ""),
             differs,
         ),
+        "counts_nulls": (
+            f"select count(rider_id) as n from {trips} where trip_id = 1",
+            f"select count(*) as n from {trips} where trip_id = 1",
+            differs,
+        ),
         "never_true": (
             f"{plain} where rider_id < 0",
             f"{aliased} where stops < 0",

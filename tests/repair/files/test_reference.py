@@ -54,6 +54,12 @@ def test_a_right_fix_earns_same_rows(shop, tmp_path, change, first, later):
         ("rename", BUYERS, "select id as user_id from raw.orders", "4 of 4 rows"),
         ("rename", BUYERS, "select customer_id from raw.orders", "customer_id, not user_id"),
         ("rename", BUYERS, "select user_id from raw.users", "Of 4 rows"),
+        (
+            "rename",
+            "select count(user_id) as n from raw.orders where id = 1",
+            "select count(*) as n from raw.orders where id = 1",
+            "Where user_id is NULL",
+        ),
         ("rename", BUYERS, "-- nothing", "Nothing takes the place"),
         ("rename", CREATE, CREATE.replace("user_id", "customer_id"), "customer_id, not user_id"),
         ("rename", BY_BUYER, BY_BUYER.replace("user_id", "id"), "only at run time"),
