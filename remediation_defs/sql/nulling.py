@@ -47,8 +47,8 @@ def on_other_rows(
 ) -> Iterator[tuple[str, str, str]]:
     """Both versions of an edited query on rows that the warehouse may lack, with what those are.
 
-    `count(*)` passes for `count(a)` until `a` is NULL, and an inner join for a left join until a
-    row has no match.
+    `count(*)` passes for `count(a)` until `a` is NULL, `union` for `union all` until a row repeats,
+    and an inner join for a left join until a row has no match.
     """
     reads = [{read.key for read in each.reads if not read.target} for each in (first, later)]
     shared = reads[0] & reads[1]
@@ -62,6 +62,12 @@ def on_other_rows(
             nulled_in_its_table(first, column, schemas),
             nulled_in_its_table(later, column, schemas, after=after),
         )
+    for key in sorted(shared):
+        twice = " cross join (values (1), (2)) as copies"
+        old, new = (
+            _through_subquery(each, key, "once.*", f" as once{twice}") for each in (first, later)
+        )
+        yield f"Where {key.name} has duplicate rows", old, new
     for key in sorted(shared) if len(reads[0] | reads[1]) > 1 else ():
         old, new = (_through_subquery(each, key, "*", " where false") for each in (first, later))
         yield f"Where {key.name} has no matching rows", old, new

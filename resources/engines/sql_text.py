@@ -49,4 +49,6 @@ def word_pattern(words: Iterable[str]) -> re.Pattern[str]:
 @cache
 def _word_pattern(words: frozenset[str]) -> re.Pattern[str]:
     choices = "|".join(re.escape(word) for word in sorted(words, key=lambda w: (-len(w), w)))
-    return re.compile(rf"(?<![\w$])(?:{choices or '(?!)'})(?![\w$])", re.IGNORECASE)
+    # A `$` can be part of a name, unless it opens the quote that ends a routine's body.
+    end = r"(?!\w|\$(?!\w*\$))"
+    return re.compile(rf"(?<![\w$])(?:{choices or '(?!)'}){end}", re.IGNORECASE)

@@ -1,5 +1,6 @@
 """Finding the DAG files that bear on a change. Each is one consumer."""
 
+import ast
 import re
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from remediation_defs.consumers.airflow.interpreter import follow_files
 from remediation_defs.consumers.airflow.mirrored_mappings import pair_mirrored_mappings
 from remediation_defs.consumers.airflow.program import Program
 from remediation_defs.model.consumer import Consumer
+from remediation_defs.model.values import digest_of
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, stem
 from remediation_defs.repair.files.traced import HOLE, Traced
 from remediation_defs.repair.files.values import Call, Pairs, parts_of, texts_in
@@ -84,6 +86,21 @@ def _as_calls(path: str, program: Program) -> None:
             facts.calls.append(Call("", [], holder.by_name(), path, 0))
 
 
+def _without_strings(code: str) -> str:
+    """A digest of Python that stays the same when its SQL or a list of columns is edited."""
+    try:
+        nodes = list(ast.walk(ast.parse(code.removeprefix("\ufeff"))))
+    except (SyntaxError, ValueError):
+        return ""
+    names = [
+        getattr(node, "id", None) or getattr(node, "attr", type(node).__name__)
+        for node in nodes
+        if not isinstance(node, ast.Constant)
+    ]
+    values = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    return digest_of(repr((names, [each for each in values if not isinstance(each, str)])).encode())
+
+
 def _consumer(path: str, program: Program, repo: RepoFiles) -> FileConsumer:
     calls = program.facts[path].calls
     given = [
@@ -95,6 +112,7 @@ def _consumer(path: str, program: Program, repo: RepoFiles) -> FileConsumer:
     ids = ids or _DECORATED.findall(repo.texts[path])
     consumer = FileConsumer("airflow", path, ids[0] if len(set(ids)) == 1 else stem(path))
     consumer.holds += program.facts[path].errors
+    consumer.surroundings = _without_strings(repo.texts[path]) if path.endswith(".py") else ""
     unseen = {
         task.text
         for call in calls

@@ -6,6 +6,7 @@ from functools import partial
 
 from remediation_defs.consumers.dbt.changed_tables import ChangedTables
 from remediation_defs.consumers.dbt.clones import Clones
+from remediation_defs.consumers.dbt.code import hooks_of
 from remediation_defs.consumers.dbt.compatibility import SUFFIX
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.consumers.dbt.runner import Runner, brief
@@ -19,6 +20,7 @@ from remediation_defs.operations.inheritance import Changes
 from remediation_defs.repair.draft import Repair, Upstream
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.sql.bind import bind
+from resources.dbt.project import Rendering
 from resources.engines.clone import Clone
 
 
@@ -83,6 +85,36 @@ class _EditedNode:
         self._schemas = clones.schemas(resource.project, self._inputs)
 
     def judge(self) -> Judgement:
+        judged = self._judge_query()
+        return (
+            judged
+            if judged.difference
+            else replace(judged, difference=self._hook_difference(judged))
+        )
+
+    def _hook_difference(self, judged: Judgement) -> str:
+        """What a hook does may not show in today's rows, so it has to keep its meaning."""
+        was, now = hooks_of(self._first.node), hooks_of(self._resource.node)
+        if len(was) != len(now):
+            return f"It has {len(now)} hooks, and had {len(was)}."
+        diffs, own = dict(self._inputs), self._own or (judged.repair and judged.repair.diff)
+        if own and self._resource.relation:
+            diffs[self._resource.relation] = own
+        schemas = self._clones.schemas(self._resource.project, self._upstream.diffs | diffs)
+
+        def sql(resource: DbtResource, runner: Runner, hook: str) -> str:
+            rendering = Rendering(resource.node.unique_id, code=hook)
+            return runner.render(self._clones.before, resource.project, [rendering])[0].sql
+
+        for old, new in ((a, b) for a, b in zip(was, now, strict=True) if a != b):
+            first = bind(sql(self._first, self._reference.first_runner, old), schemas)
+            text = sql(self._resource, self._runner, new)
+            forms = [bind(text, schemas, after=after).form for after in (True, False)]
+            if first.form is not None and first.form not in forms:
+                return f"A hook does something other than it did: {brief(new)}"
+        return ""
+
+    def _judge_query(self) -> Judgement:
         resource, clones = self._resource, self._clones
         own_table = [resource.relation] if resource.built and resource.relation else []
         clones.build([*self._reference.reads_in_any_version(resource), *own_table])

@@ -19,6 +19,10 @@ from resources.engines.registry import engine_for
 from resources.engines.stored_code import CALLED, is_function, query_of
 
 _JOINS = re.compile(r"\bjoin\b|\bfrom\b[^;()]*,", re.IGNORECASE)
+_DECLARATIONS = re.compile(
+    r"\b(?:function|procedure|macro)\s+[^\s(]+\s*\(.*?\bas\b|\bdeclare\b.*?\bbegin\b",
+    re.IGNORECASE | re.DOTALL,
+)
 _RUNS_A_STRING = re.compile(r"\bexecute\b(?!\s+(?:function|procedure)\b)", re.IGNORECASE)
 _TAKES_ROWS = re.compile(
     r"\b(?:row_to_json|to_jsonb?|jsonb?_agg|hstore)\s*\(\s*\w+\s*\)", re.IGNORECASE
@@ -160,8 +164,10 @@ def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation])
     if held := word_pattern(map(_word, broken)).search(body):
         return f"It reads the view {held[0]}, which is held."
     for key, diff in sorted(schemas.diffs.items()):
-        # Beside another table, a new name may take the place of that table's column.
-        taken = diff.renamed.values() if _JOINS.search(body) else ()
+        # A new name may take the place of another table's column, or of an argument or variable.
+        declared = " ".join(_DECLARATIONS.findall(body))
+        new_names = diff.renamed.values()
+        taken = [n for n in new_names if _JOINS.search(body) or word_pattern([n]).search(declared)]
         names = word_pattern([*diff.outputs, *taken, *diff.retyped])
         if not (diff and word_pattern([key.name]).search(body)):
             continue

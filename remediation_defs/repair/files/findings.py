@@ -60,7 +60,7 @@ def _finding(consumer: Consumer, repair: Repair, found: Candidates) -> Finding:
     code = found.consumers[consumer.id]
     # A decision on an edit that we could run is bound to that edit.
     if repair.reason in (*DIFFERENCES, Reason.BUILD_FAILS) and found.reference.is_edited(code):
-        repair = replace(repair, code_digest=code_digest(code.queries))
+        repair = replace(repair, code_digest=code_digest(code))
     fields: dict[str, object] = {}
     if repair.reason in _NEXT_STEPS:
         fields["next_step"] = _NEXT_STEPS[repair.reason]

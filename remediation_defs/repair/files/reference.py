@@ -11,9 +11,9 @@ from remediation_defs.repair.search import depends_on_retyped, equivalent, repai
 from remediation_defs.sql.binding import Binding
 
 
-def code_digest(queries: Sequence[Query]) -> str:
+def code_digest(consumer: FileConsumer) -> str:
     """Changes with anything that may alter what a consumer's statements give."""
-    return digest_of(repr(_code(queries)).encode())
+    return digest_of(repr((_code(consumer.queries), consumer.surroundings)).encode())
 
 
 class Reference:
@@ -28,6 +28,7 @@ class Reference:
         )
         # The statements that each edited consumer had, by its key. A new one had none.
         self._first: dict[str, Sequence[Query]] = {}
+        self._edited_around: set[str] = set()
         by_key, keys = {each.key: each for each in first}, {each.key for each in now}
         moved = {(each.kind, each.name): each for each in first if each.key not in keys}
         for consumer in now:
@@ -35,6 +36,8 @@ class Reference:
             queries = was.queries if was else []
             if _code(queries) != _code(consumer.queries):
                 self._first[consumer.key] = queries
+                if was and was.surroundings != consumer.surroundings:
+                    self._edited_around.add(consumer.key)
 
     def is_edited(self, consumer: FileConsumer) -> bool:
         return consumer.key in self._first
@@ -90,6 +93,10 @@ class Reference:
         unsure = any(self._uses_swapped(later.bindings[number]) for number in pairing.added)
         if unsure and not (evidence and evidence.objects):
             difference = "It has a new statement, whose swapped names may be meant either way."
+            return replace(evidence or Evidence(), difference=difference)
+        fixed = self.replaces_affected_code(consumer)
+        if fixed and consumer.key in self._edited_around and not (evidence and evidence.objects):
+            difference = "The code around its SQL was edited too, and that cannot be compared."
             return replace(evidence or Evidence(), difference=difference)
         return evidence
 

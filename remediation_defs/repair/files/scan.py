@@ -48,6 +48,7 @@ class FileConsumer:
     reads: set[Relation] = field(default_factory=set)  # besides those that its queries name
     files: set[str] = field(default_factory=set)  # besides those that its queries are written in
     known_as: list[Consumer] = field(default_factory=list)  # the catalog's copies
+    surroundings: str = ""  # a digest of its code outside the SQL, which cannot be compared
     number: int = 1  # among the consumers of this name in this file
 
     @property

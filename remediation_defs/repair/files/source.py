@@ -199,7 +199,7 @@ def _as_compared(
         reason=Reason.ALREADY_MIGRATED if fixed and not repair.edits else repair.reason,
         compared=evidence.compared,
         difference=evidence.difference,
-        code_digest=code_digest(shipped.queries),
+        code_digest=code_digest(shipped),
     )
 
 

@@ -23,6 +23,9 @@ CREATE FUNCTION raw.how_many() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) F
 CREATE FUNCTION raw.distinct_ids(kind text) RETURNS SETOF int LANGUAGE plpgsql
 AS $$BEGIN RETURN QUERY EXECUTE format('SELECT DISTINCT %I FROM raw.orders', kind || '_id'); END$$;
 CREATE VIEW raw.documents AS SELECT to_jsonb(o) AS body FROM raw.orders o;
+CREATE FUNCTION raw.first_buyer() RETURNS int LANGUAGE sql AS 'SELECT min(user_id) FROM raw.oldest';
+CREATE FUNCTION raw.is_known(buyer_id int) RETURNS bigint LANGUAGE sql
+AS 'SELECT count(*) FROM raw.orders WHERE id = buyer_id';
 
 CREATE TABLE raw.bills (id int, tax int, total int GENERATED ALWAYS AS (id + tax) STORED);
 CREATE TABLE raw.paper_bills () INHERITS (raw.bills);
@@ -71,6 +74,8 @@ def test_all_that_changes_or_goes_with_a_column_has_a_verdict(project):
         "raw.forget()": "warehouse_view",
         "raw.distinct_ids()": "warehouse_view",
         "raw.documents": "warehouse_view",
+        "raw.first_buyer()": "warehouse_view",
+        "raw.is_known()": "warehouse_view",
         "paper": "column_removed",
         "revenue": "used_in_logic",
         "in_shop on raw.tills": "warehouse_view",

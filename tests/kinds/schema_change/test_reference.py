@@ -61,6 +61,9 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
     branching = f"select {prod}rider_id + 1{{% else %}}rider_id{{% endif %}} as who from {trips}"
     aliased = f"select trip_id, passenger_id as rider_id from {trips}"
     joined = f"select rider_id, n from {trips} left join {{{{ ref('numbers') }}}} on n = trip_id"
+    hook = (
+        "{{ config(materialized='table', post_hook='delete from {{ this }} where rider_id < 0') }}"
+    )
     differs = "differs_from_reference"
     edits = {
         # Each has its first version, its later one, and the reason that it then gets.
@@ -89,6 +92,13 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
             f"select count(*) as n from {trips} where trip_id = 1",
             differs,
         ),
+        "as_a_set": (
+            f"{plain} union all {plain} where false",
+            f"{aliased} union {aliased} where false",
+            differs,
+        ),
+        "lost_hook": (hook + plain, aliased, differs),
+        "other_hook": (hook + plain, hook.replace("rider_id", "trip_id") + aliased, differs),
         "never_true": (
             f"{plain} where rider_id < 0",
             f"{aliased} where stops < 0",

@@ -131,3 +131,14 @@ def test_a_moved_file_is_still_compared(shop, tmp_path):
     later = {SQL: None, "reports/daily/a.sql": "select id as user_id from raw.orders"}
     (finding,) = shop.repair_later(tmp_path, Case("", {SQL: BUYERS}), later).findings
     assert finding.reason == "differs_from_reference"
+
+
+@pytest.mark.parametrize(
+    ("index", "reason"), [(0, "already_migrated"), (1, "differs_from_reference")]
+)
+def test_a_fix_that_also_edits_the_python_around_its_sql_is_held(shop, tmp_path, index, reason):
+    dag = 'ids = [row[{}] for row in hook.get_records("select {}, amount from raw.orders")]'
+    case = Case("", {"dags/a.py": dag.format(0, "user_id")}, "rename")
+    later = {"dags/a.py": dag.format(index, "customer_id as user_id")}
+    (finding,) = shop.repair_later(tmp_path, case, later).findings
+    assert finding.reason == reason
