@@ -19,12 +19,16 @@ from resources.services import Services
 
 
 def plan_request(
-    services: Services, kind: KindName, body: Mapping[str, JsonValue], as_json: bool
+    services: Services,
+    kind: KindName,
+    body: Mapping[str, JsonValue],
+    as_json: bool,
+    more: Mapping[str, Any] | None = None,
 ) -> None:
     """Check a request, open its migration, plan it and print the plan."""
     with Runtime(services, open_kind) as runtime:
         migration = open_migration(services, runtime.kind(kind).resolve(body))
-        _plan(runtime, migration.id, as_json)
+        _plan(runtime, migration.id, as_json, more)
 
 
 def plan_again(

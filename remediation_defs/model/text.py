@@ -1,7 +1,7 @@
 """Reading the files that people write, however their editor saved them."""
 
 import codecs
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from remediation_defs.model.errors import BadInput
 
@@ -18,12 +18,20 @@ _MARKS = (
 
 def read_text(path: Path, largest: int = _LARGEST_BYTES) -> str:
     """The file's text, with no byte-order mark and with LF line endings."""
+    return decode_text(read_bytes(path, largest), path)
+
+
+def read_bytes(path: Path, largest: int = _LARGEST_BYTES) -> bytes:
     try:
-        data = _read_bytes(path, largest)
+        return bytes(_read_bytes(path, largest))
     except OSError as error:
         raise BadInput(
             "unreadable_file", f"Cannot read {path}: {error.strerror}.", "Check the path."
         ) from error
+
+
+def decode_text(data: bytes, path: PurePath) -> str:
+    """Like `read_text`, for a file whose bytes are at hand."""
     try:
         text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:

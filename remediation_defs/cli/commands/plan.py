@@ -1,6 +1,7 @@
 """`remediate plan`: declare a schema change, and get verified patches."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -72,16 +73,24 @@ def drop(
 
 @group.command()
 def file(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="ALTER TABLE statements, or YAML.")],
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A migration file, or YAML; - for standard input."),
+    ],
+    application: Annotated[
+        str, typer.Option(metavar="NAME", help="Whose tables it names, from remediation.yml.")
+    ] = "",
     strategy: _Strategy = None,
     tolerance: _Tolerance = None,
     producer_pr: _ProducerPr = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Make several changes at once. Options override the file's."""
-    from remediation_defs.kinds.schema_change.change_file import read_changes
+    from remediation_defs.cli.change_file import changes_to_plan
 
-    _plan(read_changes(path), as_json, strategy, tolerance, producer_pr)
+    with changes_to_plan(path, application, as_json) as (request, more):
+        if request.changes:
+            _plan(request, as_json, strategy, tolerance, producer_pr, more)
 
 
 @group.command()
@@ -118,6 +127,7 @@ def _plan(
     strategy: Strategy | None,
     tolerance: float | None,
     producer_pr: str | None,
+    more: Mapping[str, object] | None = None,
 ) -> None:
     from remediation_defs.cli.migrations import plan_request
 
@@ -126,4 +136,4 @@ def _plan(
     options = {"strategy": strategy, "tolerance": tolerance, "producer_pr": producer_pr}
     given = {name: value for name, value in options.items() if value is not None}
     body = change.model_copy(update=given).model_dump(mode="json")
-    plan_request(open_services(), KindName.SCHEMA_CHANGE, body, as_json)
+    plan_request(open_services(), KindName.SCHEMA_CHANGE, body, as_json, more)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from remediation_defs.consumers.dbt.mentions import search_path_of
+from remediation_defs.kinds.schema_change.change_files.replicas import KnownTables
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.errors import BadInput, RemediationError
 from remediation_defs.model.migration import KindName, Request
@@ -12,6 +14,7 @@ from remediation_defs.operations.relations import relation_of
 from resources.dbt.artifacts import CompiledProject
 from resources.dbt.names import find_relation, split_name
 from resources.dbt.project import Project
+from resources.engines.interface import Tables
 from resources.engines.registry import engine_for, open_warehouse
 from resources.services import Services
 
@@ -42,12 +45,35 @@ def resolve_request(
 
 
 def warehouse_relations(services: Services, projects: Sequence[Project]) -> list[Relation]:
+    return list(_warehouse_tables(services, projects))
+
+
+def known_tables(services: Services, projects: Sequence[Project]) -> KnownTables:
+    """What the names in a migration file are looked up in."""
+    live = [project for project in projects if not isinstance(project, CompiledProject)]
+    tables = _warehouse_tables(services, live) if live else {}
+    is_complete = bool(tables) and len(live) == len(projects)
+    for project in projects:
+        if isinstance(project, CompiledProject):
+            tables = project.tables | tables
+    listed = {relation.folded for relation in tables}
+    nodes = [node for project in projects for node in project.nodes.values()]
+    built = {n.relation.folded for n in nodes if n.relation and n.resource_type != "source"}
+    for node in nodes:
+        if node.relation and node.relation.folded not in listed:
+            tables[node.relation] = ()
+    paths = [(project.target.database, search_path_of(project)) for project in projects]
+    dialect = projects[0].target.adapter if projects else ""
+    return KnownTables(tables, is_complete, paths, dialect, frozenset(built))
+
+
+def _warehouse_tables(services: Services, projects: Sequence[Project]) -> Tables:
     """Artifacts list only the project's own relations, so they add none."""
     targets = [p.target for p in projects if not isinstance(p, CompiledProject)]
     if projects and not targets:
-        return []
+        return {}
     warehouse = open_warehouse(targets, services.settings.sandbox)
-    return list(warehouse.tables(missing_ok=True))
+    return dict(warehouse.tables(missing_ok=True))
 
 
 def _resolve(services: Services, text: str, projects: Sequence[Project], detected: bool) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from remediation_defs.model.errors import Failure
+from remediation_defs.model.settings.applications import ApplicationSettings
 from remediation_defs.model.settings.approvals import ApprovalSettings
 from remediation_defs.model.settings.catalog import CatalogSettings
 from remediation_defs.model.settings.commits import CommitSettings
@@ -25,6 +26,7 @@ class Settings(Value):
     # Prefixes our structured properties, tags and idempotency keys.
     namespace: str = Field(default="remediation", pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$")
     repositories: tuple[RepositorySettings, ...] = ()
+    applications: tuple[ApplicationSettings, ...] = ()
     catalog: CatalogSettings = CatalogSettings()
     repair: RepairSettings = RepairSettings()
     sandbox: SandboxSettings = SandboxSettings()

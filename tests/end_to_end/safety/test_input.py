@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from remediation_defs.impact import downstream
 from remediation_defs.impact.walk import walk
-from remediation_defs.kinds.schema_change.change_file import read_changes
+from remediation_defs.kinds.schema_change.change_file import open_change_file
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.home import Home
 from remediation_defs.model.relation import Column, Relation
@@ -126,7 +126,7 @@ def test_a_path_in_the_catalog_is_never_taken_for_a_consumers_file(tmp_path):
     ("name", "size", "read", "message"),
     [
         ("remediation.yml", 5_000_001, lambda path: load_settings(Home(path.parent)), "5 MB"),
-        ("changes.sql", 2_000_001, read_changes, "2,000,000 bytes"),
+        ("changes.sql", 2_000_001, open_change_file, "2,000,000 bytes"),
         ("catalog.json", 10**9 + 1, lambda path: load_metadata_file(None, path), "1,000 MB"),
     ],
 )

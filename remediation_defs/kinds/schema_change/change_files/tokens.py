@@ -6,16 +6,19 @@ began, skips `{# ... #}` as a comment, and takes a byte order mark for part of a
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from remediation_defs.kinds.schema_change.change_files.problems import LineError
+from remediation_defs.model.relation import quote
 
+# Stands for text that is only known when the migration runs. Flyway writes its own this way.
+UNKNOWN = "${?}"
 _TOKEN = re.compile(
     r"""
     (?P<gap> [\s\ufeff\u200b]+ | --[^\n]* | \x1a\s*\Z )
   | (?P<text> [eE]'(?:\\.|''|[^'\\])*' | '(?:''|[^'])*' | (?P<tag>\$\w*\$).*?(?P=tag) )
   | (?P<quoted> "(?:""|[^"])+" )
-  | (?P<word> [^\W\d][\w$]* )
+  | (?P<word> (?: \$\{[\w:.?-]+\} | [^\W\d] ) (?: \$\{[\w:.?-]+\} | [\w$] )* )
   | (?P<open> ['"] )
   | (?P<other> \d[\w.]* | :: | . )
     """,
@@ -40,6 +43,73 @@ class Token:
     def is_name(self) -> bool:
         return self.kind in ("word", "quoted")
 
+    @property
+    def string(self) -> str:
+        """The value of a string constant, with its line breaks where they are in the file."""
+        if self.text.startswith("$"):
+            length = self.text.index("$", 1) + 1
+            return self.text[length:-length]
+        inner = self.text[self.text.index("'") + 1 : -1]
+        if self.text[0] != "'":
+            inner = re.sub(r"\\[nrt]", " ", inner).replace("\\'", "'")
+        return inner.replace("''", "'")
+
+
+class NotUnderstoodError(Exception):
+    """The tokens do not go on in any way that is known."""
+
+
+class Cursor:
+    def __init__(self, tokens: Sequence[Token]) -> None:
+        self.rest = list(tokens)
+
+    def take(self, *phrases: str) -> bool:
+        """Pass the first of these phrases that comes next."""
+        for words in map(str.split, phrases):
+            if [token.text.lower() for token in self.rest[: len(words)]] == words:
+                del self.rest[: len(words)]
+                return True
+        return False
+
+    def expect(self, *phrases: str) -> None:
+        if not self.take(*phrases):
+            raise NotUnderstoodError
+
+    def name(self) -> str:
+        if not self.rest or not self.rest[0].is_name:
+            raise NotUnderstoodError
+        return self.rest.pop(0).name
+
+    def table(self) -> tuple[str, ...]:
+        parts = [self.name()]
+        while self.take("."):
+            parts.append(self.name())
+        if len(parts) > 3:
+            raise NotUnderstoodError
+        return tuple(parts)
+
+    def end(self) -> None:
+        if self.rest:
+            raise NotUnderstoodError
+
+
+def spelled(table: Sequence[str]) -> str:
+    """A table's name, with quotes only around the parts that need them."""
+    plain = re.compile(r"[^\W\d][\w$]*")
+    return ".".join(
+        part if plain.fullmatch(part) and part == part.lower() else quote(part) for part in table
+    )
+
+
+def lowered(tokens: Sequence[Token]) -> list[str]:
+    return [token.text.lower() for token in tokens]
+
+
+def brief(tokens: Sequence[Token]) -> str:
+    """A statement without its string values, which may be data or passwords."""
+    text = joined([replace(t, text="'...'") if t.kind == "text" else t for t in tokens[:160]])
+    return text if len(text) <= 160 else f"{text[:157]}..."
+
 
 def joined(tokens: Sequence[Token]) -> str:
     """Tokens as one line of SQL, without comments."""
@@ -62,8 +132,8 @@ def split(tokens: Sequence[Token], separator: str) -> list[list[Token]]:
     return parts
 
 
-def tokenize(text: str) -> Iterator[Token]:
-    position, line, spaced = 0, 1, False
+def tokenize(text: str, line: int = 1) -> Iterator[Token]:
+    position, spaced = 0, False
     while match := _TOKEN.match(text, position):
         kind, end = str(match.lastgroup), match.end()
         if text.startswith("/*", position):

@@ -80,18 +80,28 @@ undone.sql:
 
 comments_only.sql:
   text: "-- nothing yet\n"
+  changes: []
+
+blank.sql:
+  text: "\n"
   refused: [no_changes, changes nothing]
+
+a_column_named_view.sql:
+  text: alter table t alter view type int; alter table u drop view cascade
+  changes: [retype t.view to int, drop u.view]
 
 other_statements.sql:
   text: |
     alter table t drop a;
 
     update t set secret = 'hunter2';
-    alter table t drop b, add column c int;
-    alter table t alter d set not null;
-    alter table t drop constraint t_pkey;
+    alter user u password 'hunter2';
     rollback;
-  refused: [unhandled_statement, "line 3: This statement is not handled: update t set secret = '...'. Nor is what starts at line 4, 5, 6, 7."]
+  refused: [unhandled_statement, "line 4: alter user u password '...' (not understood)\n  line 5: rollback"]
+
+hidden_by_a_missing_semicolon.sql:
+  text: "create index i on t (a)\nalter table t drop b"
+  refused: [bad_change_file, "line 2: The statement before this one has no end."]
 
 no_semicolon.sql:
   text: "alter table t alter a type int\nalter table t drop b"
@@ -107,7 +117,7 @@ stale_column.sql:
 
 stale_table.sql:
   text: "alter table t rename to u;\nalter table t drop a;"
-  refused: [conflicting_changes, "line 2: An earlier statement renamed the table t."]
+  refused: [conflicting_changes, "line 2: An earlier statement renamed the table t, or dropped it."]
 
 taken_name.sql:
   text: "alter table t rename a to c;\nalter table t rename b to c;"

@@ -7,12 +7,22 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from remediation_defs.kinds.schema_change.change_file import MAX_BYTES, read_changes
+from remediation_defs.kinds.schema_change.change_file import (
+    MAX_BYTES,
+    ensure_nothing_blocks,
+    open_change_file,
+)
 from remediation_defs.model.change import Action, Strategy
 from remediation_defs.model.errors import BadInput
 
 HERE = Path(__file__).parent
 CASES = yaml.safe_load((HERE / "cases.yml").read_text(encoding="utf-8"))
+
+
+def read_changes(path):
+    found = open_change_file(path)
+    ensure_nothing_blocks(path, found)
+    return found.request
 
 
 def written(folder, name, text, encoding="utf-8", newline="\n"):
@@ -49,7 +59,7 @@ def test_an_oversized_file_is_refused(tmp_path):
 
 def test_the_manuals_two_examples_mean_the_same(tmp_path):
     page = (HERE.parents[3] / "docs/change-files.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```(sql|yaml)\n(.*?)```", page, re.DOTALL)
+    examples = re.findall(r"```(sql|yaml)\n((?:begin|strategy).*?)```", page, re.DOTALL)
     as_sql, as_yaml = (read_changes(written(tmp_path, f"a.{k}", text)) for k, text in examples)
     assert as_sql.changes == as_yaml.changes
 

@@ -1,0 +1,1 @@
+"""A Rails migration: what its `up` or `change` method does."""
