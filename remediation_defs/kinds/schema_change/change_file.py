@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePath
 
 from remediation_defs.kinds.schema_change.change_files.contents import ChangeFile
@@ -30,7 +30,7 @@ from remediation_defs.kinds.schema_change.change_files.listing import read_listi
 from remediation_defs.kinds.schema_change.change_files.problems import LineError
 from remediation_defs.kinds.schema_change.change_files.script import Script
 from remediation_defs.model.errors import BadInput
-from remediation_defs.model.text import decode_text, read_bytes
+from remediation_defs.model.text import decode_any, decode_text, read_bytes
 
 MAX_BYTES = 2_000_000
 STANDARD_INPUT = Path("-")
@@ -60,7 +60,8 @@ def read_change_file(
     """The changes in a file, the statements passed over, and those that block.
 
     It opens nothing. `nearby` gives the files that match a glob pattern from the file's folder, by
-    path; only a Django migration needs it. A file that cannot be read at all raises `BadInput`.
+    path, for Django's earlier migrations and for the SQL functions that are called. A file that
+    cannot be read at all raises `BadInput`.
     """
     _ensure_small(path, len(data))
     text = decode_text(data, path)
@@ -116,7 +117,8 @@ def _files_in(folder: Path, pattern: str) -> dict[str, bytes]:
 
 def _read(path: PurePath, text: str, nearby: django.Nearby) -> ChangeFile:
     guesses = (suffix for suffix, sign in _SIGNS.items() if sign.search(text))
-    language, script = _SUFFIXES.get(path.suffix.lower()) or next(guesses, ".sql"), Script()
+    language = _SUFFIXES.get(path.suffix.lower()) or next(guesses, ".sql")
+    script = Script(cache(lambda: [text, *map(decode_any, nearby("*.sql").values())]))
     if language == ".yml":
         return ChangeFile(read_listing(text))
     if language == ".py":

@@ -40,6 +40,7 @@ _BUILT_IN = """
     all and any array as between by distinct else exists filter from group in is join lateral not
     on or over row select some then union using values varchar numeric decimal when where
     setval nextval currval set_config current_setting to_regclass txid_current create_hypertable
+    to_char quote_ident quote_literal
 """
 
 
@@ -58,7 +59,7 @@ def read_other(tokens: Sequence[Token]) -> list[Step]:
     if cursor.take("revoke"):
         return list(_revoke(tokens))
     if cursor.take("select", "perform", "call"):
-        return [_select(tokens)]
+        return list(_calls(tokens)) or [_harmless(line)]
     cursor.expect("insert", "update", "delete", "merge", "truncate", "copy", "with", "refresh")
     return [_harmless(line, CHANGES_ROWS), *_updated_columns(tokens)]
 
@@ -158,14 +159,12 @@ def _revoke(tokens: Sequence[Token]) -> Iterator[Step]:
             yield Step(line, Other.BLOCKS, item.table(), reason="may take a reader's access away")
 
 
-def _select(tokens: Sequence[Token]) -> Step:
+def _calls(tokens: Sequence[Token]) -> Iterator[Step]:
     """A migration selects a function of its own for what that does, which may be anything."""
-    line = tokens[0].line
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         is_call = token.is_name and after.text == "(" and before.text.lower() not in ("as", "::")
         if is_call and token.name not in _built_in() and not token.name.startswith(("pg_", "json")):
-            return Step(line, Other.BLOCKS, reason=f"calls {token.name}, which may alter tables")
-    return _harmless(line)
+            yield Step(tokens[0].line, Other.CALL, to=token.name)
 
 
 @cache

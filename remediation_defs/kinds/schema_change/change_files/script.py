@@ -1,13 +1,17 @@
 """The steps of a migration, in the order that they run. Each format writes its own into one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count, pairwise
 
-from remediation_defs.kinds.schema_change.change_files.do_blocks import statements_in
 from remediation_defs.kinds.schema_change.change_files.other_statements import read_other
 from remediation_defs.kinds.schema_change.change_files.problems import LineError
+from remediation_defs.kinds.schema_change.change_files.routines import (
+    bodies_of_function,
+    body_of_block,
+    statements_in,
+)
 from remediation_defs.kinds.schema_change.change_files.statements import (
     ALTER_TABLE,
     read_alter_table,
@@ -37,7 +41,10 @@ _MOST_CALLS = 20_000  # loops in loops could otherwise make a small file take ho
 
 
 class Script:
-    def __init__(self) -> None:
+    def __init__(self, sql_files: Callable[[], Iterable[str]] = tuple) -> None:
+        """`sql_files` gives the texts in which a function that is called may be defined."""
+        self._sql_files = sql_files
+        self._functions: tuple[str, ...] = ()  # those whose bodies are being read
         self.steps: list[Step] = []
         self.search_paths: dict[str, tuple[str, ...]] = {}
         self.certain = True  # whether what is read now is sure to run exactly once
@@ -96,10 +103,34 @@ class Script:
             return
         self._follow_search_path(tokens)
         for step in steps:
-            self._add(replace(step, statement=number, text=step.text or text))
+            named = replace(step, statement=number, text=step.text or text)
+            for each in self._call(named) if step.action == Other.CALL else [named]:
+                self._add(each)
+
+    def _call(self, call: Step) -> list[Step]:
+        """A call is harmless if all that its function can do is."""
+        inner = Script(self._sql_files)
+        inner.certain, inner._functions = False, (*self._functions, call.to)
+        inner._calls = self._calls
+        self.count_call(call.line)
+        try:
+            is_recursive = call.to in self._functions
+            bodies = [] if is_recursive else bodies_of_function(call.to, self._sql_files())
+            for statement, _ in (each for body in bodies for each in statements_in(body)):
+                inner._read(statement)
+        except (NotUnderstoodError, LineError):
+            bodies = []
+        if not bodies or any(step.action == Other.BLOCKS for step in inner.steps):
+            reason = f"calls {call.to}, which may alter tables"
+            return [replace(call, action=Other.BLOCKS, reason=reason)]
+        updates = (step for step in inner.steps if step.action == Other.UPDATE_COLUMN)
+        return [
+            replace(call, action=Other.HARMLESS, reason=f"{call.to} {KEEPS_COLUMNS}"),
+            *(replace(step, line=call.line, text=call.text) for step in updates),
+        ]
 
     def _read_block(self, tokens: Sequence[Token]) -> None:
-        statements, before = list(statements_in(tokens)), self.certain
+        statements, before = list(statements_in(body_of_block(tokens))), self.certain
         if not statements:
             self.pass_over(tokens[0].line, brief(tokens))
         try:

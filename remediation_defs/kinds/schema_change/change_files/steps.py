@@ -16,6 +16,7 @@ class Other(Enum):
 
     HARMLESS = auto()
     BLOCKS = auto()  # with a table, it can only break that table's readers
+    CALL = auto()  # of the function in `to`
     ADD_COLUMN = auto()
     UPDATE_COLUMN = auto()
     CREATE_TABLE = auto()  # or a view, or a function

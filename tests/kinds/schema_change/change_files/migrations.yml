@@ -151,6 +151,34 @@ do_blocks.sql:
   changes: [drop t.b]
   blocking: {3: condition, 6: only known, 8: condition}
 
+functions.sql:
+  text: |
+    create function split(t text) returns void language plpgsql as $$ begin
+      execute format('create table %s_1 partition of %I default', t, t); end $$;
+    create function tidy() returns void as 'alter table t drop a' language sql;
+    create function both_of() returns void as 'select split(''t''), tidy()' language sql;
+    create function again() returns void as 'select again()' language sql;
+    create function foreign_code() returns void as 'null' language plpython3u;
+    create procedure to_cents() language sql as 'update t set b = b * 100';
+    select split('t');
+    select both_of();
+    select again();
+    select foreign_code();
+    call to_cents(); alter table t rename b to cents;
+  changes: [rename t.b to cents]
+  blocking: {9: calls both_of, 10: calls again, 11: calls foreign_code, 12: rewrites b}
+
+alembic_enum.py:
+  text: |
+    from alembic import op
+    from alembic_postgresql_enum import TableReference
+    def upgrade():
+        column = TableReference(table_schema="public", table_name="t", column_name="a")
+        op.sync_enum_values("public", "mood", ["ok"], [column], enum_values_to_rename=[])
+        op.sync_enum_values("public", "mood", ["fine"], [column], [("ok", "fine")])
+  changes: ['retype public.t.a to "mood"']
+  blocking: {6: not understood}
+
 alembic_code.py:
   text: |
     import sqlalchemy as sa

@@ -23,6 +23,14 @@ def test_a_migration_gives_its_changes_and_what_blocks(name, is_named):
         assert [statement.line for statement in found.passed_over] == case["passed_over"]
 
 
+@pytest.mark.parametrize(("later", "blocks"), [("analyze t", False), ("drop table t", True)])
+def test_a_function_is_read_from_every_file_beside_the_one_that_calls_it(later, blocks):
+    define = "create or replace function app.tidy() returns void language sql as '{}';"
+    files = {name: define.format(body).encode() for name, body in (("1", "vacuum"), ("2", later))}
+    found = read_change_file(PurePath("3.sql"), b"select app.tidy()", lambda pattern: files)
+    assert bool(found.blocking) == blocks
+
+
 def test_python_is_never_run(tmp_path):
     touch = f"open({str(tmp_path / 'ran')!r}, 'w')"
     found = read_change_file(PurePath("a.py"), f"{touch}\ndef upgrade():\n    {touch}\n".encode())

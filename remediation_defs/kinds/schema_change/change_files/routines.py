@@ -1,7 +1,8 @@
-"""The SQL inside a PL/pgSQL `DO` block."""
+"""The SQL inside a `DO` block or a function."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, takewhile
 
 from remediation_defs.kinds.schema_change.change_files.tokens import (
     UNKNOWN,
@@ -16,12 +17,33 @@ from remediation_defs.kinds.schema_change.change_files.tokens import (
 _RUNS_NOTHING = ("raise", "null", "assert", "get", "close", "fetch", "exit", "continue")
 
 
-def statements_in(block: Sequence[Token]) -> Iterator[tuple[list[Token], bool]]:
-    """Each statement, and whether it is sure to run exactly once."""
+def body_of_block(block: Sequence[Token]) -> Token:
     bodies = [token for token in block if token.kind == "text"]
     if len(bodies) != 1 or {*lowered(block)} - {"do", "language", "plpgsql", *lowered(bodies)}:
         raise NotUnderstoodError
-    parts = split(list(tokenize(bodies[0].string, bodies[0].line)), ";")
+    return bodies[0]
+
+
+def bodies_of_function(name: str, texts: Iterable[str]) -> list[Token]:
+    """One for every definition in these files, since any of them may be the one in force."""
+    start = re.compile(
+        rf'create\s+(or\s+replace\s+)?(function|procedure)\s+(\S+\.)?"?{re.escape(name)}"?\s*\(',
+        re.IGNORECASE,
+    )
+    bodies = []
+    for found in (found for text in texts for found in start.finditer(text)):
+        tokens = list(takewhile(lambda t: t.text != ";", tokenize(found.string[found.start() :])))
+        after = {one.text.lower(): two for one, two in pairwise(tokens) if two.kind != "other"}
+        language = after["language"].text.strip("'").lower() if "language" in after else ""
+        if language not in ("plpgsql", "sql") or "as" not in after or after["as"].kind != "text":
+            raise NotUnderstoodError
+        bodies.append(after["as"])
+    return bodies
+
+
+def statements_in(body: Token) -> Iterator[tuple[list[Token], bool]]:
+    """Each statement, and whether it is sure to run exactly once."""
+    parts = split(list(tokenize(body.string, body.line)), ";")
     # A handler undoes whatever its block did, and RETURN skips the rest.
     certain = not any(lowered(part[:1]) == ["exception"] for part in parts)
     depth, declaring = 0, False
@@ -36,6 +58,8 @@ def statements_in(block: Sequence[Token]) -> Iterator[tuple[list[Token], bool]]:
                 break
             elif declaring or cursor.take("end", *_RUNS_NOTHING) or _assigns(cursor.rest):
                 break
+            elif cursor.take("return query"):
+                continue
             elif cursor.take("return"):
                 certain = False
                 break
