@@ -15,6 +15,7 @@ from remediation_defs.kinds.schema_change.subjects import resolve_request
 from remediation_defs.kinds.schema_change.write_backs.effects import catalog_effects
 from remediation_defs.kinds.schema_change.write_backs.performers import catalog_performers
 from remediation_defs.model.change import SchemaChange
+from remediation_defs.model.consumer import Decision, Verdict
 from remediation_defs.model.effect import Effect
 from remediation_defs.model.kind import Kind, Performer
 from remediation_defs.model.migration import Migration, Request
@@ -86,9 +87,19 @@ class SchemaChangeKind:
     def new_readers(self, plan: Plan) -> tuple[str, ...]:
         return (*lineage_drift(self._services, plan), *new_code_readers(self._services, plan))
 
-    def recheck(self, delivery: Delivery, commits: Mapping[str, str]) -> tuple[str, ...]:
-        plan = delivery.plan
-        reference = reference_commits(self._services, delivery.migration, plan.impact.commits)
+    def recheck(
+        self,
+        plan: Plan,
+        commits: Mapping[str, str],
+        decisions: Mapping[str, Decision] | None = None,
+    ) -> tuple[str, ...]:
+        """Without `decisions`, every held consumer counts as `handled`."""
+        if decisions is None:
+            held = (f for f in plan.verification.findings if f.verdict is Verdict.HELD)
+            decisions = {finding.consumer.id: Decision.HANDLED for finding in held}
+        migration = self._services.ledger.migrations.get(plan.migration_id)
+        delivery = Delivery(migration, plan, (), decisions, ())
+        reference = reference_commits(self._services, migration, plan.impact.commits)
         pins = {"commits": {**plan.impact.commits, **commits}, "reference": reference}
         planner = self._planning(delivery.migration, plan.impact.model_copy(update=pins))
         return planner.shipping_problems(delivery)

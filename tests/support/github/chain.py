@@ -17,7 +17,6 @@ from remediation_defs.delivery.migrations import abort_migration, open_migration
 from remediation_defs.delivery.record import load_status
 from remediation_defs.delivery.settle import settle
 from remediation_defs.kinds.schema_change.gate.effects import review_effects, review_performers
-from remediation_defs.kinds.schema_change.gate.inspection import as_decided
 from remediation_defs.kinds.schema_change.gate.settling import settle_gate
 from remediation_defs.kinds.schema_change.reservations import reserve
 from remediation_defs.model.change import SchemaChange
@@ -105,10 +104,10 @@ class ChainKind:
     def settle(self, delivery):
         return settle_gate(self.services, delivery, self)
 
-    def recheck(self, delivery, commits):
+    def recheck(self, plan, commits, decisions):
         self.rechecks += 1
-        findings = as_decided(delivery).verification.findings
-        held = {f.consumer.path for f in findings if f.verdict == "held"}
+        answered = {name for name, decision in decisions.items() if decision != "apply"}
+        held = {f.consumer.path for f in plan.verification.findings if f.consumer.id in answered}
         broken = [place["path"] for place, text in self._files(commits) if "user_id" in text]
         return tuple(f"{path} reads user_id." for path in broken if path not in held)
 

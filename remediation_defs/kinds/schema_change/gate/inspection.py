@@ -15,7 +15,9 @@ _FAILURE_KEPT_SECONDS = 900
 
 
 class Inspector(Protocol):
-    def recheck(self, delivery: Delivery, commits: Mapping[str, str]) -> tuple[str, ...]:
+    def recheck(
+        self, plan: Plan, commits: Mapping[str, str], decisions: Mapping[str, Decision]
+    ) -> tuple[str, ...]:
         """Problems, if the code at these commits does not verify against the changed schema."""
 
     def new_readers(self, plan: Plan) -> tuple[str, ...]:
@@ -46,6 +48,6 @@ def recheck(
     if known and (not kept["problems"] or time.time() - kept["at"] < _FAILURE_KEPT_SECONDS):
         return tuple(kept["problems"])
     services.progress("Verifying the code that would ship")
-    problems = inspector.recheck(delivery, commits)
+    problems = inspector.recheck(delivery.plan, commits, delivery.decisions)
     values.put(_RECHECKS, {key: {"question": question, "problems": problems, "at": time.time()}})
     return problems
