@@ -45,7 +45,8 @@ def test_what_is_not_held_returns_the_same_rows(estate, today, name, tmp_path):
     built, findings = patched.build(), {f.consumer.id: f for f in plan.findings}
     for key, (names, rows) in today.items():
         finding = findings.get(key)
-        if not (finding and finding.verdict is Verdict.HELD):
+        # One that only waits for another's decision has its patch in the plan.
+        if not (finding and finding.verdict is Verdict.HELD and not finding.waits_for):
             after = [finding.outputs.get(name, name) if finding else name for name in names]
             kept = [[value for value, name in zip(row, after, strict=True) if name] for row in rows]
             names_now, rows_now = patched.table(built[key])
