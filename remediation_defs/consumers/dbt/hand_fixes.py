@@ -23,6 +23,8 @@ from remediation_defs.sql.bind import bind
 from resources.dbt.project import Rendering
 from resources.engines.clone import Clone
 
+_HISTORY_SETTINGS = ("materialized", "unique_key", "incremental_strategy", "strategy")
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -86,11 +88,19 @@ class _EditedNode:
 
     def judge(self) -> Judgement:
         judged = self._judge_query()
-        return (
-            judged
-            if judged.difference
-            else replace(judged, difference=self._hook_difference(judged))
+        difference = (
+            judged.difference or self._hook_difference(judged) or self._history_difference()
         )
+        return replace(judged, difference=difference)
+
+    def _history_difference(self) -> str:
+        """These settings show their effect only once a stored row is updated."""
+        was, now = self._first.node.config, self._resource.node.config
+        stores = self._first.stateful and not self._own
+        for name in _HISTORY_SETTINGS if stores else ():
+            if was.get(name) != now.get(name):
+                return f"Its {name} is {now.get(name)}, and was {was.get(name)}."
+        return ""
 
     def _hook_difference(self, judged: Judgement) -> str:
         """What a hook does may not show in today's rows, so it has to keep its meaning."""

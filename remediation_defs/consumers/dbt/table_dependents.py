@@ -7,7 +7,7 @@ from remediation_defs.consumers.dbt.graph import Graph
 from remediation_defs.consumers.dbt.warehouse_views import warehouse_finding
 from remediation_defs.model.consumer import Consumer, Finding
 from remediation_defs.model.relation import Relation
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.names import STAR, word_pattern
 from resources.engines.dependents import GENERATED, PARTITION_KEY, Dependent, Dependents
 
 
@@ -21,7 +21,8 @@ def dependent_findings(
             concerned = set(each.columns).intersection(names) or word_pattern(names).search(
                 each.text
             )
-            if concerned and each.kind not in (GENERATED, PARTITION_KEY):
+            takes_all = diff.dropped and STAR.search(each.text)
+            if (concerned or takes_all) and each.kind not in (GENERATED, PARTITION_KEY):
                 consumer = Consumer(
                     id=f"{each.kind.replace(' ', '_')}:{key}:{each.name}",
                     name=each.name,
@@ -38,4 +39,6 @@ def _problem(dependent: Dependent, key: Relation, changed: ChangedTables) -> str
         return f"It depends on {key.name}.{other[0]}, whose new type may alter what it does."
     if named := word_pattern([*diff.outputs, *altered]).search(dependent.text):
         return f"Its code names {named[0]} of {key.name}, and the warehouse does not update that."
+    if diff.dropped and STAR.search(dependent.text):
+        return f"Its code takes every column, and {key.name} loses {min(diff.dropped)}."
     return ""

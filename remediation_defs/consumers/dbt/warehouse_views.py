@@ -100,6 +100,7 @@ def broken_views(
                 if is_function(key)
                 else _view_problem(views[key], own, broken, lossy)
                 or _whole_row_problem(views[key], schemas)
+                or _string_problem(views[key], schemas)
             )
             broken |= {key: problem} if problem else {}
         if known == len(broken):
@@ -176,6 +177,12 @@ def _function_problem(body: str, schemas: Schemas, broken: Collection[Relation])
         if _RUNS_A_STRING.search(body) or _TAKES_ROWS.search(body):
             return f"It names {key.name}, and which columns it uses is only known when it runs."
     return ""
+
+
+def _string_problem(query: str, schemas: Schemas) -> str:
+    """The engine does not update SQL that a view holds as text, as for `query_to_xml`."""
+    texts = re.findall(r"(?i)'([^']*\bfrom\b[^']*)'", query)
+    return next(filter(None, (_function_problem(text, schemas, ()) for text in texts)), "")
 
 
 def _whole_row_problem(query: str, schemas: Schemas) -> str:

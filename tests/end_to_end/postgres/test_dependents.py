@@ -26,6 +26,7 @@ CREATE VIEW raw.documents AS SELECT to_jsonb(o) AS body FROM raw.orders o;
 CREATE FUNCTION raw.first_buyer() RETURNS int LANGUAGE sql AS 'SELECT min(user_id) FROM raw.oldest';
 CREATE FUNCTION raw.is_known(buyer_id int) RETURNS bigint LANGUAGE sql
 AS 'SELECT count(*) FROM raw.orders WHERE id = buyer_id';
+CREATE VIEW raw.as_xml AS SELECT query_to_xml('SELECT user_id FROM raw.orders', true, true, '');
 
 CREATE TABLE raw.bills (id int, tax int, total int GENERATED ALWAYS AS (id + tax) STORED);
 CREATE TABLE raw.paper_bills () INHERITS (raw.bills);
@@ -37,6 +38,10 @@ CREATE TABLE raw.shops (id int, code int UNIQUE);
 CREATE TABLE raw.tills (shop int CONSTRAINT in_shop REFERENCES raw.shops (code));
 CREATE POLICY known ON raw.shops USING (code > 0);
 CREATE MATERIALIZED VIEW raw.codes AS SELECT code FROM raw.shops;
+CREATE TABLE raw.shop_log (id int, other int);
+CREATE FUNCTION raw.keep() RETURNS trigger LANGUAGE plpgsql
+AS 'BEGIN INSERT INTO raw.shop_log SELECT NEW.*; RETURN NEW; END';
+CREATE TRIGGER logged AFTER INSERT ON raw.shops FOR EACH ROW EXECUTE FUNCTION raw.keep();
 CREATE VIEW raw.shop_ids AS SELECT id FROM raw.shops;
 """
 FILES = {
@@ -76,6 +81,8 @@ def test_all_that_changes_or_goes_with_a_column_has_a_verdict(project):
         "raw.documents": "warehouse_view",
         "raw.first_buyer()": "warehouse_view",
         "raw.is_known()": "warehouse_view",
+        "raw.as_xml": "warehouse_view",
+        "logged on raw.shops": "warehouse_view",
         "paper": "column_removed",
         "revenue": "used_in_logic",
         "in_shop on raw.tills": "warehouse_view",

@@ -64,6 +64,7 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
     hook = (
         "{{ config(materialized='table', post_hook='delete from {{ this }} where rider_id < 0') }}"
     )
+    keyed = "{{ config(materialized='incremental', unique_key='trip_id') }}"
     differs = "differs_from_reference"
     edits = {
         # Each has its first version, its later one, and the reason that it then gets.
@@ -99,6 +100,7 @@ def test_each_kind_of_edit_gets_its_own_verdict(tmp_path):
         ),
         "lost_hook": (hook + plain, aliased, differs),
         "other_hook": (hook + plain, hook.replace("rider_id", "trip_id") + aliased, differs),
+        "other_key": (keyed + plain, keyed.replace("trip_id", "rider_id") + aliased, differs),
         "never_true": (
             f"{plain} where rider_id < 0",
             f"{aliased} where stops < 0",
