@@ -60,7 +60,8 @@ def test_a_function_is_held_with_its_callers_until_it_builds(postgres_source, tm
     def problems(files):
         head = commit(project.folder, files)
         with closing(open_kind("schema_change", services)) as kind:
-            return kind.recheck(migration.delivery, {"shop": head})
+            delivery = migration.delivery
+            return kind.recheck(delivery.plan, {"shop": head}, delivery.decisions)
 
     migration.approve(order_count="handled", counts="handled")
     (problem,) = problems({})
