@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from remediation_defs.model.relation import Relation, quote
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.rows import try_capture
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.binding import Binding, Place
 from remediation_defs.sql.names import STAR, word_pattern
@@ -21,7 +22,7 @@ from remediation_defs.sql.nulling import (
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.ddl.casts import has_own_conversion, is_reversible, is_widening
-from resources.engines.interface import Capture, SqlError, TimeLimit
+from resources.engines.interface import Capture
 
 
 @dataclass(frozen=True)
@@ -149,20 +150,11 @@ class RowEvidence:
 
 def baseline_in(clone: Clone, rows: Capture) -> Baseline:
     """For a query that needs nothing but the clone."""
-    return Baseline(rows, lambda query: _captured(clone, query))
+    return Baseline(rows, lambda query: try_capture(clone, query))
 
 
 def _select(clone: Clone, table: Relation, *items: str) -> Capture | None:
-    return _captured(clone, f"SELECT {', '.join(items)} FROM {clone.locate(table)}")
-
-
-def _captured(clone: Clone, query: str) -> Capture | None:
-    try:
-        return clone.capture(query)
-    except TimeLimit:
-        raise
-    except SqlError:
-        return None
+    return try_capture(clone, f"SELECT {', '.join(items)} FROM {clone.locate(table)}")
 
 
 def _first(doubts: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from resources.engines.clone import Clone
-from resources.engines.interface import Capture, Comparison
+from resources.engines.interface import Capture, Comparison, SqlError, TimeLimit
 
 Pairs = Sequence[tuple[int, int]]
 _CONTROLS = 2  # two runs can agree by chance
@@ -46,6 +46,16 @@ def compare_rows(
     names = ", ".join(sorted(unstable))
     doubt = f"Not compared, since they differ between runs even without the change: {names}."
     return Rows(None if difference.same else difference, doubt)
+
+
+def try_capture(clone: Clone, query: str) -> Capture | None:
+    """None if the engine rejects the query. A time limit is still raised."""
+    try:
+        return clone.capture(query)
+    except TimeLimit:
+        raise
+    except SqlError:
+        return None
 
 
 def paired(expected: Capture, leaving: Collection[str], ignored: Collection[str] = ()) -> Pairs:

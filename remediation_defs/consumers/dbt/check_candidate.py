@@ -11,7 +11,7 @@ from remediation_defs.consumers.dbt.template import Key, Template
 from remediation_defs.consumers.dbt.trace import Trace
 from remediation_defs.model.relation import Column
 from remediation_defs.repair.evidence import RowEvidence, baseline_in
-from remediation_defs.repair.rows import Rows, compare_rows, paired
+from remediation_defs.repair.rows import Rows, compare_rows, paired, try_capture
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Field
 from resources.dbt.project import Rendered, Rendering
@@ -165,12 +165,7 @@ class CandidateCheck:
         return diff is not None and fold(diff.renamed.get(output.origin[1], "")) == fold(new)
 
     def run_today(self) -> Capture | None:
-        try:
-            return self._before.capture(self.binding.text)
-        except TimeLimit:
-            raise
-        except SqlError:
-            return None
+        return try_capture(self._before, self.binding.text)
 
 
 def _name_pairs(today: Binding, after: Binding) -> list[tuple[str, str]]:

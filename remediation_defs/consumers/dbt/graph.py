@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -172,14 +172,12 @@ class Graph:
 
     def upstream(self, relations: Iterable[Relation]) -> set[Relation]:
         """These relations, and all that it takes to build them."""
-        found, pending = set[Relation](), list(relations)
-        while pending:
-            relation = pending.pop()
-            if relation not in found:
-                found.add(relation)
-                builder = self.builder(relation)
-                pending += self.reads[builder.key] if builder else ()
-        return found
+
+        def inputs(relation: Relation) -> Collection[Relation]:
+            builder = self.builder(relation)
+            return self.reads[builder.key] if builder else ()
+
+        return with_inputs(relations, inputs)
 
     def levels(self, keys: Collection[str]) -> list[list[DbtResource]]:
         """These resources in layers, each after everything it reads."""
@@ -248,3 +246,16 @@ def _function_of(node: Node) -> Relation:
     details = node.details
     name = details.get("alias", node.name)
     return Relation(details.get("database", ""), details.get("schema", ""), name + CALLED)
+
+
+def with_inputs(
+    relations: Iterable[Relation], inputs: Callable[[Relation], Iterable[Relation]]
+) -> set[Relation]:
+    """These relations, and their inputs at any depth."""
+    found, pending = set[Relation](), list(relations)
+    while pending:
+        relation = pending.pop()
+        if relation not in found:
+            found.add(relation)
+            pending += inputs(relation)
+    return found

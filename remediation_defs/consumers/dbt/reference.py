@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from remediation_defs.consumers.dbt.code import vars_in
-from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
+from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph, with_inputs
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.impact.ordering import upstreams_first
 from remediation_defs.model.relation import Relation
@@ -68,14 +68,12 @@ class Reference:
 
     def upstream(self, relations: Iterable[Relation]) -> set[Relation]:
         """These relations, and all that it takes to build them."""
-        found, pending = set[Relation](), list(relations)
-        while pending:
-            relation = pending.pop()
-            if relation not in found:
-                found.add(relation)
-                builder = self.builder(relation)
-                pending += self._reads(builder) if builder else ()
-        return found
+
+        def inputs(relation: Relation) -> Collection[Relation]:
+            builder = self.builder(relation)
+            return self._reads(builder) if builder else ()
+
+        return with_inputs(relations, inputs)
 
     def reads_in_any_version(self, resource: DbtResource) -> frozenset[Relation]:
         first = self.edited.get(resource.key)
