@@ -18,6 +18,7 @@ _DIFFERENCES = (
     "history_differs",
 )
 _WAITING = ("upstream_held", "waits_for_owner")
+_RUN_ON_A_WRITE = ("condition", "default", "domain", "policy", "rule", "trigger")
 
 
 class Verdict(StrEnum):
@@ -89,6 +90,11 @@ class Finding(Value):
     def waits_on_another(self) -> bool:
         """It is held only because another consumer is."""
         return self.verdict is Verdict.HELD and (bool(self.waits_for) or self.reason in _WAITING)
+
+    @property
+    def stops_writers(self) -> bool:
+        """It is held, and the warehouse runs it for each write to its table."""
+        return self.verdict is Verdict.HELD and self.consumer.kind in _RUN_ON_A_WRITE
 
     @property
     def exposed(self) -> bool:

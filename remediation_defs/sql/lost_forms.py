@@ -21,6 +21,7 @@ _TIDIES = (exp.Trim, exp.Upper, exp.Lower)
 _MATCHES = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)
 _PADDED_NUMBER = re.compile(r"[+-]?0\d[\d.]*|\+[\d.]+")
 _READS_THE_ORDER = re.compile(r"(?i)json_(?:object_keys|keys|each)")
+_WALKS_A_DICT = r"\.(?:keys|values|items|popitem)\(\)|\b(?:dumps?|iter|json_normalize)\("
 _TIME_OF_DAY = re.compile(r"(?i)hour|minute|second|hh24|\bas time\b")
 
 
@@ -31,6 +32,7 @@ class LostForm:
     # does not, and None if it passes the value on.
     reads: Callable[[exp.Expr, exp.Expr], bool | None]
     read_by_settings: tuple[str, ...] = ()  # the dbt configs whose column needs the lost part
+    read_by_python: str = ""  # a pattern for code that may look at the lost part of a fetched value
 
 
 def lost_form(old: str, new: str) -> LostForm | None:
@@ -39,7 +41,7 @@ def lost_form(old: str, new: str) -> LostForm | None:
     if same_family(old, "text") and is_number(new):
         return LostForm("leading zeros", _reads_digits)
     if new == "jsonb" and (old == "json" or same_family(old, "text")):
-        return LostForm("the order of keys", _reads_json_text)
+        return LostForm("the order of keys", _reads_json_text, read_by_python=_WALKS_A_DICT)
     if old.startswith("timestamp") and new == "date":
         # A snapshot would miss the second update of a day.
         return LostForm("the time of day", _reads_time, ("updated_at",))
@@ -57,7 +59,7 @@ def follow(sql: str, names: Iterable[str], form: LostForm, dialect: str) -> tupl
     try:
         columns = [each for tree in parse_sql(sql, dialect) for each in tree.find_all(exp.Column)]
     except SqlglotError:
-        return _problem(f"SQL that names {named[0]}", form), known
+        return lost_in(f"SQL that names {named[0]}", form), known
     pending = sorted(known)
     for name in pending:
         for column in (each for each in columns if each.name.lower() == name):
@@ -65,7 +67,7 @@ def follow(sql: str, names: Iterable[str], form: LostForm, dialect: str) -> tupl
             while node.parent and (reads := _step(node, node.parent, form)) is None:
                 node = node.parent
             if node.parent and reads:
-                return _problem(f"`{node.parent.sql(dialect)[:60]}`", form), known
+                return lost_in(f"`{node.parent.sql(dialect)[:60]}`", form), known
             if isinstance(node.parent, exp.Alias) and node.parent.alias.lower() not in known:
                 known.add(node.parent.alias.lower())
                 pending.append(node.parent.alias.lower())
@@ -77,11 +79,11 @@ def setting_problem(config: Mapping[str, object], names: Iterable[str], form: Lo
     for setting in form.read_by_settings:
         value = str(config.get(setting) or "")
         if any(word_pattern([name]).search(value) for name in names):
-            return _problem(f"`{setting}: {value}`", form)
+            return lost_in(f"`{setting}: {value}`", form)
     return ""
 
 
-def _problem(code: str, form: LostForm) -> str:
+def lost_in(code: str, form: LostForm) -> str:
     return (
         f"{code} may depend on {form.what}, which the new type does not store. "
         "No cast restores that in later rows."

@@ -93,9 +93,11 @@ class PostgresProject:
         change = Change(action=action, relation=relation, column=column, to=to)
         return self.plan_all(change, sandbox=sandbox, **options)
 
-    def plan_all(self, *changes, sandbox=None, sql=(), **options):
-        """`sql` are the folders of plain SQL files."""
-        repositories = (describe_checkout(self.folder).model_copy(update={"sql": sql}),)
+    def plan_all(self, *changes, sandbox=None, sql=(), python=(), **options):
+        """`sql` and `python` are the folders of such files."""
+        repositories = (
+            describe_checkout(self.folder).model_copy(update={"sql": sql, "python": python}),
+        )
         settings = Settings(repositories=repositories, sandbox=sandbox or settings_for("local"))
         services = Services(Home(self.folder.with_name("home")), settings)
         return verify_change(services, SchemaChange(changes=changes, **options))

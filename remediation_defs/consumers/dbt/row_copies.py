@@ -117,6 +117,7 @@ def _copies(
         trigger.text
         for trigger in (Trigger.of(each.text) for each in dependents.of(key, TRIGGER))
         if trigger.passes_rows_on(by_name=only_renames)
+        or (key.name in names and trigger.uses_its_tables_name)
         or (trigger.transition_tables and _MAKES_KEYS.search(trigger.text))
     ]
     functions = {name: sql for name, sql in stored.items() if is_function(name)}

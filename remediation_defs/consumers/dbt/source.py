@@ -233,7 +233,7 @@ class DbtSource(ConsumerSource):
         own = Verification(
             findings=(
                 *view_findings(self._views, views, self.roots),
-                *dependent_findings(self._dependents, self.changed, schemas),
+                *dependent_findings(self._dependents, self.changed, schemas, self._stored),
                 *role_findings(self._warehouse, self.changed),
                 *job_findings(jobs.commands, schemas, draft.upstream.broken),
                 *findings_of(draft.repairs, graph, runner, self.changed),

@@ -103,6 +103,7 @@ def _changed_in_freshness(
     if resource.kind != "source" or key is None or key not in changed:
         return None
     loaded_at = str(node.details.get("loaded_at_field") or node.config.get("loaded_at_field") or "")
+    loaded_at += f" {node.templated.get('loaded_at_field', '')}"  # for the other targets
     qualifier = rf'(?i)(?<![\w.]){re.escape(key.name)}"?\s*\.'
     if changed[key].new_table_name and re.search(qualifier, f"{sql}\n{loaded_at}"):
         return [key], key.name

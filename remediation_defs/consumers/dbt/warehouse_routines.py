@@ -113,6 +113,10 @@ class Trigger:
     def transition_tables(self) -> list[str]:
         return re.findall(r'\b(?:OLD|NEW) TABLE AS "?(\w+)', self.head)
 
+    @property
+    def uses_its_tables_name(self) -> bool:
+        return bool(re.search(r"\btg_(?:table_\w+|relname|relid)\b", self.code.outline))
+
     def passes_rows_on(self, *, by_name: bool) -> bool:
         """Whether NEW or OLD may leave it whole. `by_name` lets a copy by position pass."""
         when = _Code("", self.head.partition(" WHEN ")[2])
@@ -166,7 +170,7 @@ def trigger_problem(
         return f"Its code names {named[0]} of {key.name}, {fate}."
     if named := word_pattern(diff.nullable).search(trigger.text):
         return f"Its code names {named[0]} of {key.name}, and was not run on a NULL."
-    if diff.name_goes and re.search(r"\btg_(?:table_\w+|relname|relid)\b", trigger.code.outline):
+    if diff.name_goes and trigger.uses_its_tables_name:
         return f"Its code uses the name of {key.name}, which changes."
     # Only a change of length or precision leaves the same functions and operators to choose from.
     wider = (n for n, new in diff.retyped.items() if _base(new) != _base(diff.type_of(n)))

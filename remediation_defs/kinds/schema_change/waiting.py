@@ -39,6 +39,9 @@ def hold_dependents(
     }
     causes |= {key: {key} for key in differing}
     below: dict[str, set[str]] = {}
+    for key in (key for key, finding in by_id.items() if finding.stops_writers):
+        for writer in readers.successors(key):
+            below.setdefault(writer, set()).add(key)
     if rollout is RolloutName.TOGETHER and not on_a_branch:
         for producer, reader in _patches_without_their_producer(by_id, readers):
             below.setdefault(reader, set()).add(producer)
@@ -47,7 +50,7 @@ def hold_dependents(
             below.setdefault(reader, set()).update(awaited)
     for key, awaited in below.items():
         if by_id[key].verdict is not Verdict.HELD:
-            why = "What it reads is not settled until {} is decided."
+            why = "What it uses is not settled until {} is decided."
             held[key] = _waiting(by_id, key, Reason.UPSTREAM_HELD, awaited, why)
     return tuple(held.get(key, finding) for key, finding in by_id.items())
 

@@ -10,6 +10,7 @@ from remediation_defs.repair.files.statements import without_comments
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.time_zones import shifted_column
 from remediation_defs.sql.bind import bind
+from remediation_defs.sql.lost_forms import lost_form, lost_in
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.null_failures import null_in_result
 
@@ -36,6 +37,7 @@ def holds_beyond_rows(
         yield from _generated_names(consumer, renamed, repo)
     if retyped:
         yield from _in_own_time_zone(consumer, tables, repo)
+        yield from _lost_for_a_program(consumer, repo)
 
 
 def _nulls_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
@@ -44,6 +46,18 @@ def _nulls_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Ho
         if name := null_in_result(bind(query.sql.text, repo.schemas), repo.schemas):
             detail = f"{name} may now be NULL, and the code that takes this result was not run."
             yield repo.hold(Reason.NEEDS_NOT_NULL, detail, query.sql.spot())
+
+
+def _lost_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
+    """A driver makes a dict of a JSON value, with its keys in their stored order."""
+    schemas, code = repo.schemas, repo.texts.get(consumer.path, "")
+    for query in consumer.queries if consumer.path.endswith((".py", ".ipynb")) else ():
+        origins = (each.origin for each in bind(query.sql.text, schemas).outputs if each.origin)
+        for key, name in filter(schemas.old_type, origins):
+            form = lost_form(schemas.old_type((key, name)), schemas.diffs[key].retyped[name])
+            if form and form.read_by_python and (use := re.search(form.read_by_python, code)):
+                detail = lost_in(f"It fetches {name}, and `{use[0]}`", form)
+                yield repo.hold(Reason.VALUES_CHANGE, detail, (consumer.path, use.start()))
 
 
 def _generated_names(

@@ -1,6 +1,6 @@
 """Turning the repairs of a repository's consumers into findings and patches."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from remediation_defs.model.consumer import Consumer, Finding
@@ -14,6 +14,7 @@ from remediation_defs.repair.files.loading import Files
 from remediation_defs.repair.files.proof import DIFFERENCES
 from remediation_defs.repair.files.proposals import Proposal
 from remediation_defs.repair.files.reference import code_digest
+from remediation_defs.repair.files.writers import set_off_by
 from remediation_defs.repair.reasons import Reason
 from remediation_defs.repair.report import file_patches, finding_of
 
@@ -34,7 +35,9 @@ _DETAILS = {
 }
 
 
-def verification_of(found: Candidates, draft: Draft, files: Files) -> Verification:
+def verification_of(
+    found: Candidates, draft: Draft, files: Files, earlier: Sequence[Finding]
+) -> Verification:
     """Only the consumers that the change reaches are listed."""
     name = found.repo.repository.name
     listed: dict[str, Proposal] = {}
@@ -48,7 +51,9 @@ def verification_of(found: Candidates, draft: Draft, files: Files) -> Verificati
             or listed.keys() & found.needs(key)
         ):
             listed[key] = proposal
-    consumers = [_consumer(found, key, proposal, listed) for key, proposal in listed.items()]
+    consumers = [
+        _consumer(found, key, proposal, listed, earlier) for key, proposal in listed.items()
+    ]
     edits = {key: draft.repairs[key].edits for key in listed}
     patches = tuple(file_patches(name, edits, files.texts.get))
     paths = {patch.path for patch in patches}.union(*(found.consumers[k].paths for k in listed))
@@ -89,7 +94,13 @@ def _finding(consumer: Consumer, repair: Repair, found: Candidates) -> Finding:
     return finding_of(consumer, repair, **fields)
 
 
-def _consumer(found: Candidates, key: str, proposal: Proposal, listed: Collection[str]) -> Consumer:
+def _consumer(
+    found: Candidates,
+    key: str,
+    proposal: Proposal,
+    listed: Collection[str],
+    earlier: Sequence[Finding],
+) -> Consumer:
     consumer, builders = found.consumers[key], found.repo.upstream.builders
     upstreams = {builders[table] for table in proposal.reads if table in builders}
     upstreams |= {need for need in found.needs(key) if need in listed}
@@ -103,7 +114,7 @@ def _consumer(found: Candidates, key: str, proposal: Proposal, listed: Collectio
         evidence="column" if proposal.edits or proposal.retyped else "table",
         owners=tuple(sorted({owner for each in known for owner in each.owners})),
         labels=tuple(sorted({label for each in known for label in each.labels})),
-        upstreams=tuple(sorted(upstreams)),
+        upstreams=tuple(sorted(upstreams | set_off_by(consumer, found.repo, earlier))),
         repository=found.repo.repository.name,
         path=consumer.path,
     )

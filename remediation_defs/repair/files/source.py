@@ -114,7 +114,7 @@ class FileSource(ConsumerSource):
 
     def report(self, draft: Draft, earlier: Verification) -> Verification:
         found = self._scanned(draft.upstream)
-        added = verification_of(found, draft, self._files)
+        added = verification_of(found, draft, self._files, earlier.findings)
         if self._first_texts is None:
             note = (
                 f"The code of {self._repository.name} that this was first planned on can no "

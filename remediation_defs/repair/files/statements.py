@@ -31,7 +31,8 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _STRUCTURE = re.compile(
-    rf"{_COMMENT}|{_QUOTED}|[;()]|^[ \t\ufeff]*\\[^\n]*", re.DOTALL | re.MULTILINE
+    rf"{_COMMENT}|{_QUOTED}|[;()]|^[ \t\ufeff]*\\[^\n]*|\\g(?:exec|set|x)?\b[^\n]*",
+    re.DOTALL | re.MULTILINE,
 )
 _LEADING = re.compile(rf"(?:[\s\ufeff]|{_COMMENT})*", re.DOTALL)
 _BEFORE_VALUE = re.compile(

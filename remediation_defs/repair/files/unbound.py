@@ -45,7 +45,8 @@ def unbound_mentions(query: Query, consumer: FileConsumer, repo: RepoFiles) -> I
     code = without_comments(query.sql.text)
     if not (repo.table_words.search(code) or repo.old_words.search(code)):
         return
-    for find in (_in_routine, _in_strings, _in_argument, _as_type, _in_definition, _in_variable):
+    finders = (_in_routine, _in_strings, _in_generated_sql, _in_argument, _as_type)
+    for find in (*finders, _in_definition, _in_variable):
         if found := next(find(code, consumer, repo), None):
             yield repo.hold(Reason.DYNAMIC_CODE, found[0], query.sql.spot(found[1]))
 
@@ -91,6 +92,17 @@ def _in_strings(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
             yield "It names the table inside a string.", match.start()
         elif LISTS_COLUMNS.search(code):
             yield "It looks the table's columns up in the catalog.", match.start()
+
+
+def _in_generated_sql(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
+    """psql's `\\gexec` runs each value of a result, whose table may come from the catalog."""
+    if "\\gexec" in repo.texts.get(consumer.path, "") and _HIDDEN_TABLE.search(code):
+        for match in strings_in(code):
+            if repo.old_words.search(match[0]):
+                yield (
+                    "It builds SQL that names the column, for a table that it looks up.",
+                    match.start(),
+                )
 
 
 def _in_argument(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:

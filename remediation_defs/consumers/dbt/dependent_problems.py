@@ -1,0 +1,210 @@
+"""How a change harms each kind of object that the warehouse ties to a table, or "" if not."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from remediation_defs.consumers.dbt.warehouse_routines import Trigger, trigger_problem
+from remediation_defs.consumers.dbt.warehouse_views import first_called
+from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.evidence import converted_in
+from remediation_defs.sql.bind import bind
+from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.null_failures import failure_on_null
+from remediation_defs.sql.schemas import Schemas
+from resources.engines.ddl.casts import same_family
+from resources.engines.dependents import (
+    COLLATION,
+    COLUMN_GRANT,
+    COMPOSITE_KEY,
+    CONDITION,
+    DEFAULT,
+    FOREIGN_TABLE,
+    GENERATED,
+    INDEX,
+    INDEX_USER,
+    KEY,
+    NESTED_ROW,
+    PARTITION_KEY,
+    POLICY,
+    PUBLICATION,
+    RULE,
+    SEQUENCE,
+    SEQUENCE_USER,
+    TRIGGER,
+    Dependent,
+    Dependents,
+)
+
+_HAS_A_TIME = re.compile(r"(?i)\bnow\(|timestamp|interval")
+_HAS_A_FRACTION = re.compile(r"(?i)\b(?:random|extract|date_part)\(|\d\.\d")
+_IGNORES_CASE_OR_PADDING = re.compile(r"(?i)(?:\w+\.)?(citext|character(?! varying)|bpchar)\b")
+_INTEGER = re.compile(r"(?:small|big)?int(?:eger|[248])?")
+
+
+@dataclass(frozen=True)
+class TableChange:
+    key: Relation
+    diff: TableDiff
+    altered: frozenset[str]  # the retyped columns that are not just widened
+    schemas: Schemas
+    overloaded: Collection[Relation]  # the warehouse's functions that have several forms
+
+
+def problem_of(dependent: Dependent, change: TableChange) -> str:
+    return _BY_KIND.get(dependent.kind, _code_problem)(dependent, change)
+
+
+def argument_problem(dependent: Dependent, key: Relation, diff: TableDiff) -> str:
+    """For another table's trigger, whose function is told by its arguments which table to use."""
+    table = word_pattern([key.name])
+    if not (table.search(dependent.text) and table.search(Trigger.of(dependent.text).arguments)):
+        return ""
+    column = word_pattern([*diff.outputs, *diff.retyped]).search(Trigger.of(dependent.text).text)
+    if column or diff.name_goes:
+        return f"Its arguments name {key.name} in a string, which does not follow a change."
+    return ""
+
+
+def domain_problem(dependents: Dependents, key: Relation, diff: TableDiff, name: str) -> str:
+    """What a domain gives a column comes and goes with the type, and no script shows that."""
+    old, new = dependents.domain(diff.type_of(name)), dependents.domain(diff.retyped[name])
+    has_own_default = any(name in each.columns for each in dependents.of(key, DEFAULT))
+    if old.default != new.default and not has_own_default:
+        was, becomes = old.default or "NULL", new.default or "NULL"
+        return f"An insert that leaves {name} out stores {was} today, and would store {becomes}."
+    if old.has_constraints and not new.has_constraints:
+        return f"The constraints of the domain {old.name} would no longer check {name}."
+    return ""
+
+
+def _expression_problem(dependent: Dependent, change: TableChange) -> str:
+    """For a generated column or an index, which the warehouse computes for each new row."""
+    diff, schemas = change.diff, change.schemas
+    if not (column := word_pattern(diff.nullable).search(dependent.text)):
+        return ""
+    if dependent.kind == GENERATED:
+        return f"It may be NULL with {column[0]}, which it may reject or pass on to its readers."
+    return failure_on_null(
+        bind(f"select {dependent.text} from {diff.relation.sql}", schemas), schemas
+    )
+
+
+def _grant_problem(grant: Dependent, change: TableChange) -> str:
+    diff = change.diff
+    gone = diff.dropped.intersection(grant.columns)
+    if diff.removed or not (gone - diff.lost or gone == set(grant.columns)):
+        return ""
+    return f"The grant goes with {min(gone)}, and the role may then be refused the table."
+
+
+def _key_problem(key: Dependent, change: TableChange) -> str:
+    diff = change.diff
+    lost = diff.dropped.intersection(key.columns)
+    if lost and (left := ", ".join(sorted(set(key.columns) - lost))):
+        return f"It goes with {min(lost)}, and nothing then checks {left}."
+    for name in sorted(diff.retyped.keys() & key.columns):
+        old, new = map(_IGNORES_CASE_OR_PADDING.match, (diff.type_of(name), diff.retyped[name]))
+        if old and not (new and new[1] == old[1]):
+            return f"It takes values of {name} for equal that the new type may tell apart."
+    return ""
+
+
+def _condition_problem(condition: Dependent, change: TableChange) -> str:
+    """A plain comparison means the same in a new type. A division or a cast may not."""
+    if problem := _conversion_problem(condition.text, change):
+        return problem
+    is_retyped = change.diff.retyped.keys() & condition.columns
+    if is_retyped and (called := first_called(condition.text, change.overloaded)):
+        return f"It calls {called}, which has other overloads for other types."
+    for name in sorted(change.altered.intersection(condition.columns)):
+        converts = re.search(rf'(?<!\w){re.escape(name)}"?\)::', condition.text)
+        if converts or " / " in condition.text:
+            return f"It computes with {name}, and may let other rows in once the type changes."
+    return ""
+
+
+def _default_problem(default: Dependent, change: TableChange) -> str:
+    """A default is converted to its column's type, which may cut off part of its value today."""
+    diff, (name,) = change.diff, default.columns
+    # A default does not name its column. An empty object has no key to be renamed.
+    if problem := _conversion_problem(f"{name} -> {default.text}", change):
+        return problem
+    if name not in diff.retyped:
+        return ""
+    old, new = diff.type_of(name).lower(), diff.retyped[name].lower()
+    if default.text.endswith(f"::{old}"):
+        return ""
+    if old == "date" and new != old and _HAS_A_TIME.search(default.text):
+        return f"{default.text} is cut to a date today, and would keep its time of day."
+    stops_rounding = _INTEGER.fullmatch(old) and not _INTEGER.fullmatch(new)
+    if stops_rounding and _HAS_A_FRACTION.search(default.text):
+        return f"{default.text} is rounded today, and would keep its fraction."
+    return ""
+
+
+def _conversion_problem(text: str, change: TableChange) -> str:
+    name = converted_in(text, change.diff, change.schemas.dialect)
+    return name and f"It is written for today's values of {name}, and no script converts it."
+
+
+def _collation_problem(collation: Dependent, change: TableChange) -> str:
+    if not same_family(change.diff.retyped.get(collation.columns[0], ""), "text"):
+        return ""
+    return f"ALTER TYPE resets it, unless it has COLLATE {collation.text} as this plan's does."
+
+
+def _user_problem(user: Dependent, change: TableChange) -> str:
+    """For what uses an index or a sequence of the table."""
+    diff = change.diff
+    # Only a routine's body has the name as text. All else follows the object when it moves.
+    if diff.moved_schema and user.name.endswith("()"):
+        return f"It uses {user.text}, which moves to {diff.moved_schema} with its table."
+    owner = min(diff.dropped.intersection(user.columns), default="")
+    return owner and f"It uses {user.text}, which goes with {owner}."
+
+
+def _nested_row_problem(column: Dependent, change: TableChange) -> str:
+    if change.diff.outputs or change.diff.retyped:
+        return f"It holds whole rows of {change.key.name}, so its fields change too."
+    return ""
+
+
+def _other_end_problem(dependent: Dependent, change: TableChange) -> str:
+    """Its other end has the names and types written out, so even a wider type does not fit."""
+    changing = {*change.diff.outputs, *change.diff.retyped}
+    used = changing.intersection(dependent.columns or changing)
+    name = change.key.name if change.diff.name_goes else min(used, default="")
+    return name and f"Its other end goes on expecting {name} as it is today."
+
+
+def _code_problem(dependent: Dependent, change: TableChange) -> str:
+    """For a policy, a rule, a trigger or another table's key."""
+    key, diff, altered, schemas = change.key, change.diff, change.altered, change.schemas
+    if gone := sorted(diff.dropped.intersection(dependent.columns)):
+        return f"It depends on {key.name}.{gone[0]}: it stops the drop, or CASCADE takes it."
+    if other := sorted(altered.intersection(dependent.columns)):
+        return f"It depends on {key.name}.{other[0]}, whose new type may alter what it does."
+    if dependent.kind == POLICY and (nulls := diff.nullable.intersection(dependent.columns)):
+        return f"It may hide or refuse a row in which {min(nulls)} is NULL."
+    if dependent.kind == RULE and (nulls := diff.nullable.intersection(dependent.columns)):
+        return f"It uses {min(nulls)}, and was not run on a NULL."
+    if dependent.kind == TRIGGER:
+        return trigger_problem(Trigger.of(dependent.text), key, schemas, altered)
+    if dependent.text and (names := [*diff.outputs, *altered]):
+        return f"It uses whole rows of {key.name}, in which {min(names)} changes."
+    return ""
+
+
+_BY_KIND: dict[str, Callable[[Dependent, TableChange], str]] = {
+    **dict.fromkeys((GENERATED, INDEX, PARTITION_KEY, SEQUENCE), _expression_problem),
+    **dict.fromkeys((COMPOSITE_KEY, KEY), _key_problem),
+    **dict.fromkeys((INDEX_USER, SEQUENCE_USER), _user_problem),
+    **dict.fromkeys((FOREIGN_TABLE, PUBLICATION), _other_end_problem),
+    COLLATION: _collation_problem,
+    COLUMN_GRANT: _grant_problem,
+    CONDITION: _condition_problem,
+    DEFAULT: _default_problem,
+    NESTED_ROW: _nested_row_problem,
+}

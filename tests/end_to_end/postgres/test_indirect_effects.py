@@ -1,0 +1,109 @@
+"""What a change reaches by way of a trigger, a view, a log or the catalog."""
+
+import pytest
+
+from tests.support.operations import changes_in, reasons_of
+from tests.support.postgres_projects import PostgresProject
+
+pytestmark = pytest.mark.slow
+
+WAREHOUSE = """
+CREATE SCHEMA raw;
+CREATE TABLE raw.orders (id int, note text, code text);
+INSERT INTO raw.orders VALUES (1, 'a', 'x');
+CREATE FUNCTION raw.tidy() RETURNS trigger LANGUAGE plpgsql
+AS $$BEGIN EXECUTE 'SELECT ($1).note' USING NEW; RETURN NEW; END$$;
+CREATE TRIGGER tidy BEFORE INSERT ON raw.orders FOR EACH ROW EXECUTE FUNCTION raw.tidy();
+
+CREATE TABLE raw.bills (id int);
+CREATE TABLE raw.log (origin text);
+CREATE FUNCTION raw.logged() RETURNS trigger LANGUAGE plpgsql
+AS 'BEGIN INSERT INTO raw.log VALUES (TG_TABLE_NAME); RETURN NEW; END';
+CREATE TRIGGER logged AFTER INSERT ON raw.bills FOR EACH ROW EXECUTE FUNCTION raw.logged();
+
+CREATE FUNCTION raw.day(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 / 86400';
+CREATE FUNCTION raw.day(bigint) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT ($1 / 86400000)::int';
+CREATE TABLE raw.ticks (at int CHECK (at > 0), CONSTRAINT recent CHECK (raw.day(at) > 0));
+CREATE UNIQUE INDEX daily ON raw.ticks (raw.day(at));
+INSERT INTO raw.ticks VALUES (1700000000);
+
+CREATE TABLE raw.events (id int, body json, seen timestamp, loaded timestamp);
+INSERT INTO raw.events VALUES (1, '{"a": 1}', '2024-01-01', '2024-01-01');
+"""
+FILES = {
+    "models/sources.yml": """
+sources:
+  - name: raw
+    tables:
+      - name: orders
+      - name: bills
+      - name: ticks
+      - name: events
+        config:
+          loaded_at_field: "{{ 'loaded' if target.name == 'prod' else 'seen' }}"
+          freshness: {error_after: {count: 1, period: day}}
+""",
+    "models/bill_writes.sql": "select count(*) as n from raw.log where origin = 'bills'",
+    "models/all_writes.sql": "select count(*) as n from raw.log",
+    "apps/by_order.py": 'cur.execute("select body from raw.events")\n'
+    "print(*cur.fetchone()[0].values())",
+    "apps/by_key.py": 'cur.execute("select body from raw.events")\nprint(cur.fetchone()[0]["a"])',
+    "jobs/load.sql": "insert into raw.orders (id) values (2);",
+    "jobs/load_notes.sql": "insert into raw.orders (id, note) values (2, 'b');",
+    "jobs/load_file.sql": "copy raw.orders (id) from stdin;",
+    "jobs/report.sql": "select id from raw.orders;",
+    "jobs/each_table.sql": "select format('select max(code) from %I.%I', schemaname, tablename)\n"
+    "from pg_tables where schemaname = 'raw' and tablename like 'ord%' \\gexec\n",
+    "jobs/newest.sql": "select max(id) as newest from raw.orders where code > '' \\gset\n"
+    "select :newest;\n",
+}
+
+
+@pytest.fixture(scope="module")
+def project(postgres_source, tmp_path_factory):
+    return PostgresProject.create(postgres_source, tmp_path_factory.mktemp("i"), FILES, WAREHOUSE)
+
+
+def plan_of(project, text):
+    return project.plan_all(*changes_in(text), sql=("jobs",), python=("apps",))
+
+
+def test_the_writers_of_a_table_wait_for_its_held_trigger_and_keep_their_patches(project):
+    plan = plan_of(project, "{rename: raw.orders.note, to: remark}")
+
+    (trigger,) = (each.consumer.id for each in plan.findings if each.consumer.kind == "trigger")
+    waiting = {each.consumer.name for each in plan.findings if each.waits_for == (trigger,)}
+    assert waiting == {"load", "load_notes", "load_file"}
+    assert reasons_of(plan)["report"] == "not_used"
+    assert [patch.path for patch in plan.patches] == ["jobs/load_notes.sql"]
+
+
+def test_a_query_that_psql_ends_is_repaired_and_sql_that_it_generates_is_held(project):
+    found = reasons_of(plan_of(project, "{rename: raw.orders.code, to: sku}"))
+
+    assert (found["newest"], found["each_table"]) == ("edited", "dynamic_code")
+
+
+def test_a_log_of_a_renamed_tables_name_holds_those_who_look_for_the_name(project):
+    found = reasons_of(plan_of(project, "{rename_table: raw.bills, to: invoices}"))
+
+    assert found["bill_writes"] == "dynamic_code"
+    assert found["all_writes"] == "inputs_unchanged"
+
+
+def test_a_check_or_a_unique_index_that_would_call_another_overload_is_held(project):
+    found = reasons_of(plan_of(project, "{retype: raw.ticks.at, to: bigint}"))
+
+    assert found == dict.fromkeys(("recent on raw.ticks", "daily on raw.ticks"), "warehouse_view")
+
+
+def test_the_freshness_column_of_another_target_is_held_for_a_retype(project):
+    found = reasons_of(plan_of(project, "{retype: raw.events.loaded, to: date}"))
+
+    assert found["raw.events"] == "not_run"
+
+
+def test_python_that_walks_a_json_value_is_held_once_its_keys_are_sorted(project):
+    plan = plan_of(project, "{retype: raw.events.body, to: jsonb}")
+
+    assert [each.consumer.name for each in plan.findings if each.verdict == "held"] == ["by_order"]
