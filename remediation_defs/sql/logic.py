@@ -11,6 +11,7 @@ from sqlglot import exp
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import Binding, Place
+from remediation_defs.sql.nesting import rearranged, terms
 from remediation_defs.sql.query_parts import BoundTree, Parts, key_of
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.ddl.casts import has_own_conversion, same_family
@@ -50,6 +51,9 @@ def logic_difference(
         for verb, parts in (("takes out", lost), ("adds", added))
         if parts
     ]
+    may_add = may_add or len(later) > len(first)
+    if not changes and (moved := _rearranged(old, new, schemas, may_add=may_add)):
+        changes = [f"rearranges `{moved[:100]}`"]
     if not changes:
         return ""
     return f"The edit also {' and '.join(changes)}. Today's rows agree, but later ones may not."
@@ -99,6 +103,23 @@ def _parts(trees: Iterable[BoundTree], schemas: Schemas) -> tuple[Parts, Parts]:
                 every |= parts
                 fixed |= Parts() if _may_be_converted(node, tree, schemas) else parts
     return fixed, every
+
+
+def _rearranged(
+    old: Sequence[BoundTree], new: Sequence[BoundTree], schemas: Schemas, *, may_add: bool
+) -> str:
+    """An expression of one version that the other has in another shape."""
+    for own, others in ((old, new), (new, old))[: 1 if may_add else 2]:
+        fixed = (
+            term
+            for tree in own
+            for term in terms(
+                tree, (n for n in tree.nodes() if not _may_be_converted(n, tree, schemas))
+            )
+        )
+        if found := rearranged(fixed, [t for tree in others for t in terms(tree, tree.nodes())]):
+            return found
+    return ""
 
 
 def _columns_left_out(

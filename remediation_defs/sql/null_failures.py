@@ -8,7 +8,12 @@ from sqlglot import exp
 from remediation_defs.model.relation import Relation
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import word_pattern
-from remediation_defs.sql.null_joins import may_be_null, nullable_outputs, nullable_uses
+from remediation_defs.sql.null_joins import (
+    is_not_null,
+    may_be_null,
+    nullable_outputs,
+    nullable_uses,
+)
 from remediation_defs.sql.schemas import Schemas
 from resources.sql_parsing import parse_sql
 
@@ -52,15 +57,11 @@ def null_in_result(binding: Binding, schemas: Schemas) -> str:
             clause = column.find_ancestor(exp.Where, exp.Join, exp.Order, exp.Group, exp.Select)
             if isinstance(clause, exp.Select) and not isinstance(column.parent, exp.Select):
                 return column.name
-        tested = (test.this for test in tree.find_all(exp.Is) if not _is_not_null(test))
+        tested = (test.this for test in tree.find_all(exp.Is) if not is_not_null(test))
         names = word_pattern(u.field.name for u in binding.uses if may_be_null(u.field, schemas))
         if name := next((each.name for each in tested if names.fullmatch(each.name)), ""):
             return name
     return next(iter(nullable_outputs(binding, schemas)), "")
-
-
-def _is_not_null(test: exp.Is) -> bool:
-    return isinstance(test.parent, exp.Not) != bool(test.args.get("negate"))
 
 
 def _effect_in_a_call(column: exp.Column, dialect: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from remediation_defs.sql.binding import Binding, Field, Place, span_of
+from remediation_defs.sql.query_parts import is_negated
 from remediation_defs.sql.schemas import Schemas
 from resources.sql_parsing import parse_sql
 
@@ -66,11 +67,19 @@ def _never_null(tree: exp.Expr) -> Iterator[exp.Column]:
     for where in (select.args.get("where") for select in selects):
         whole = where.this.unnest() if where else None
         for test in whole.flatten() if isinstance(whole, exp.And) else [whole]:
-            inner = test.this if isinstance(test, exp.Not) else test
-            is_test = isinstance(inner, exp.Is) and isinstance(inner.expression, exp.Null)
-            is_negated = inner and (inner is not test) != bool(inner.args.get("negate"))
-            if inner and is_test and is_negated and isinstance(inner.this, exp.Column):
+            inner = test.this.unnest() if isinstance(test, exp.Not) else test
+            if (
+                isinstance(inner, exp.Is)
+                and is_not_null(inner)
+                and isinstance(inner.this, exp.Column)
+            ):
                 yield inner.this
+
+
+def is_not_null(test: exp.Is) -> bool:
+    return isinstance(test.expression, exp.Null) and is_negated(test) != bool(
+        test.args.get("negate")
+    )
 
 
 def join_on_null(binding: Binding, schemas: Schemas) -> str:
@@ -114,11 +123,14 @@ def _effect(column: exp.Column) -> str:
         is_watermark = isinstance(test, exp.GT | exp.GTE | exp.LT | exp.LTE) and test.find(exp.Max)
         return "and such a row is never later than the last one loaded." if is_watermark else ""
     within = column.find_ancestor(exp.In)
-    if (
-        within
-        and isinstance(within.parent, exp.Not)
-        and within.args.get("query")
-        and test is clause
-    ):
+    if within and within.args.get("query") and test is clause and not _only_lets_rows_in(within):
         return "and a single NULL makes its NOT IN match no row."
     return ""
+
+
+def _only_lets_rows_in(condition: exp.Expr) -> bool:
+    """Whether it stands where NULL and false come to the same."""
+    holder = condition.parent
+    while isinstance(holder, exp.Paren | exp.Connector):
+        holder = holder.parent
+    return isinstance(holder, exp.Where | exp.Join | exp.Having | exp.Qualify | exp.If)

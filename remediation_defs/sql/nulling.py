@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import combinations
 
 from sqlglot import exp
 
@@ -10,14 +9,13 @@ from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import Binding, Field, Place, Use, span_of
+from remediation_defs.sql.boundaries import boundary_values
 from remediation_defs.sql.names import word_pattern, written
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import added_value, is_number, new_value
+from resources.engines.ddl.casts import added_value, new_value
 from resources.sql_parsing import parse_sql
 
 TableColumn = tuple[Relation, str]
-
-_MOST_BOUNDARIES = 24  # for one column, since each takes two queries
 
 
 def nulled_at_each_use(binding: Binding, column: TableColumn, dialect: str) -> Iterator[str]:
@@ -82,7 +80,7 @@ def on_other_rows(
             nulled_in_its_table(first, column, schemas),
             nulled_in_its_table(later, column, schemas, after=after),
         )
-    yield from _at_boundaries(first, later, schemas, after=after)
+    yield from at_boundaries(first, later, schemas, after=after)
     for key in sorted(shared):
         twice = " cross join (values (1), (2)) as copies"
         old, new = (
@@ -94,7 +92,7 @@ def on_other_rows(
         yield f"Where {key.name} has no matching rows", old, new
 
 
-def _at_boundaries(
+def at_boundaries(
     first: Binding, later: Binding, schemas: Schemas, *, after: bool
 ) -> Iterator[tuple[str, str, str]]:
     """With a converted column set to each constant that it is compared with, and next to it.
@@ -105,8 +103,8 @@ def _at_boundaries(
         for name in sorted(n for table, n in first.origins if table == key):
             column, old_type = written(name, schemas.dialect), diff.type_of(name)
             made = _made_from(name, diff)
-            values = sorted(_boundaries(first, (key, name), schemas))[:_MOST_BOUNDARIES]
-            for value in (*values, *_with_every_digit(old_type)) if made else ():
+            uses = (node for _, node in _named_uses(first, (key, name), schemas.dialect))
+            for value in boundary_values(uses, old_type, schemas.dialect) if made else ():
                 old = f"cast({value} as {old_type})"
                 row = f"(select {old} as {column}) as was"
                 new = {each: f"(select {sql} from {row})" for each, sql in made.items()}
@@ -126,29 +124,6 @@ def _made_from(name: str, diff: TableDiff) -> dict[str, str]:
         made = {each.name: added_value(each) for each in named if name in diff.dropped}
     others = word_pattern(each.name for each in diff.columns if each.name != name)
     return {} if any(map(others.search, made.values())) else made
-
-
-def _with_every_digit(kind: str) -> list[str]:
-    """A fix that cuts cents or seconds off passes for as long as every row has round values."""
-    if is_number(kind):
-        return ["7.89", "1789"]
-    return ["'2024-03-09 17:43:21'"] if kind.lower().startswith("timestamp") else []
-
-
-def _boundaries(binding: Binding, column: TableColumn, schemas: Schemas) -> set[str]:
-    values = set()
-    for _, node in _named_uses(binding, column, schemas.dialect):
-        condition = node.find_ancestor(exp.Predicate, exp.Select)
-        found = (
-            list(condition.find_all(exp.Literal)) if isinstance(condition, exp.Predicate) else []
-        )
-        values |= {each.sql(schemas.dialect) for each in found if not each.is_int}
-        numbers = {int(each.name) for each in found if each.is_int}
-        # `cents - 500 > 9000` turns at neither of its constants.
-        for small, large in combinations(sorted(numbers)[-2:], 2):
-            numbers |= {large + small, large - small, large * small, large // (small or 1)}
-        values |= {str(number + step) for number in numbers for step in (-1, 0, 1)}
-    return values
 
 
 def _through_subquery(binding: Binding, key: Relation, items: str, tail: str = "") -> str:

@@ -102,7 +102,7 @@ class BoundTree:
             if operator := _ARITHMETIC.get(type(node)):
                 yield f" {operator} ".join(names)
             else:
-                is_greater = isinstance(node, exp.GT | exp.GTE) != _is_negated(node)
+                is_greater = isinstance(node, exp.GT | exp.GTE) != is_negated(node)
                 yield " before ".join(reversed(names) if is_greater else names)
         elif isinstance(node, exp.Case):
             tests = (each.this.find(exp.Column) or each.this for each in node.args["ifs"])
@@ -163,11 +163,11 @@ def _conditions(node: exp.Expr) -> Iterator[str]:
         yield _compared(node, "<=", node.args["high"])
     elif isinstance(node, exp.In):
         yield from (_compared(node, "=", each) for each in node.expressions)
-        yield from ["or"] if len(node.expressions) > 1 and not _is_negated(node) else ()
+        yield from ["or"] if len(node.expressions) > 1 and not is_negated(node) else ()
         # Unlike NOT EXISTS, it lets no row through once the subquery has a NULL.
-        yield from ["not in"] if node.args.get("query") and _is_negated(node) else ()
+        yield from ["not in"] if node.args.get("query") and is_negated(node) else ()
     elif isinstance(node, exp.Is):
-        negated = _is_negated(node) or node.args.get("negate")
+        negated = is_negated(node) or node.args.get("negate")
         yield f"is {'not ' * bool(negated)}{node.expression.sql().lower()}"
     elif operator := _COMPARISONS.get(type(node)):
         left, right = node.this, node.expression
@@ -181,12 +181,12 @@ def _conditions(node: exp.Expr) -> Iterator[str]:
 
 
 def _compared(node: exp.Expr, operator: str, value: exp.Expr) -> str:
-    if _is_negated(node):
+    if is_negated(node):
         operator = _NEGATED.get(operator, f"not {operator}")
     return f"{operator} {_value_in(value) or '…'}"
 
 
-def _is_negated(node: exp.Expr) -> bool:
+def is_negated(node: exp.Expr) -> bool:
     parent = node.parent.parent if isinstance(node.parent, exp.Paren) else node.parent
     return isinstance(parent, exp.Not)
 
@@ -194,7 +194,7 @@ def _is_negated(node: exp.Expr) -> bool:
 def _value_in(side: exp.Expr) -> str:
     """The constant that this side of a comparison is, with any cast or sign left out."""
     literals = [] if side.find(exp.Column, exp.Query) else list(side.find_all(exp.Literal))
-    return " ".join(_constant(each) for each in literals if _is_a_value(each))
+    return " ".join(constant(each) for each in literals if _is_a_value(each))
 
 
 def _functions(node: exp.Expr) -> Iterator[str]:
@@ -218,7 +218,7 @@ def _functions(node: exp.Expr) -> Iterator[str]:
 
 def _details(node: exp.Expr) -> Iterator[str]:
     if _is_a_value(node):
-        yield _constant(node)
+        yield constant(node)
     elif isinstance(node, exp.Var) and isinstance(node.parent, exp.Func | exp.Interval):
         yield node.name.lower().removesuffix("s")  # a unit of time
     elif isinstance(node, exp.Boolean) and isinstance(node.parent, exp.Predicate | exp.Func):
@@ -241,7 +241,7 @@ def _is_a_value(node: exp.Expr) -> bool:
     return not (is_filler or isinstance(parent, exp.Group | exp.Ordered | exp.DataTypeParam))
 
 
-def _constant(node: exp.Expr) -> str:
+def constant(node: exp.Expr) -> str:
     if not node.is_string:
         return re.sub(r"\.0*$", "", node.name)
     return f"'{without_run_values(node.name)}'"

@@ -132,3 +132,43 @@ def test_an_upsert_goes_on_taking_the_incoming_value(row, is_kept):
 )
 def test_the_same_columns_in_another_role_differ(first, later, part):
     assert f"takes out `{part}`" in difference(first, later)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("where b = 1 and (a = 2 or b = 3)", "where b = 1 and z = 2 or b = 3"),
+        ("where not (a = 1 and b = 2)", "where not (z = 1) and b = 2"),
+        ("where (a + b) * 2 > 5", "where z + b * 2 > 5"),
+        ("where a - (b - 1) > 5", "where z - b - 1 > 5"),
+        ("where nullif(a, b) > 0", "where nullif(b, z) > 0"),
+        ("where substr('abc', a, b) = 'a'", "where substr('abc', b, z) = 'a'"),
+        ("where abs(a) + b > 0", "where z + abs(b) > 0"),
+        (
+            "where case when a > 100 then 1 when a > 50 then 2 end = b",
+            "where case when z > 50 then 2 when z > 100 then 1 end = b",
+        ),
+        (
+            "where case a when 7 then 1 when 8 then 2 end = b",
+            "where case z when 7 then 2 when 8 then 1 end = b",
+        ),
+        ("left join t u on u.a = t.a and u.b = 1", "left join t u on u.z = t.z where u.b = 1"),
+        ("left join t u on u.a = t.a where u.b = 1", "left join t u on u.z = t.z and u.b = 1"),
+    ],
+)
+def test_the_same_parts_in_another_shape_differ(first, later):
+    assert "The edit also" in difference(f"select 1 from t {first}", f"select 1 from t {later}")
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("where b = 1 and (a = 2 or b = 3)", "where (3 = b or z = 2) and b = 1"),
+        ("where a + b + 1 > 5", "where 5 < 1 + (b + z)"),
+        ("where case when a = 7 then 1 end = b", "where b = case when z = 7 then 1 else null end"),
+        ("join t u on u.a = t.a and u.b = 1", "join t u on u.z = t.z where u.b = 1"),
+        ("left join t u on u.a = t.a and u.b = 1", "left join t u on (u.b = 1) and t.z = u.z"),
+    ],
+)
+def test_another_spelling_of_the_same_shape_passes(first, later):
+    assert difference(f"select 1 from t {first}", f"select 1 from t {later}") == ""

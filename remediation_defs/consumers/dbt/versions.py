@@ -12,11 +12,12 @@ from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.evidence import RowEvidence, baseline_in
-from remediation_defs.repair.rows import Rows, compare_rows, described, paired
+from remediation_defs.repair.rows import Rows, compare_rows, described, paired, try_capture
 from remediation_defs.repair.search import depends_on_retyped
+from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.logic import in_old_names, logic_difference, unconverted_condition
-from remediation_defs.sql.nulling import on_other_rows
+from remediation_defs.sql.nulling import at_boundaries, nulled_at_each_use, on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture, SqlError, TimeLimit
@@ -157,13 +158,35 @@ class VersionComparison:
         return doubt and f"Only its rows could show that the edit keeps its meaning. {doubt}"
 
     def _doubt_about_test(self, first: Version, later: Version) -> str:
-        """No rows is its right result, so after a conversion it has nothing more to show."""
+        """No rows is its right result, so a conversion is tried on values that make it fail."""
+        if name := self._never_decisive(first, later):
+            return f"No value of {name} makes a use of it decide the test, so the edit is unproved."
         was, now = ({o for b in each.bindings[:1] for o in b.origins} for each in (first, later))
         converts = any(diff.retyped or diff.dropped for diff in self._inputs.values())
         redirected = any(read.key.name.endswith(SUFFIX) for b in later.bindings for read in b.reads)
         if converts or redirected or not (lost := was - now):
             return ""
         return f"It no longer uses {min(lost)[1]}, and a test's rows do not show what that alters."
+
+    def _never_decisive(self, first: Version, later: Version) -> str:
+        """A converted column with a use that alters no result, at today's values or at others."""
+        if not (first.bindings and later.bindings):
+            return ""
+        was, schemas = first.bindings[0], self.schemas
+        if was.form == later.bindings[0].form or self._is_redirected(was, later.bindings[0]):
+            return ""
+
+        def differ(*queries: str) -> bool:
+            one, other = (try_capture(first.clone, query) for query in queries)
+            return bool(one and other and not first.clone.compare(one, other).same)
+
+        for column in sorted(was.origins):
+            is_converted = schemas.old_type(column) or schemas.restoring(column)
+            for text in nulled_at_each_use(was, column, schemas.dialect) if is_converted else ():
+                trials = at_boundaries(was, bind(text, schemas), schemas, after=False)
+                if not (differ(was.text, text) or any(differ(*each[1:]) for each in trials)):
+                    return column[1]
+        return ""
 
     def _difference_on_other_rows(self, first: Version, later: Version, diff: TableDiff) -> str:
         if (

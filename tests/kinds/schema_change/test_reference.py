@@ -599,3 +599,29 @@ def test_a_fixed_test_that_finds_no_rows_is_not_converted_again(tmp_path):
     found = reasons(change.plan())
 
     assert (found["right"], found["wrong"]) == ("already_migrated", "differs_from_reference")
+
+
+def test_a_fixed_test_is_tried_at_the_smallest_step_of_each_bound(tmp_path):
+    table = "create table raw.orders as select 1 id, 10.5::decimal(9,2) amount, 'sale' kind;"
+    conditions = {
+        "right": ("amount < 0.5 or amount > 1000", "amount < 50 or amount > 100000"),
+        "half": ("amount < 0.5 or amount > 1000", "amount < 0.5 or amount > 100000"),
+        "cut": ("amount > 1000", "amount // 100 > 1000"),
+        "negative": ("amount < -5", "amount < -501"),
+        "masked": ("kind = 'refund' and amount > 9", "kind = 'refund' and amount > 90"),
+    }
+    first, fixes = (
+        {f"tests/{n}.sql": f"select id from {ORDERS} where {c[at]}" for n, c in conditions.items()}
+        for at in (0, 1)
+    )
+    to_cents = {"to": "bigint", "using": "round(amount * 100)"}
+    retype = ColumnChange(action="retype", relation="raw.orders", column="amount", **to_cents)
+    files = BARE | {"models/sources.yml": SHOP["models/sources.yml"]} | first
+    estate, change = opened(tmp_path, files, retype, sql=table)
+    change.plan()
+    commit(estate.folder, fixes)
+
+    found = reasons(change.plan())
+
+    assert found.pop("right") == "already_migrated"
+    assert found == dict.fromkeys(("half", "cut", "negative", "masked"), "differs_from_reference")

@@ -1,0 +1,61 @@
+"""The values of a column at which a query's conditions may turn."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import combinations
+
+from sqlglot import exp
+
+from resources.engines.ddl.casts import is_number
+
+_MOST = 96  # for one column, since each takes two queries
+
+
+def boundary_values(uses: Iterable[exp.Expr], kind: str, dialect: str) -> list[str]:
+    """Each constant that a use is compared with, and the values next to it. `kind` is its type."""
+    found: list[list[str]] = []
+    for node in uses:
+        condition = node.find_ancestor(exp.Predicate, exp.Select)
+        if isinstance(condition, exp.Predicate):
+            literals = list(condition.find_all(exp.Literal))
+            numbers = {_number(each) for each in literals if each.is_number}
+            # `cents - 500 > 9000` turns at neither of its constants.
+            for small, large in combinations(sorted(numbers)[-2:], 2):
+                numbers |= {large + small, large - small, large * small, large // (small or 1)}
+            found += [_around_number(each, kind) for each in sorted(numbers)]
+            found += [
+                [each.sql(dialect), *_around_time(each.name)] for each in literals if each.is_string
+            ]
+    # Where there are too many, each constant still gets its nearest values.
+    ranked = sorted((rank, value) for own in found for rank, value in enumerate(own))
+    return [*[*dict.fromkeys(value for _, value in ranked)][:_MOST], *_with_every_digit(kind)]
+
+
+def _number(literal: exp.Literal) -> Decimal:
+    return Decimal(literal.name) * (-1 if isinstance(literal.parent, exp.Neg) else 1)
+
+
+def _around_number(number: Decimal, kind: str) -> list[str]:
+    """A tenth of it stands for the rows whose sum is compared."""
+    scale = re.search(r",\s*(\d+)\)", kind)
+    digits = int(scale[1]) if scale else 0 if "int" in kind.lower() else 3
+    step = Decimal(1).scaleb(-digits)
+    near = (number, number - step, number + step, number - 1, number + 1)
+    return [f"{each:f}" for each in (*near, round(float(number) / 10 / float(step)) * step)]
+
+
+def _around_time(text: str) -> Iterator[str]:
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        for step in (timedelta(seconds=1), timedelta(days=1)):
+            yield from (f"'{moment - step}'", f"'{moment + step}'")
+
+
+def _with_every_digit(kind: str) -> list[str]:
+    """A fix that cuts cents or seconds off passes for as long as every row has round values."""
+    if is_number(kind):
+        return ["7.89", "1789"]
+    return ["'2024-03-09 17:43:21'"] if kind.lower().startswith("timestamp") else []
