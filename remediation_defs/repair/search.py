@@ -14,6 +14,7 @@ from remediation_defs.sql.removal import blocking_use, remove_columns, tidied
 from remediation_defs.sql.replacing import unproved_use, uses_replaced
 from remediation_defs.sql.rewrite import Style, alias_reads, edit_names, redundant_aliases
 from remediation_defs.sql.schemas import Schemas
+from remediation_defs.sql.writes import no_longer_cut
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ def refusal_for(binding: Binding, schemas: Schemas) -> Hold | None:
             return Hold(Reason.TABLE_DROPPED, f"It reads {diff.relation.name}, which goes.")
     if effect := join_on_null(binding, schemas) or failure_on_null(binding, schemas):
         return Hold(Reason.NEEDS_NOT_NULL, effect)
+    if effect := no_longer_cut(binding, schemas):
+        return Hold(Reason.VALUES_CHANGE, effect)
     if doubt := unproved_use(binding, schemas):
         return Hold(Reason.REPLACEMENT_UNPROVED, doubt)
     return None

@@ -4,6 +4,7 @@ Equal rows do not clear `>` in place of `>=` while no row lies on the boundary.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from sqlglot import exp
@@ -42,6 +43,7 @@ def logic_difference(
     # A condition that is named with its column needs no second mention without it.
     lost -= {part.partition(" ")[2] for part in lost}
     lost = lost or _columns_left_out(first, later, schemas)
+    lost = lost or _joins_of_another_kind(old, new)
     lost = lost or _incoming(old, schemas) - _incoming(new, schemas)
     # A write may have been split into several, each with a condition of its own.
     added = now.conditions if len(later) <= len(first) else frozenset()
@@ -134,6 +136,20 @@ def _columns_left_out(
         for key, name in filter(None, was - now)
         if key in read and (key, name) not in converted
     )
+
+
+def _joins_of_another_kind(old: Iterable[BoundTree], new: Iterable[BoundTree]) -> frozenset[str]:
+    """An empty table does not show this for a join of a table with itself, or in a write."""
+    was, now = (
+        Counter(
+            {"": "inner", "FULL": "full"}.get(node.side, "outer")
+            for tree in trees
+            for node in tree.nodes()
+            if isinstance(node, exp.Join)
+        )
+        for trees in (old, new)
+    )
+    return frozenset(f"{kind} join" for kind in was - now if now - was)
 
 
 def _incoming(trees: Iterable[BoundTree], schemas: Schemas) -> frozenset[str]:

@@ -15,8 +15,9 @@ _CHAINED = ("and", "or", "add", "mul")
 _MIRRORED = {"gt": "lt", "gte": "lte"}
 _OPPOSITES = {"eq": "neq", "neq": "eq", "lt": "lte", "lte": "lt", "and": "or", "or": "and"}
 _HAS_OPERANDS = (exp.Func, exp.Binary, exp.Unary, exp.Predicate, exp.Filter, exp.Bracket)
-# A value that is computed elsewhere, as in a CTE, and a condition in an outer join's ON.
-_COMPUTED, _IN_OUTER_JOIN = "computed", "in outer join"
+_COMPUTED = "computed"  # a value that is computed elsewhere, as in a CTE
+# The places in which a condition does not do what it would do in the last WHERE.
+_IN_OUTER_JOIN, _BEFORE_RANKING = "in an outer join", "before a window or a limit"
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,13 @@ def terms(tree: BoundTree, nodes: Iterable[exp.Expr]) -> Iterator[Term]:
             for part in term.operands if term.operator == "and" else [term]:
                 if not isinstance(node, exp.And):
                     yield from _with_inner_terms(part, node.sql())
-                if _limits_an_outer_join(node):
-                    yield Term(_IN_OUTER_JOIN, (part,), sql=f"on {node.sql()}")
+                if place := _place_of(node):
+                    yield Term(place, (part,), sql=node.sql())
 
 
 def rearranged(own: Iterable[Term], others: Sequence[Term]) -> str:
     """The shortest of `own` that `others` have only in another shape, or ""."""
-    operators = {_IN_OUTER_JOIN, *(each.operator for each in others)}
+    operators = {_IN_OUTER_JOIN, _BEFORE_RANKING, *(each.operator for each in others)}
     lost = (t.sql for t in own if t.operator in operators and not _all_found([t], others))
     return min(lost, key=len, default="")
 
@@ -87,14 +88,37 @@ def _is_a_link(node: exp.Expr) -> bool:
     return keys[0] == keys[1] and keys[0] in _CHAINED
 
 
-def _limits_an_outer_join(node: exp.Expr) -> bool:
-    """In WHERE, the same condition would drop the rows that have no match."""
+def _place_of(node: exp.Expr) -> str:
+    """For a whole condition of a clause, other than a join's key."""
     holder = node.parent
     while isinstance(holder, exp.Paren | exp.And):
         holder = holder.parent
     is_key = isinstance(node, exp.EQ) and all(s.find(exp.Column) for s in node.iter_expressions())
-    is_whole = not (is_key or isinstance(node, exp.And))
-    return is_whole and isinstance(holder, exp.Join) and bool(holder.side)
+    if is_key or isinstance(node, exp.And) or not isinstance(holder, exp.Join | exp.Where):
+        return ""
+    if isinstance(holder, exp.Join) and holder.side:
+        return _IN_OUTER_JOIN
+    return _BEFORE_RANKING if any(map(_ranks, _selects_after(holder))) else ""
+
+
+def _selects_after(clause: exp.Expr) -> list[exp.Select]:
+    """Its own, and those that get its rows through a subquery or a CTE."""
+    found = [clause.parent_select] if clause.parent_select else []
+    for select in found:
+        cte = select.find_ancestor(exp.CTE, exp.Select)
+        readers: list[exp.Expr] = [select]
+        if isinstance(cte, exp.CTE):
+            tables = select.root().find_all(exp.Table)
+            readers = [t for t in tables if not t.db and t.name.lower() == cte.alias.lower()]
+        for each in filter(None, (reader.parent_select for reader in readers)):
+            found += [] if any(each is known for known in found) else [each]
+    return found
+
+
+def _ranks(select: exp.Select) -> bool:
+    distinct = select.args.get("distinct")
+    has_window = any(each.parent_select is select for each in select.find_all(exp.Window))
+    return bool(has_window or select.args.get("limit") or (distinct and distinct.args.get("on")))
 
 
 def _term(node: exp.Expr, tree: BoundTree) -> Term:

@@ -1,11 +1,9 @@
 """Finding the statements that fail, or hand a program a NULL, once a column may be NULL."""
 
 import re
-from collections.abc import Iterator
 
 from sqlglot import exp
 
-from remediation_defs.model.relation import Relation
 from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.null_joins import (
@@ -15,6 +13,7 @@ from remediation_defs.sql.null_joins import (
     nullable_uses,
 )
 from remediation_defs.sql.schemas import Schemas
+from remediation_defs.sql.writes import diff_of, written_values
 from resources.sql_parsing import parse_sql
 
 REQUIRES_A_VALUE = re.compile(r"(?i)\bprimary\s+key\b|\bset\s+not\s+null\b|\bcheck\b.*\bnot\s+null")
@@ -22,8 +21,6 @@ REQUIRES_A_VALUE = re.compile(r"(?i)\bprimary\s+key\b|\bset\s+not\s+null\b|\bche
 _TAKES_KEYS = re.compile(r"(?i)(?:jsonb?_?(?:build_?|group_?)?object(?:_?agg)?|map|hstore)\s*\(")
 _GIVES_NO_ROW = re.compile(r"(?i)(?:unnest|generate_series|\w+_to_table|jsonb?_\w*(?:each|elem))")
 _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
-
-_Write = tuple[exp.Table, str, exp.Expr]  # a table, its column, and the value that it gets
 
 
 def failure_on_null(binding: Binding, schemas: Schemas) -> str:
@@ -39,9 +36,9 @@ def failure_on_null(binding: Binding, schemas: Schemas) -> str:
             effect = _effect_in_a_call(column, schemas.language) or _picks_rows(column)
             if effect := effect or _among_other_values(column):
                 return f"{column.name} may now be NULL, {effect}"
-        for table, name, value in _writes(tree, schemas):
+        for table, name, value in written_values(tree, schemas):
             has_null = value.is_star or any(_is_inside(column, value) for column in uses)
-            own = schemas.diffs.get(schemas.find(_parts(table)) or Relation("", "", ""))
+            own = diff_of(table, schemas)
             is_allowed = own and (value.is_star or own.column(name) in own.nullable)
             if has_null and not is_allowed:
                 return f"It may now write NULL to {table.name}, where it is not followed."
@@ -130,43 +127,3 @@ def _is_inside(column: exp.Column, value: exp.Expr) -> bool:
     """A subquery's own conditions do not make its value NULL."""
     parts = value.walk(prune=lambda part: isinstance(part, exp.Where | exp.Join))
     return any(part is column for part in parts)
-
-
-def _writes(tree: exp.Expr, schemas: Schemas) -> Iterator[_Write]:
-    made = tree if isinstance(tree, exp.Create) else tree.args.get("into")
-    if made and (created := made.this.find(exp.Table)):
-        for values in _rows(tree.expression if made is tree else tree):
-            yield from ((created, each.alias_or_name, each) for each in values)
-    for write in tree.find_all(exp.Insert, exp.Update, exp.OnConflict):
-        # The parts of a MERGE, and the update of an upsert, write to their statement's table.
-        own = write.this if not isinstance(write, exp.OnConflict) else None
-        outer = write.find_ancestor(exp.Merge, exp.Insert)
-        target = own if isinstance(own, exp.Table | exp.Schema) else outer and outer.this
-        if (table := target.find(exp.Table) if target else None) is None:
-            continue
-        if not isinstance(write, exp.Insert):
-            pairs = (each for each in write.expressions if isinstance(each, exp.EQ))
-            yield from ((table, each.this.name, each.expression) for each in pairs)
-            continue
-        key = schemas.find(_parts(table))
-        listed = own.expressions if isinstance(own, exp.Schema | exp.Tuple) else []
-        names = [each.name for each in listed or (schemas.columns(key) if key else ())]
-        for values in _rows(write.expression):
-            # A table that the script itself creates has columns that we cannot name.
-            own_names = names or [each.alias_or_name for each in values]
-            yield from ((table, n, v) for n, v in zip(own_names, values, strict=False))
-
-
-def _rows(source: exp.Expr | None) -> Iterator[list[exp.Expr]]:
-    if isinstance(source, exp.SetOperation):
-        yield from (*_rows(source.this), *_rows(source.expression))
-    elif isinstance(source, exp.Subquery):
-        yield from _rows(source.this)
-    elif isinstance(source, exp.Values):
-        yield from (row.expressions for row in source.expressions)
-    elif source:
-        yield source.expressions
-
-
-def _parts(table: exp.Table) -> list[str]:
-    return [part.name if part.args.get("quoted") else part.name.lower() for part in table.parts]

@@ -12,10 +12,12 @@ from remediation_defs.sql.binding import Binding, Field, Place, Use, span_of
 from remediation_defs.sql.boundaries import boundary_values
 from remediation_defs.sql.names import word_pattern, written
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import added_value, new_value
+from resources.engines.ddl.casts import added_value, is_number, new_value
 from resources.sql_parsing import parse_sql
 
 TableColumn = tuple[Relation, str]
+
+_MOST_COLUMNS = 64  # that are tried besides the changed ones, since each takes two queries
 
 
 def nulled_at_each_use(binding: Binding, column: TableColumn, dialect: str) -> Iterator[str]:
@@ -71,6 +73,9 @@ def on_other_rows(
     diffs = schemas.diffs.items()
     changed = {(key, name) for key, diff in diffs for name in (*diff.renamed, *diff.retyped)}
     suspects = {*(was - now), *(now - was), *(changed & (first.origins | later.origins))}
+    # Two columns that agree today may have changed places.
+    others = _other_columns(first, schemas)
+    suspects.update(others)
     # A replaced column has no one counterpart that could be made NULL with it.
     suspects -= {(key, n) for key, diff in diffs for n in diff.dropped & diff.restored.keys()}
     suspects -= {(key, added.name) for key, diff in diffs for added in diff.added}
@@ -81,6 +86,13 @@ def on_other_rows(
             nulled_in_its_table(later, column, schemas, after=after),
         )
     yield from at_boundaries(first, later, schemas, after=after)
+    # A fee that is 0 in every row hides that it was converted along with the price.
+    for key, name in others if any(diff.retyped or diff.restored for _, diff in diffs) else ():
+        kind = next((each.type for each in schemas.columns(key) if each.name == name), "")
+        if key in shared and is_number(kind):
+            value = {name: f"cast(37 as {kind})"}
+            old = _with_values(first, key, value, schemas, after=False)
+            yield f"Where {name} is 37", old, _with_values(later, key, value, schemas, after=after)
     for key in sorted(shared):
         twice = " cross join (values (1), (2)) as copies"
         old, new = (
@@ -90,6 +102,18 @@ def on_other_rows(
     for key in sorted(shared) if len(reads[0] | reads[1]) > 1 else ():
         old, new = (_through_subquery(each, key, "*", " where false") for each in (first, later))
         yield f"Where {key.name} has no matching rows", old, new
+
+
+def _other_columns(binding: Binding, schemas: Schemas) -> list[TableColumn]:
+    """Those that it names, and that are neither converted nor a part of some conversion."""
+    found = {use.field.origin for use in binding.uses if use.token}
+    converting = " ".join(
+        text
+        for diff in schemas.diffs.values()
+        for text in (*diff.retyped, *diff.dropped, *diff.restored.values(), *diff.using.values())
+    )
+    others = (each for each in found if each and not word_pattern([each[1]]).search(converting))
+    return sorted(others)[:_MOST_COLUMNS]
 
 
 def at_boundaries(

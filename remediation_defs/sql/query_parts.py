@@ -35,6 +35,14 @@ _ARITHMETIC: dict[type, str] = {
     exp.Mod: "%",
     exp.DPipe: "||",
 }
+_MODIFIERS: dict[type, str] = {
+    exp.AtTimeZone: "at time zone",
+    exp.Cube: "cube",
+    exp.IgnoreNulls: "ignore nulls",
+    exp.Offset: "offset",
+    exp.Rollup: "rollup",
+    exp.TableSample: "tablesample",
+}
 # The order of their operands matters.
 _ONE_WAY = (exp.Sub, exp.Div, exp.IntDiv, exp.Mod, exp.DPipe, exp.GT, exp.GTE, exp.LT, exp.LTE)
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
@@ -205,6 +213,12 @@ def _functions(node: exp.Expr) -> Iterator[str]:
         yield "only"
     elif isinstance(node, exp.Limit):
         yield "limit"
+    elif isinstance(node, exp.SetOperation):
+        yield node.key + " all" * (not node.args.get("distinct"))
+    elif isinstance(node, exp.LimitOptions) and node.args.get("with_ties"):
+        yield "with ties"
+    elif type(node) in _MODIFIERS:
+        yield _MODIFIERS[type(node)]
     elif isinstance(node, exp.WindowSpec):
         yield node.sql().lower()
     elif isinstance(node, exp.Lock):

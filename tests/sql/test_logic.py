@@ -172,3 +172,31 @@ def test_the_same_parts_in_another_shape_differ(first, later):
 )
 def test_another_spelling_of_the_same_shape_passes(first, later):
     assert difference(f"select 1 from t {first}", f"select 1 from t {later}") == ""
+
+
+RANKED = "with r as (select {0}, b, rank() over (order by {0}) n from {1}) select n from r {2}"
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (RANKED.format("a", "t where b = 1", ""), RANKED.format("z", "t", "where b = 1")),
+        (
+            RANKED.format("a", "t", "where b = 1"),
+            RANKED.format("z", "(from t where b = 1)", ""),
+        ),
+        ("select 1 from t left join t u using (a)", "select 1 from t join t u using (z)"),
+        ("select 1 from t join t u using (a)", "select 1 from t left join t u using (z)"),
+        ("select a from t except all select b from t", "select z from t except select b from t"),
+        ("select lag(a ignore nulls) over () from t", "select lag(z) over () from t"),
+        ("select count(distinct a) from t", "select count(z) from t"),
+    ],
+)
+def test_a_filter_a_join_and_a_set_operation_keep_their_place_and_kind(first, later):
+    assert "The edit also" in difference(first, later)
+
+
+def test_a_filter_may_move_to_an_import_cte_ahead_of_its_window():
+    later = "with i as (select * from t where b = 1), " + RANKED.format("z", "i", "")[5:]
+
+    assert difference(RANKED.format("a", "t where b = 1", ""), later) == ""

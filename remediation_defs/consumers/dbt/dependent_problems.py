@@ -13,7 +13,7 @@ from remediation_defs.sql.bind import bind
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.null_failures import failure_on_null
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import same_family
+from resources.engines.ddl.casts import cuts_on_write, same_family
 from resources.engines.dependents import (
     COLLATION,
     COLUMN_GRANT,
@@ -37,10 +37,7 @@ from resources.engines.dependents import (
     Dependents,
 )
 
-_HAS_A_TIME = re.compile(r"(?i)\bnow\(|timestamp|interval")
-_HAS_A_FRACTION = re.compile(r"(?i)\b(?:random|extract|date_part)\(|\d\.\d")
 _IGNORES_CASE_OR_PADDING = re.compile(r"(?i)(?:\w+\.)?(citext|character(?! varying)|bpchar)\b")
-_INTEGER = re.compile(r"(?:small|big)?int(?:eger|[248])?")
 
 
 @dataclass(frozen=True)
@@ -136,11 +133,8 @@ def _default_problem(default: Dependent, change: TableChange) -> str:
     old, new = diff.type_of(name).lower(), diff.retyped[name].lower()
     if default.text.endswith(f"::{old}"):
         return ""
-    if old == "date" and new != old and _HAS_A_TIME.search(default.text):
-        return f"{default.text} is cut to a date today, and would keep its time of day."
-    stops_rounding = _INTEGER.fullmatch(old) and not _INTEGER.fullmatch(new)
-    if stops_rounding and _HAS_A_FRACTION.search(default.text):
-        return f"{default.text} is rounded today, and would keep its fraction."
+    if cuts_on_write(default.text, old, new):
+        return f"{default.text} is cut to {old} today, and would keep more."
     return ""
 
 

@@ -32,6 +32,10 @@ _PADDED = re.compile(r"(character|char|bpchar)( ?\(\d+\))?", re.I)
 _TEXT = re.compile(r"text|string|(?:varchar|character varying)(?: ?\((\d+)\))?", re.I)
 _DECIMAL = re.compile(r"(?:decimal|numeric|number) ?\((\d+), ?(\d+)\)", re.I)
 _HAS_ZONE = re.compile(r"with time zone|time(stamp)?_?l?tz", re.I)
+_HAS_A_TIME = re.compile(r"(?i)\bnow\(|timestamp|interval")
+_MAKES_A_FRACTION = (
+    r"(?i)\b(?:random|extract|date_part|avg|sqrt|ln|exp)\(| / |\* \d*\.|\.\d+ \*|[a-z] \* [a-z]"
+)
 _DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "integer": 10, "bigint": 19, "hugeint": 39}
 
 
@@ -105,6 +109,17 @@ def is_reversible(old: str, new: str) -> bool:
     if was and now:
         return was[0] <= now[0] and was[1] <= now[1]
     return bool(was and (new == "numeric" or (new.startswith("double") and sum(was) <= 15)))
+
+
+def cuts_on_write(expression: str, old: str, new: str) -> bool:
+    """Whether the expression may give a fraction or a time of day that only the new type keeps."""
+    old, new = old.lower(), new.lower()
+    if old == "date":
+        return new != old and bool(_HAS_A_TIME.search(expression))
+    was, now = _digits(old), _digits(new)
+    if not (was and is_number(new)) or (now and now[1] <= was[1]):
+        return False
+    return bool(re.search(rf"{_MAKES_A_FRACTION}|\.\d{{{was[1] + 1}}}", expression))
 
 
 def needs_time_zone(old: str, new: str) -> bool:

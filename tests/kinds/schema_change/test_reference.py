@@ -625,3 +625,42 @@ def test_a_fixed_test_is_tried_at_the_smallest_step_of_each_bound(tmp_path):
 
     assert found.pop("right") == "already_migrated"
     assert found == dict.fromkeys(("half", "cut", "negative", "masked"), "differs_from_reference")
+
+
+def test_two_columns_that_agree_today_may_not_change_places(tmp_path):
+    table = "create table raw.orders as select 1 id, 5 total_cents, 7 billed, 7 paid;"
+    query = "select {} as total_cents, {} as due, {} as received from {orders}"
+    model = {"models/stg_orders.sql": query.format("total_cents", "billed", "paid", orders=ORDERS)}
+    files = BARE | {"models/sources.yml": SHOP["models/sources.yml"]} | model
+    estate, change = opened(tmp_path, files, TO_DOLLARS[1], sql=table)
+    change.plan()
+    commit(
+        estate.folder, dict.fromkeys(model, query.format("total", "paid", "billed", orders=ORDERS))
+    )
+
+    assert reasons(change.plan())["stg_orders"] == "differs_from_reference"
+
+
+def test_a_fix_may_not_convert_a_neighbour_that_is_zero_or_null_today(tmp_path):
+    table = "create table raw.orders as select 1 id, 1250 total_cents, 0 fee, null::int tip;"
+    items = {
+        "right": ("total_cents - fee", "(total_cents * 100 - fee)::int"),
+        "zero": ("total_cents - fee", "((total_cents - fee) * 100)::int"),
+        "empty": (
+            "total_cents - coalesce(tip, 0)",
+            "((total_cents - coalesce(tip, 0)) * 100)::int",
+        ),
+    }
+    first, fixes = (
+        {f"models/{n}.sql": f"select {each[at]} as net from {ORDERS}" for n, each in items.items()}
+        for at in (0, 1)
+    )
+    files = BARE | {"models/sources.yml": SHOP["models/sources.yml"]} | first
+    estate, change = opened(tmp_path, files, TO_DOLLARS[0], sql=table)
+    change.plan()
+    commit(estate.folder, fixes)
+
+    found = reasons(change.plan())
+
+    assert found.pop("right") == "already_migrated"
+    assert found == dict.fromkeys(("zero", "empty"), "differs_from_reference")
