@@ -189,6 +189,7 @@ def acting_differently(sql: str, schemas: Schemas) -> set[TableColumn]:
         if name not in diff.restored
         if not acts_alike(sql, schemas.old_type((key, name)), new)
         or (divides_a_sum and new == "bigint")
+        or schemas.overloaded_call(sql)
     }
 
 

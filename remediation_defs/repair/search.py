@@ -8,6 +8,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Place
+from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.null_failures import failure_on_null
 from remediation_defs.sql.null_joins import join_on_null
 from remediation_defs.sql.removal import blocking_use, remove_columns, tidied
@@ -107,6 +108,8 @@ def refusal_for(binding: Binding, schemas: Schemas) -> Hold | None:
     for diff in filter(None, (schemas.diffs.get(read.key) for read in binding.reads)):
         if diff.removed:
             return Hold(Reason.TABLE_DROPPED, f"It reads {diff.relation.name}, which goes.")
+        if diff.moved_to and word_pattern(["tableoid"]).search(binding.text):
+            return Hold(Reason.NO_SAFE_EDIT, "It uses tableoid, which gives the table's new name.")
     if effect := join_on_null(binding, schemas) or failure_on_null(binding, schemas):
         return Hold(Reason.NEEDS_NOT_NULL, effect)
     if effect := no_longer_cut(binding, schemas):

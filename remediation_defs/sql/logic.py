@@ -27,14 +27,17 @@ def logic_difference(
     *,
     after: bool = True,
     may_add: bool = False,
+    upstream: Collection[Relation] = (),
 ) -> str:
     """A sentence, or "" if the statements of both versions have the same parts.
 
     `after` says that the later one runs on the changed tables. With `may_add`, it has new columns,
-    which may compute what they like.
+    which may compute what they like. `upstream` are the tables that it reads through others.
     """
     if any(each.form is None for each in (*first, *later)):
         return ""
+    if tables := _tables_left_out(first, later, schemas).difference(upstream):
+        return f"It no longer reads {min(tables)}. Today's rows agree, but later ones may not."
     old, new = ([BoundTree(each, schemas.language) for each in own] for own in (first, later))
     if after and (names := _reordered(old, schemas) & _reordered(new, schemas)):
         return f"It still sorts or compares {min(names)}, whose values get another order."
@@ -122,6 +125,14 @@ def _rearranged(
         if found := rearranged(fixed, [t for tree in others for t in terms(tree, tree.nodes())]):
             return found
     return ""
+
+
+def _tables_left_out(
+    first: Sequence[Binding], later: Sequence[Binding], schemas: Schemas
+) -> set[Relation]:
+    """A backup has the same rows as its table. One that goes or loses a column may be left."""
+    was, now = ({read.key for each in own for read in each.reads} for own in (first, later))
+    return was - now - {key for key, diff in schemas.diffs.items() if diff.removed or diff.dropped}
 
 
 def _columns_left_out(

@@ -1,5 +1,6 @@
 """The tables that SQL can name, as they are today and after the change."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ class Schemas:
     tables: Mapping[Relation, tuple[Column, ...]]
     diffs: Mapping[Relation, TableDiff]
     written_in: str = ""  # the dialect of the SQL, if it is another. Names follow `dialect`.
+    overloaded: frozenset[str] = frozenset()  # the warehouse's functions that have several forms
 
     @property
     def language(self) -> str:
@@ -47,6 +49,11 @@ class Schemas:
         if not (column and diff and column[1] in diff.retyped) or column[1] in diff.restored:
             return ""
         return diff.type_of(column[1])
+
+    def overloaded_call(self, sql: str) -> str:
+        """A function in it that may do something else for an argument of another type."""
+        called = re.findall(r'([\w$]+)"?\s*\(', sql) if self.overloaded else ()
+        return next((name for name in called if name.lower() in self.overloaded), "")
 
     def renamed_key(self, column: tuple[Relation, str] | None) -> tuple[KeyPath, str] | None:
         """The old and the new name of a JSON key or a struct field in a table's column."""

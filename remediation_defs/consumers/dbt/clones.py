@@ -32,10 +32,11 @@ class Clones:
         before: Clone,
         warehouse: Tables,
         remade: Collection[Relation],
+        overloaded: frozenset[str] = frozenset(),
     ) -> None:
         """`remade` are views that a hook creates: a copy, being a table, would be in its way."""
         self._graph, self._remade, self.reference = graph, remade, reference
-        self.before = before
+        self.before, self._overloaded = before, overloaded
         self.warehouse = {graph.key(relation): columns for relation, columns in warehouse.items()}
         self._spelled = {graph.key(relation): relation for relation in warehouse}
         self._ready: set[Relation] = set()
@@ -60,7 +61,7 @@ class Clones:
             self.before.fork("other_code"),
             {s: self.warehouse[k] for k, s in self._spelled.items()},
         )
-        copy = Clones(other._graph, other.reference, clone, tables, other._remade)
+        copy = Clones(other._graph, other.reference, clone, tables, other._remade, self._overloaded)
         copy._ready = self._ready - {rebuilt}
         return copy
 
@@ -69,7 +70,9 @@ class Clones:
 
     def schemas(self, project: DbtProject, diffs: Mapping[Relation, TableDiff]) -> Schemas:
         database, path = project.parsed.target.database, search_path_of(project.parsed)
-        return Schemas(self._graph.dialect, database, path, self.tables, diffs)
+        return Schemas(
+            self._graph.dialect, database, path, self.tables, diffs, overloaded=self._overloaded
+        )
 
     def after(self, upstream: Upstream) -> Clone:
         """Only the differences that it lacks are applied, unless one has to be taken back."""

@@ -1,11 +1,10 @@
 """How a change harms each kind of object that the warehouse ties to a table, or "" if not."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from remediation_defs.consumers.dbt.warehouse_routines import Trigger, trigger_problem
-from remediation_defs.consumers.dbt.warehouse_views import first_called
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.evidence import converted_in
@@ -46,7 +45,6 @@ class TableChange:
     diff: TableDiff
     altered: frozenset[str]  # the retyped columns that are not just widened
     schemas: Schemas
-    overloaded: Collection[Relation]  # the warehouse's functions that have several forms
 
 
 def problem_of(dependent: Dependent, change: TableChange) -> str:
@@ -113,7 +111,7 @@ def _condition_problem(condition: Dependent, change: TableChange) -> str:
     if problem := _conversion_problem(condition.text, change):
         return problem
     is_retyped = change.diff.retyped.keys() & condition.columns
-    if is_retyped and (called := first_called(condition.text, change.overloaded)):
+    if is_retyped and (called := change.schemas.overloaded_call(condition.text)):
         return f"It calls {called}, which has other overloads for other types."
     for name in sorted(change.altered.intersection(condition.columns)):
         converts = re.search(rf'(?<!\w){re.escape(name)}"?\)::', condition.text)

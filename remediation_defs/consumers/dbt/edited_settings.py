@@ -21,6 +21,7 @@ _NOT_ABOUT_HISTORY = (
     *("indexes", "cluster_by", "sort", "sort_type", "dist", "unlogged", "transient", "labels"),
     *("pre-hook", "post-hook", "pre_hook", "post_hook", "sql_header", "on_configuration_change"),
 )
+_FOR_READERS = ("materialized", "location", "format", "delimiter", "grants")
 _DECIDES_A_TEST = ("where", "severity", "warn_if", "error_if", "fail_calc", "limit")
 _SEMANTIC_SECTIONS = {"entities": "entity", "dimensions": "dimension", "measures": "measure"}
 _DECIDES_A_PART = ("type", "type_params", "agg", "agg_params", "non_additive_dimension")
@@ -51,6 +52,33 @@ def history_difference(first: Node, now: Node, diffs: Collection[TableDiff]) -> 
         if kept(was) != kept(value) and not is_renamed:
             return f"Its {name} is {value}, and was {was}."
     return ""
+
+
+def storage_difference(first: Node, now: Node, diffs: Collection[TableDiff]) -> str:
+    """One build gives the same rows whatever these are. Later ones do not, nor do their readers."""
+    for name in _FOR_READERS:
+        if (was := first.config.get(name)) != (value := now.config.get(name)):
+            return f"Its setting {name} is {value}, and was {was}."
+    gone = word_pattern(name for diff in diffs for name in diff.dropped - diff.restored.keys())
+    kept = list(_constraints(now))
+    for each in _constraints(first):
+        if not (gone.search(each) or any(differs_only_in_names(each, k, diffs) for k in kept)):
+            return f"It may store rows that it refused, since it no longer has {each}."
+    return ""
+
+
+def _constraints(node: Node) -> Iterator[str]:
+    """The unique indexes and the constraints with which a build fails on a bad row."""
+    for index in node.config.get("indexes") or ():
+        if isinstance(index, Mapping) and index.get("unique"):
+            yield f"a unique index on {', '.join(map(str, index.get('columns') or ()))}"
+    if (node.config.get("contract") or {}).get("enforced"):
+        yield "an enforced contract"
+        by_column = {name: each.get("constraints") for name, each in node.columns.items()}
+        for name, own in (by_column | {"": node.details.get("constraints")}).items():
+            for each in own or ():
+                parts = (each.get("type"), name, *(each.get("columns") or ()))
+                yield f"the constraint {' '.join(map(str, filter(None, parts)))}"
 
 
 def check_difference(first: Node, now: Node, diffs: Collection[TableDiff]) -> str:

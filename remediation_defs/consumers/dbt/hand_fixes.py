@@ -14,6 +14,7 @@ from remediation_defs.consumers.dbt.edited_settings import (
     history_difference,
     jinja_difference,
     semantic_difference,
+    storage_difference,
 )
 from remediation_defs.consumers.dbt.graph import DbtResource, Graph
 from remediation_defs.consumers.dbt.jinja import without_comments
@@ -135,8 +136,8 @@ class _EditedNode:
             is_gone = now.materialized == "ephemeral" != was.materialized
             if is_gone or self._first.relation != self._resource.relation:
                 return f"It no longer builds {was.relation}, which others may read."
-            if (grants := was.config.get("grants")) != now.config.get("grants"):
-                return f"Its grants are {now.config.get('grants')}, and were {grants}."
+            if found := storage_difference(was, now, self._upstream.diffs.values()):
+                return found
         if self._own or not (self._first.stateful or self._resource.stateful):
             return ""
         return history_difference(self._first.node, self._resource.node, self._inputs.values())

@@ -23,6 +23,7 @@ from remediation_defs.consumers.dbt.row_copies import CopyReaders, copy_readers
 from remediation_defs.consumers.dbt.runner import Runner
 from remediation_defs.consumers.dbt.warehouse_views import (
     made_by_hooks,
+    overloaded_functions,
     views_over,
 )
 from remediation_defs.model.change import Change, SchemaChange
@@ -89,7 +90,7 @@ def prepare_sandbox(
     keys_after = {key_after(key, own, dialect): key for key, own in changes.items()}
     moved = {new: old for new, old in keys_after.items() if first and new not in changes}
     graph = Graph(projects, dialect, known, moved)
-    remade = made_by_hooks(stored, graph)
+    remade, overloaded = made_by_hooks(stored, graph), overloaded_functions(stored)
     # The view that the expand step puts under a table's new name goes with contract.
     ours = remade | (keys_after.keys() - changes.keys())
     stored = {key: sql for key, sql in stored.items() if graph.key(key) not in ours}
@@ -106,7 +107,7 @@ def prepare_sandbox(
     resources = [graph.resources[key] for key in downstream]
     for project in {resource.project for resource in resources}:
         runner.session(project.parsed)
-    clones = Clones(graph, reference, Clone(sandbox), tables, remade)
+    clones = Clones(graph, reference, Clone(sandbox), tables, remade, overloaded)
     needed = {*changes, *(key for each in resources for key in graph.reads[each.key])}
     needed |= keys_after.keys() | destinations(changes, graph)
     services.progress(f"Preparing {counted(len(needed), 'table')} in a sandbox")

@@ -233,7 +233,7 @@ class DbtSource(ConsumerSource):
         own = Verification(
             findings=(
                 *view_findings(self._views, views, self.roots),
-                *dependent_findings(self._dependents, self.changed, schemas, self._stored),
+                *dependent_findings(self._dependents, self.changed, schemas),
                 *role_findings(self._warehouse, self.changed),
                 *job_findings(jobs.commands, schemas, draft.upstream.broken),
                 *findings_of(draft.repairs, graph, runner, self.changed),
@@ -350,7 +350,7 @@ class DbtSource(ConsumerSource):
             if self.graph.upstream([key]) & {root for root, _ in lossy}
             for name in diffs[key].retyped
         }
-        held = calling_overloads(self._views, self._stored, schemas) | {**self._copies.views}
+        held = calling_overloads(self._views, schemas) | {**self._copies.views}
         held |= self._bound_anew
         problems = broken_views(self._views, schemas, self.graph, lossy=lossy, held=held)
         self._view_problems |= problems

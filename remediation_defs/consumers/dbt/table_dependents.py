@@ -10,7 +10,7 @@ from remediation_defs.consumers.dbt.dependent_problems import (
     problem_of,
 )
 from remediation_defs.consumers.dbt.warehouse_routines import Trigger
-from remediation_defs.consumers.dbt.warehouse_views import overloaded_functions, warehouse_finding
+from remediation_defs.consumers.dbt.warehouse_views import warehouse_finding
 from remediation_defs.model.consumer import Consumer, Finding
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
@@ -54,13 +54,12 @@ _LISTED_IF_HELD = (
 
 
 def dependent_findings(
-    dependents: Dependents, changed: ChangedTables, schemas: Schemas, stored: Mapping[Relation, str]
+    dependents: Dependents, changed: ChangedTables, schemas: Schemas
 ) -> Iterator[Finding]:
     """What stands on a table that dbt builds is left out, since a hook makes it on each run."""
-    overloaded = overloaded_functions(stored, schemas)
     for key, diff in changed.roots.items():
         names = [*diff.outputs, *diff.retyped]
-        change = TableChange(key, diff, frozenset(changed.not_widened(key)), schemas, overloaded)
+        change = TableChange(key, diff, frozenset(changed.not_widened(key)), schemas)
         for each in () if changed.graph.builder(key) else dependents.by_table.get(key, ()):
             text = Trigger.of(each.text).text if each.kind == TRIGGER else each.text
             problem = problem_of(each, change)

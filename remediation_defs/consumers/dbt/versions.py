@@ -207,7 +207,10 @@ class VersionComparison:
         if self._is_redirected(first[0], later[0]):
             return ""
         has_more = len(later[0].outputs) > len(first[0].outputs)
-        return logic_difference(first, later, self.schemas, after=self.after, may_add=has_more)
+        upstream = self.changed.graph.upstream([read.key for read in later[0].reads])
+        return logic_difference(
+            first, later, self.schemas, after=self.after, may_add=has_more, upstream=upstream
+        )
 
     def _unconverted_var(self, first: Version, later: Version) -> str:
         has_both = self.after and first.bindings and later.bindings

@@ -138,7 +138,8 @@ def may_reach_any_table(definition: str) -> bool:
 
 
 def is_overloaded(definition: str) -> bool:
-    return len(list(_definitions(definition))) > 1
+    # Most have the word only once, which is much quicker to see.
+    return definition.lower().count("create") > 1 and len(list(_definitions(definition))) > 1
 
 
 def takes_any_tables_rows(definition: str) -> bool:

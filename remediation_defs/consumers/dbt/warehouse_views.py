@@ -143,23 +143,18 @@ def broken_views(
             return broken
 
 
-def calling_overloads(
-    views: Mapping[Relation, str], stored: Mapping[Relation, str], schemas: Schemas
-) -> dict[Relation, str]:
+def calling_overloads(views: Mapping[Relation, str], schemas: Schemas) -> dict[Relation, str]:
     """A view is made anew for a retype, and then calls the overload that takes the new type."""
-    retyped = passing_new_types(views, schemas)
-    overloaded = overloaded_functions(stored, schemas) if retyped else []
     return {
         key: f"It calls {called}, which has other overloads for other types."
-        for key in retyped
-        if (called := first_called(views[key], overloaded))
+        for key in passing_new_types(views, schemas)
+        if (called := schemas.overloaded_call(views[key]))
     }
 
 
-def overloaded_functions(stored: Mapping[Relation, str], schemas: Schemas) -> list[Relation]:
-    """Only a retype makes a call reach another overload, so other changes need none."""
-    retypes = any(diff.retyped for diff in schemas.diffs.values())
-    return [key for key in stored if retypes and is_function(key) and is_overloaded(stored[key])]
+def overloaded_functions(stored: Mapping[Relation, str]) -> frozenset[str]:
+    functions = filter(is_function, stored)
+    return frozenset(called_as(key).lower() for key in functions if is_overloaded(stored[key]))
 
 
 def routines_bound_anew(
@@ -229,19 +224,19 @@ def _naming(key: Relation, graph: Graph) -> set[DbtResource]:
 
 
 def _calls_held(query: str, broken: Collection[Relation]) -> str:
-    called = first_called(query, filter(is_function, broken))
+    called = _first_called(query, filter(is_function, broken))
     return called and f"It calls {called}, which is held."
 
 
 def _passes_rows(key: Relation, code: str, open_ended: Collection[Relation]) -> str:
     """`open_ended` are the routines whose arguments say which table they use."""
-    called = first_called(code, (each for each in open_ended if each != key))
+    called = _first_called(code, (each for each in open_ended if each != key))
     if called and reads_a_table(code):
         return f"It may give {called} the name of a table from the rows that it reads."
     return ""
 
 
-def first_called(code: str, functions: Iterable[Relation]) -> str:
+def _first_called(code: str, functions: Iterable[Relation]) -> str:
     for key in sorted(functions):
         if re.search(rf'(?<![\w$]){re.escape(called_as(key))}"?\s*\(', code, re.IGNORECASE):
             return key.name

@@ -45,6 +45,9 @@ sources:
 """,
     "models/bill_writes.sql": "select count(*) as n from raw.log where origin = 'bills'",
     "models/all_writes.sql": "select count(*) as n from raw.log",
+    "models/late_days.sql": "select case when at < 0 then raw.day(at) end as day from raw.ticks",
+    "jobs/late_day.sql": "select case when at < 0 then raw.day(at) else 0 end from raw.ticks;",
+    "jobs/origin.sql": "select tableoid::regclass::text as origin from raw.bills;",
     "apps/by_order.py": 'cur.execute("select body from raw.events")\n'
     "print(*cur.fetchone()[0].values())",
     "apps/by_key.py": 'cur.execute("select body from raw.events")\nprint(cur.fetchone()[0]["a"])',
@@ -88,12 +91,14 @@ def test_a_log_of_a_renamed_tables_name_holds_those_who_look_for_the_name(projec
     found = reasons_of(plan_of(project, "{rename_table: raw.bills, to: invoices}"))
 
     assert found["bill_writes"] == "dynamic_code"
+    assert found["origin"] == "no_safe_edit"
     assert found["all_writes"] == "inputs_unchanged"
 
 
-def test_a_check_or_a_unique_index_that_would_call_another_overload_is_held(project):
+def test_what_would_call_another_overload_is_cast_back_or_held(project):
     found = reasons_of(plan_of(project, "{retype: raw.ticks.at, to: bigint}"))
 
+    assert (found.pop("late_days"), found.pop("late_day")) == ("cast_added", "cast_added")
     assert found == dict.fromkeys(("recent on raw.ticks", "daily on raw.ticks"), "warehouse_view")
 
 

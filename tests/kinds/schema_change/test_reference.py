@@ -1,5 +1,7 @@
 """Code that people edit after the first plan is compared with the code first planned on."""
 
+import json
+
 import pytest
 
 from remediation_defs.model.change import Change as ColumnChange
@@ -664,3 +666,32 @@ def test_a_fix_may_not_convert_a_neighbour_that_is_zero_or_null_today(tmp_path):
 
     assert found.pop("right") == "already_migrated"
     assert found == dict.fromkeys(("zero", "empty"), "differs_from_reference")
+
+
+def test_a_fix_may_not_read_a_backup_or_alter_how_its_model_is_stored(tmp_path):
+    def contract(*constraints):
+        columns = [{"name": "total_cents", "data_type": "int", "constraints": list(constraints)}]
+        config = {"materialized": "table", "contract": {"enforced": True}}
+        return json.dumps({"models": [{"name": "unchecked", "config": config, "columns": columns}]})
+
+    names = ("backup", "stored", "unchecked", "through_staging", "staging")
+    files = {f"models/{name}.sql": f"select total_cents from {ORDERS}" for name in names}
+    files |= {"models/sources.yml": SHOP["models/sources.yml"]}
+    files |= {"models/contract.yml": contract({"type": "not_null"})}
+    table = f"{TABLE} create table raw.copy as from raw.orders;"
+    estate, change = opened(tmp_path, BARE | files, TO_DOLLARS[1], sql=table)
+    change.plan()
+    fixed = f"select total as total_cents from {ORDERS}"
+    fixes = {
+        "models/backup.sql": "select total_cents from raw.copy",
+        "models/stored.sql": "{{ config(materialized='table') }}" + fixed,
+        "models/unchecked.sql": fixed,
+        "models/contract.yml": contract(),
+        "models/staging.sql": fixed,
+        "models/through_staging.sql": "select total_cents from {{ ref('staging') }}",
+    }
+    commit(estate.folder, fixes)
+
+    held = {name for name, why in reasons(change.plan()).items() if why == "differs_from_reference"}
+
+    assert held == {"backup", "stored", "unchecked"}

@@ -28,7 +28,7 @@ def mentions(query: Query, structure: Structure, diff: TableDiff) -> list[str]:
             else:
                 others.append(function)
         if others:
-            notes.append(f"These functions name {name}, but not the table: {', '.join(others)}.")
+            notes.append(f"These functions name {name}, but not {table.name}: {', '.join(others)}.")
         notes += [
             f"The {trigger.label} passes {name} as an argument. Edit it in the same release."
             for trigger in structure.dependents
