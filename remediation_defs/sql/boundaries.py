@@ -9,7 +9,7 @@ from itertools import combinations
 
 from sqlglot import exp
 
-from resources.engines.ddl.casts import is_number
+from resources.engines.ddl.casts import is_number, same_family
 
 _MOST = 96  # for one column, since each takes two queries
 
@@ -31,7 +31,7 @@ def boundary_values(uses: Iterable[exp.Expr], kind: str, dialect: str) -> list[s
             ]
     # Where there are too many, each constant still gets its nearest values.
     ranked = sorted((rank, value) for own in found for rank, value in enumerate(own))
-    return [*[*dict.fromkeys(value for _, value in ranked)][:_MOST], *_with_every_digit(kind)]
+    return [*[*dict.fromkeys(value for _, value in ranked)][:_MOST], *_awkward_values(kind), "NULL"]
 
 
 def _number(literal: exp.Literal) -> Decimal:
@@ -54,8 +54,11 @@ def _around_time(text: str) -> Iterator[str]:
             yield from (f"'{moment - step}'", f"'{moment + step}'")
 
 
-def _with_every_digit(kind: str) -> list[str]:
-    """A fix that cuts cents or seconds off passes for as long as every row has round values."""
+def _awkward_values(kind: str) -> list[str]:
+    """A fix that cuts cents, signs, capitals or spaces off passes while no row has them."""
     if is_number(kind):
-        return ["7.89", "1789"]
-    return ["'2024-03-09 17:43:21'"] if kind.lower().startswith("timestamp") else []
+        return ["7.89", "1789", "-7.89", "0", "9876543"]
+    if same_family(kind.lower(), "text"):
+        return ["'aB cD'", "' a '", "''"]
+    is_time = kind.lower().startswith(("timestamp", "date"))
+    return ["'2024-03-09 17:43:21'", "'2023-12-31 23:59:59'"] if is_time else []

@@ -13,7 +13,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import Binding, Place
 from remediation_defs.sql.nesting import rearranged, terms
-from remediation_defs.sql.query_parts import BoundTree, Parts, key_of
+from remediation_defs.sql.query_parts import BoundTree, Parts, is_join_key, key_of
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.ddl.casts import has_own_conversion, same_family
 
@@ -84,6 +84,21 @@ def unconverted_condition(first: Binding, later: Binding, schemas: Schemas) -> s
 
     kept = sorted(conditions(first) & conditions(later))
     return f"It still has `{' '.join(kept[0])}`, whose value a var may set." if kept else ""
+
+
+def with_converted_conditions_only(binding: Binding, schemas: Schemas) -> str:
+    """Its text without the other filters, which may let no row through. "" if it has none."""
+    if binding.form is None:
+        return ""
+    tree = BoundTree(binding, schemas.language)
+    filters = [node.this.unnest() for node in tree.nodes() if isinstance(node, exp.Where)]
+    parts = [
+        p for each in filters for p in (each.flatten() if isinstance(each, exp.And) else [each])
+    ]
+    others = [p for p in parts if not (_may_be_converted(p, tree, schemas) or is_join_key(p))]
+    for part in others:
+        part.replace(exp.true())
+    return tree.sql() if others else ""
 
 
 def differs_only_in_names(first: str, later: str, diffs: Collection[TableDiff]) -> bool:

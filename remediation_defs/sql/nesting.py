@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from remediation_defs.sql.query_parts import BoundTree, constant
+from remediation_defs.sql.query_parts import BoundTree, constant, is_join_key
 
 _IN_ANY_ORDER = ("and", "or", "add", "mul", "eq", "neq", "greatest", "least", "nullsafeeq")
 _CHAINED = ("and", "or", "add", "mul")
@@ -93,8 +93,11 @@ def _place_of(node: exp.Expr) -> str:
     holder = node.parent
     while isinstance(holder, exp.Paren | exp.And):
         holder = holder.parent
-    is_key = isinstance(node, exp.EQ) and all(s.find(exp.Column) for s in node.iter_expressions())
-    if is_key or isinstance(node, exp.And) or not isinstance(holder, exp.Join | exp.Where):
+    if (
+        is_join_key(node)
+        or isinstance(node, exp.And)
+        or not isinstance(holder, exp.Join | exp.Where)
+    ):
         return ""
     if isinstance(holder, exp.Join) and holder.side:
         return _IN_OUTER_JOIN

@@ -34,7 +34,7 @@ def failure_on_null(binding: Binding, schemas: Schemas) -> str:
             return f"{names[0]} may now be NULL, which its constraint rejects."
         for column in uses:
             effect = _effect_in_a_call(column, schemas.language) or _picks_rows(column)
-            if effect := effect or _among_other_values(column):
+            if effect := effect or _among_other_values(column) or _escapes_a_delete(column):
                 return f"{column.name} may now be NULL, {effect}"
         for table, name, value in written_values(tree, schemas):
             has_null = value.is_star or any(_is_inside(column, value) for column in uses)
@@ -107,6 +107,14 @@ def _among_other_values(column: exp.Column) -> str:
     ):
         return "and a single NULL makes its ALL or NOT ANY match no row."
     return "and would be in its array." if isinstance(holder, exp.ArrayAgg | exp.Array) else ""
+
+
+def _escapes_a_delete(column: exp.Column) -> str:
+    """A load that deletes a day and inserts it again would then store such a row twice."""
+    statement = column.find_ancestor(exp.Delete, exp.Select)
+    return (
+        "and its DELETE would never remove such a row." if isinstance(statement, exp.Delete) else ""
+    )
 
 
 def _keeps_first_rows(query: exp.Expr) -> bool:

@@ -132,11 +132,20 @@ def at_boundaries(
                 old = f"cast({value} as {old_type})"
                 row = f"(select {old} as {column}) as was"
                 new = {each: f"(select {sql} from {row})" for each, sql in made.items()}
+                if name in diff.restored:  # A made-up value may not survive the way there and back.
+                    old = _restored(diff, name, new, schemas.dialect)
                 yield (
                     f"Where {name} is {value}",
                     _with_values(first, key, {name: old}, schemas, after=False),
                     _with_values(later, key, new if after else {name: old}, schemas, after=after),
                 )
+
+
+def _restored(diff: TableDiff, name: str, new: Mapping[str, str], dialect: str) -> str:
+    """Today's value of a column, as its replacement computes it from these new values."""
+    items = (f"{sql} as {written(diff.renamed.get(n, n), dialect)}" for n, sql in new.items())
+    value = f"cast({diff.restored[name]} as {diff.type_of(name)})"
+    return f"(select {value} from (select {', '.join(items)}) as converted)"
 
 
 def _made_from(name: str, diff: TableDiff) -> dict[str, str]:

@@ -78,7 +78,13 @@ class BoundTree:
 
     def __init__(self, binding: Binding, dialect: str) -> None:
         self._fields = {use.token: use.field for use in binding.uses}
-        self._trees = parse_sql(binding.text.replace("\ufeff", " "), dialect)
+        self._trees, self._dialect = (
+            parse_sql(binding.text.replace("\ufeff", " "), dialect),
+            dialect,
+        )
+
+    def sql(self) -> str:
+        return ";\n".join(tree.sql(self._dialect) for tree in self._trees)
 
     def nodes(self) -> Iterator[exp.Expr]:
         for tree in self._trees:
@@ -133,6 +139,11 @@ def key_of(key: exp.Expr) -> exp.Expr:
     if value.is_int and isinstance(query, exp.Select) and not query.is_star:
         return next((item.unalias() for item in query.selects[int(value.name) - 1 :]), value)
     return value
+
+
+def is_join_key(node: exp.Expr) -> bool:
+    sides = list(node.iter_expressions()) if isinstance(node, exp.EQ) else []
+    return bool(sides) and all(each.find(exp.Column) and not each.find(exp.Query) for each in sides)
 
 
 def without_run_values(text: str) -> str:

@@ -57,6 +57,7 @@ MERGE = "merge into {} o using t on o.{key} = t.{key} when "
         ("select sum(id) over (rows (select max(length(k)) from t) preceding) from t", "window"),
         ("select array_agg(k) from t", "its array"),
         ("select coalesce(k, 'all'), count(*) from t group by rollup (k)", "the total"),
+        ("delete from t where k < 'a'", "never remove"),
         ("select distinct on (k) id from t", "duplicates"),
         ("select row_number() over (partition by k order by id) from t", "duplicates"),
         ("select row_number() over (partition by id order by k desc) from t", "sort first"),

@@ -26,6 +26,13 @@ from resources.engines.interface import Capture, SqlError, TimeLimit
 _FETCHES_VALUES = re.compile(
     r"\b(?:run_query|load_result|get_column_values|get_single_value|get_query_results\w*)\s*\("
 )
+_CHOOSE_STORED_ROWS = (
+    "incremental_predicates",
+    "predicates",
+    "merge_on_using_columns",
+    "merge_update_condition",
+)
+_DELETES = re.compile(r"(?is)\bdelete\s+from\b(.*)")
 _REJECT_NULL = ("not_null", "primary_key")
 
 
@@ -150,6 +157,10 @@ def _rules(node: Node) -> Iterator[tuple[str, str]]:
             "`unique_key`, on which a NULL never matches",
             str(node.config.get("unique_key") or ""),
         )
+    for name in _CHOOSE_STORED_ROWS if node.materialized == "incremental" else ():
+        yield f"`{name}`, which chooses the rows to replace", str(node.config.get(name) or "")
+    for deletes in filter(None, map(_DELETES.search, hooks_of(node))):
+        yield "hook, which would never delete such a row", deletes[1]
     if node.materialized == "snapshot":
         yield "`updated_at`, which dates each version", str(node.config.get("updated_at") or "")
     for hook in filter(REQUIRES_A_VALUE.search, hooks_of(node)):

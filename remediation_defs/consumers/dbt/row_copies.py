@@ -44,7 +44,7 @@ class CopyReaders:
             if copy.inputs is None or not copy.inputs.isdisjoint(diffs):
                 uses = (word_pattern(copy.names), *[STAR] * copy.in_columns)
                 pattern = "|".join(f"(?i:{each.pattern})" for each in uses)
-                what = f"which gets whole rows of {key.name}"
+                what = f"which gets the rows or name of {key.name}"
                 yield DerivedName(key, copy.table.name, what, pattern, tuple(sorted(judged)))
 
 
@@ -71,7 +71,7 @@ def copy_readers(
         ]
         for copy in (each for each in copies if each.table not in changes):
             found.copies.append((key, copy))
-            detail = f"It reads {copy.table.name}, which gets whole rows of {key.name}, and"
+            detail = f"It reads {copy.table.name}, which gets the rows or name of {key.name}, and"
             views = views_over(stored, graph, [copy.table])
             direct = word_pattern([copy.table.name])
             for view, sql in views.items():

@@ -16,7 +16,12 @@ from remediation_defs.repair.rows import Rows, compare_rows, described, paired, 
 from remediation_defs.repair.search import depends_on_retyped
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding
-from remediation_defs.sql.logic import in_old_names, logic_difference, unconverted_condition
+from remediation_defs.sql.logic import (
+    in_old_names,
+    logic_difference,
+    unconverted_condition,
+    with_converted_conditions_only,
+)
 from remediation_defs.sql.nulling import at_boundaries, nulled_at_each_use, on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
@@ -201,6 +206,24 @@ class VersionComparison:
                 return f"{where}: {described(found, old.rows.rows)}"
         return ""
 
+    def _difference_without_other_filters(self, first: Version, later: Version) -> str:
+        """For an incremental branch, which gives no rows while its table is up to date."""
+        if not any(diff.retyped or diff.restored for diff in self._inputs.values()):
+            return ""
+
+        def run(version: Version, *, after: bool) -> Version:
+            binding = version.bindings[0]
+            text = with_converted_conditions_only(binding, self.schemas) or binding.text
+            return Version.run(version.clone, text, [bind(text, self.schemas, after=after)])
+
+        old, new = run(first, after=False), run(later, after=self.after)
+        diff = self._column_diff(old, new.rows) if old.rows and new.rows else ""
+        if not old.rows or isinstance(diff, str):
+            return ""
+        if found := self._same_rows(old, new, diff).difference:
+            return described(found, old.rows.rows)
+        return self._difference_on_other_rows(old, new, diff)
+
     def _logic_difference(self, first: Sequence[Binding], later: Sequence[Binding]) -> str:
         if not (first and later) or first[0].form == later[0].form:
             return ""
@@ -256,7 +279,9 @@ class VersionComparison:
                 continue
             # The rows of the incremental branch are compared later, by running it on stored rows.
             if now is later.incremental:
-                if found := self._logic_difference([was], [now]):
+                branches = replace(first, bindings=[was]), replace(later, bindings=[now])
+                found = self._logic_difference([was], [now])
+                if found := found or self._difference_without_other_filters(*branches):
                     return f"In its incremental branch: {found}"
                 continue
             old, new = (

@@ -103,6 +103,10 @@ sources:
     "models/batches.sql": "{{ config(materialized='incremental', unique_key='id', "
     "incremental_strategy='microbatch', event_time='day', batch_size='year', begin='2024-01-01') }}"
     "select id, timestamp '2024-01-01' as day from {{ source('raw', 'people') }}",
+    "models/recent.sql": "{{ config(materialized='incremental', unique_key='id', "
+    "incremental_predicates=['seen > current_date']) }} select id, seen from raw.people",
+    "models/reloaded.sql": "{{ config(materialized='incremental', "
+    "post_hook='delete from {{ this }} where seen > current_date') }} select seen from raw.people",
     "models/on_view.sql": "select email from raw.emails",
     "models/on_ids.sql": "select id from raw.ids",
     "snapshots/history.sql": "{% snapshot history %}{{ config(target_schema='raw', "
@@ -135,7 +139,7 @@ def held_after(project, text):
 
 def test_what_cannot_take_a_null_is_held(project):
     assert held_after(project, "[nullable: raw.people.email, nullable: raw.people.seen]") == {
-        *("keyed", "bounded", "batches", "history", "has_email"),
+        *("keyed", "bounded", "batches", "history", "has_email", "recent", "reloaded"),
         *("logged on raw.people", "known on raw.people", "raw.emails", "on_view"),
         *("slug", "as_key", "raw.first_email()"),
     }

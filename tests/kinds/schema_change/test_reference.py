@@ -695,3 +695,61 @@ def test_a_fix_may_not_read_a_backup_or_alter_how_its_model_is_stored(tmp_path):
     held = {name for name, why in reasons(change.plan()).items() if why == "differs_from_reference"}
 
     assert held == {"backup", "stored", "unchecked"}
+
+
+def test_a_fix_converts_the_bounds_of_its_incremental_branch_too(tmp_path):
+    def model(value, condition):
+        return (
+            "{{ config(materialized='incremental', unique_key='id') }}"
+            f"select id, {value} as cents from {ORDERS} {{% if is_incremental() %}} "
+            f"where id > (select max(id) from {{{{ this }}}}) {condition} {{% endif %}}"
+        )
+
+    above = "and total_cents > "
+    bounds = {
+        "right": (f"{above}500", f"{above}5"),
+        "no_bound": ("", ""),
+        "left": (f"{above}500", f"{above}500"),
+        "too_low": (f"{above}500", f"{above}0.5"),
+    }
+    first, fixes = (
+        {f"models/{name}.sql": model(value, each[at]) for name, each in bounds.items()}
+        for at, value in enumerate(("total_cents", "(total_cents * 100)::int"))
+    )
+    files = BARE | {"models/sources.yml": SHOP["models/sources.yml"]} | first
+    estate, change = opened(tmp_path, files, TO_DOLLARS[0])
+    change.plan()
+    commit(estate.folder, fixes)
+
+    assert reasons(change.plan()) == {
+        **dict.fromkeys(("right", "no_bound"), "already_migrated"),
+        **dict.fromkeys(("left", "too_low"), "differs_from_reference"),
+    }
+
+
+def test_a_fix_for_a_split_is_tried_on_nulls_capitals_and_spaces(tmp_path):
+    joined = "part || ' ' || rest"
+    items = {
+        "right": "concat(part, ' ') || rest",
+        "no_null": "concat_ws(' ', part, rest)",
+        "filled": f"coalesce({joined}, 'none')",
+        "lowered": f"lower({joined})",
+        "trimmed": f"trim({joined})",
+    }
+    files = BARE | {"models/sources.yml": SHOP["models/sources.yml"]}
+    files |= {f"models/{name}.sql": f"select coupon from {ORDERS}" for name in items}
+    text = f"""
+drop: raw.orders.coupon
+replace_with: {joined}
+add: ["part text = split_part(coupon, ' ', 1)", "rest text = split_part(coupon, ' ', 2)"]
+"""
+    table = "create table raw.orders as select 1 id, 'a b' coupon;"
+    estate, change = opened(tmp_path, files, *changes_in(text), sql=table)
+    change.plan()
+    fixes = {f"models/{n}.sql": f"select {sql} as coupon from {ORDERS}" for n, sql in items.items()}
+    commit(estate.folder, fixes)
+
+    found = reasons(change.plan())
+
+    assert found.pop("right") == "already_migrated"
+    assert found == dict.fromkeys(items.keys() - {"right"}, "differs_from_reference")
