@@ -55,10 +55,10 @@ def _around_time(text: str) -> Iterator[str]:
 
 
 def _awkward_values(kind: str) -> list[str]:
-    """A fix that cuts cents, signs, capitals or spaces off passes while no row has them."""
+    """A fix that cuts digits, signs, capitals or spaces off passes while no row has them."""
     if is_number(kind):
-        return ["7.89", "1789", "-7.89", "0", "9876543"]
+        return ["7.89", "1789", "-7.89", "0", "9876543.21", "98765431"]
     if same_family(kind.lower(), "text"):
-        return ["'aB cD'", "' a '", "''"]
+        return ["'aB cD'", "' a '", "''", f"'{'a' * 130} {'b' * 130}'"]
     is_time = kind.lower().startswith(("timestamp", "date"))
     return ["'2024-03-09 17:43:21'", "'2023-12-31 23:59:59'"] if is_time else []

@@ -6,6 +6,7 @@ Equal rows do not clear `>` in place of `>=` while no row lies on the boundary.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -15,7 +16,7 @@ from remediation_defs.sql.binding import Binding, Place
 from remediation_defs.sql.nesting import rearranged, terms
 from remediation_defs.sql.query_parts import BoundTree, Parts, is_join_key, key_of
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import has_own_conversion, same_family
+from resources.engines.ddl.casts import has_own_conversion, is_widening, same_family
 
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Min, exp.Max)
 
@@ -41,7 +42,9 @@ def logic_difference(
     old, new = ([BoundTree(each, schemas.language) for each in own] for own in (first, later))
     if after and (names := _reordered(old, schemas) & _reordered(new, schemas)):
         return f"It still sorts or compares {min(names)}, whose values get another order."
-    (was, all_before), (now, all_after) = _parts(old, schemas), _parts(new, schemas)
+    # On today's tables, no conversion gives a reason to edit anything.
+    excusing = schemas if after else replace(schemas, diffs={})
+    (was, all_before), (now, all_after) = _parts(old, excusing), _parts(new, excusing)
     lost = was.all - all_after.all
     # A condition that is named with its column needs no second mention without it.
     lost -= {part.partition(" ")[2] for part in lost}
@@ -51,13 +54,15 @@ def logic_difference(
     # A write may have been split into several, each with a condition of its own.
     added = now.conditions if len(later) <= len(first) else frozenset()
     added = (added if may_add else added | now.functions) - all_before.all
+    if not (added or may_add):
+        added = _lossy_casts(new, schemas, excusing) - all_before.all
     changes = [
         f"{verb} {', '.join(f'`{part}`' for part in sorted(parts)[:3])}"
         for verb, parts in (("takes out", lost), ("adds", added))
         if parts
     ]
     may_add = may_add or len(later) > len(first)
-    if not changes and (moved := _rearranged(old, new, schemas, may_add=may_add)):
+    if not changes and (moved := _rearranged(old, new, excusing, may_add=may_add)):
         changes = [f"rearranges `{moved[:100]}`"]
     if not changes:
         return ""
@@ -140,6 +145,28 @@ def _rearranged(
         if found := rearranged(fixed, [t for tree in others for t in terms(tree, tree.nodes())]):
             return found
     return ""
+
+
+def _lossy_casts(trees: Iterable[BoundTree], schemas: Schemas, excusing: Schemas) -> frozenset[str]:
+    """Those that may alter a later value, as `varchar(8)` or `real` does."""
+    return frozenset(
+        part
+        for tree in trees
+        for node in tree.nodes()
+        if isinstance(node, exp.Cast) and not _keeps_every_value(node, tree, schemas)
+        if not _may_be_converted(node, tree, excusing)
+        for part in tree.parts_of(node).details
+    )
+
+
+def _keeps_every_value(cast: exp.Cast, tree: BoundTree, schemas: Schemas) -> bool:
+    if cast.is_type("text", "varchar") and not cast.to.expressions:
+        return True
+    if not (origin := tree.origin(cast.this.unnest())):
+        return False
+    kind = next((each.type for each in schemas.columns(origin[0]) if each.name == origin[1]), "")
+    old = exp.DataType.build(kind or "unknown", dialect=schemas.dialect, udt=True)
+    return old == cast.to or is_widening(kind, cast.to.sql(schemas.dialect))
 
 
 def _tables_left_out(

@@ -200,3 +200,13 @@ def test_a_filter_may_move_to_an_import_cte_ahead_of_its_window():
     later = "with i as (select * from t where b = 1), " + RANKED.format("z", "i", "")[5:]
 
     assert difference(RANKED.format("a", "t where b = 1", ""), later) == ""
+
+
+@pytest.mark.parametrize(
+    ("value", "is_kept"),
+    [("z::int", True), ("z::bigint", True), ("z::real::int", False), ("z::smallint", False)],
+)
+def test_an_added_cast_has_to_keep_every_value(value, is_kept):
+    found = difference("select a from t", f"select {value} as a from t")
+
+    assert found == "" if is_kept else "adds `as " in found

@@ -143,9 +143,13 @@ class Clones:
         tables = {
             each.key: {"materialized": "table"}
             for each in resources
-            if each.node.materialized in _NOT_STORED
+            if each.node.materialized in _NOT_STORED and not _is_a_text_file(each)
         }
-        return self.reference.build(clone, resources, config=tables)
+        outcomes = self.reference.build(clone, resources, config=tables)
+        for resource in filter(_is_a_text_file, resources):
+            if outcomes[resource.key].ok and (relation := resource.node.relation):
+                clone.replace_table(relation, f"select * from {clone.locate(relation)}")
+        return outcomes
 
     def build_from_today(self, resource: DbtResource) -> None:
         """An edited node's first version is given up, with all that was built on it."""
@@ -245,3 +249,10 @@ def change_table(clone: Clone, diff: TableDiff, query: str) -> None:
         clone.replace_table(diff.relation, query)
     else:
         apply_diff(clone, diff)
+
+
+def _is_a_text_file(resource: DbtResource) -> bool:
+    """Such a model has the types that are guessed from its file, and not those of its query."""
+    config = resource.node.config
+    kind = str(config.get("format") or config.get("location") or "").lower()
+    return resource.node.materialized == "external" and kind.endswith(("csv", "json"))

@@ -22,7 +22,8 @@ from remediation_defs.sql.logic import (
     unconverted_condition,
     with_converted_conditions_only,
 )
-from remediation_defs.sql.nulling import at_boundaries, nulled_at_each_use, on_other_rows
+from remediation_defs.sql.nulling import nulled_at_each_use
+from remediation_defs.sql.other_rows import at_boundaries, on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.interface import Capture, SqlError, TimeLimit

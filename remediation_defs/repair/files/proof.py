@@ -15,6 +15,7 @@ from remediation_defs.repair.files.traced import VALUE, made_up
 from remediation_defs.repair.files.trial import (
     Result,
     clones_for,
+    is_added_to_a_value,
     run,
     sets_up,
     untested_conditions,
@@ -26,7 +27,8 @@ from remediation_defs.repair.search import depends_on_retyped, equivalent
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Place
 from remediation_defs.sql.logic import logic_difference
-from remediation_defs.sql.nulling import needs_its_values, on_other_rows
+from remediation_defs.sql.nulling import needs_its_values
+from remediation_defs.sql.other_rows import on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
 from resources.engines.ddl.casts import is_widening, widens_integer
@@ -290,6 +292,7 @@ class _Trial:
                 for key, diff in schemas.diffs.items()
                 for name, new_type in diff.retyped.items()
                 if not is_widening(schemas.old_type((key, name)), new_type)
+                or is_added_to_a_value(name, case.old, schemas)
             }
         for column in sorted(doubtful & binding.origins):
             if needs_its_values(binding, column, schemas.dialect):

@@ -85,6 +85,16 @@ def untested_conditions(query: Query, schemas: Schemas, *, after: bool) -> list[
     return [condition.transform(resolved).sql() for condition in found]
 
 
+def is_added_to_a_value(column: str, query: Query, schemas: Schemas) -> bool:
+    """A run-time value may be a date, which takes an integer but no bigint."""
+    tree = parsed(query.sql.text, schemas.language)
+    return any(
+        any(VALUE in each.name for each in node.find_all(exp.Literal))
+        and any(each.name.lower() == column.lower() for each in node.find_all(exp.Column))
+        for node in (tree.find_all(exp.Add, exp.Sub) if tree else ())
+    )
+
+
 def _spellings(expression: str, dialect: str) -> Iterator[str]:
     """As it is, and without a cast around it."""
     node = parsed(expression, dialect)

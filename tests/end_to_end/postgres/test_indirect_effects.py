@@ -48,6 +48,7 @@ sources:
     "models/late_days.sql": "select case when at < 0 then raw.day(at) end as day from raw.ticks",
     "jobs/late_day.sql": "select case when at < 0 then raw.day(at) else 0 end from raw.ticks;",
     "jobs/origin.sql": "select tableoid::regclass::text as origin from raw.bills;",
+    "apps/due.py": 'cur.execute("select id, %s + id as due from raw.orders", [day])',
     "apps/by_order.py": 'cur.execute("select body from raw.events")\n'
     "print(*cur.fetchone()[0].values())",
     "apps/by_key.py": 'cur.execute("select body from raw.events")\nprint(cur.fetchone()[0]["a"])',
@@ -112,3 +113,9 @@ def test_python_that_walks_a_json_value_is_held_once_its_keys_are_sorted(project
     plan = plan_of(project, "{retype: raw.events.body, to: jsonb}")
 
     assert [each.consumer.name for each in plan.findings if each.verdict == "held"] == ["by_order"]
+
+
+def test_an_integer_that_is_added_to_a_parameter_does_not_become_a_bigint(project):
+    found = reasons_of(plan_of(project, "{retype: raw.orders.id, to: bigint}"))
+
+    assert found["due"] == "cast_added"

@@ -1,0 +1,150 @@
+"""Wrong hand fixes that give the same rows as the first version today."""
+
+import json
+
+import pytest
+
+from remediation_defs.model.change import Change as ColumnChange
+from tests.kinds.schema_change.test_reference import BARE, ORDERS, SHOP, TABLE, TO_DOLLARS, opened
+from tests.support.migrations import reasons
+from tests.support.operations import changes_in
+from tests.support.repos import commit
+
+pytestmark = pytest.mark.slow
+
+SOURCES = BARE | {"models/sources.yml": SHOP["models/sources.yml"]}
+
+
+def assert_only_right_fixes_pass(folder, code, versions, *changes, sql=TABLE, kind="models"):
+    """`versions` has each node's first text and its fix, which take the place of HERE in `code`."""
+    first, fixes = (
+        {f"{kind}/{name}.sql": code.replace("HERE", texts[at]) for name, texts in versions.items()}
+        for at in (0, 1)
+    )
+    estate, change = opened(folder, SOURCES | first, *(changes or TO_DOLLARS[:1]), sql=sql)
+    change.plan()
+    commit(estate.folder, fixes)
+
+    assert reasons(change.plan()) == {
+        name: "already_migrated" if name.startswith("right") else "differs_from_reference"
+        for name in versions
+    }
+
+
+def test_a_test_is_tried_at_the_smallest_step_of_each_bound(tmp_path):
+    table = "create table raw.orders as select 1 id, 10.5::decimal(9,2) amount, 'sale' kind;"
+    conditions = {
+        "right": ("amount < 0.5 or amount > 1000", "amount < 50 or amount > 100000"),
+        "half": ("amount < 0.5 or amount > 1000", "amount < 0.5 or amount > 100000"),
+        "cut": ("amount > 1000", "amount // 100 > 1000"),
+        "negative": ("amount < -5", "amount < -501"),
+        "masked": ("kind = 'refund' and amount > 9", "kind = 'refund' and amount > 90"),
+    }
+    to_cents = {"to": "bigint", "using": "round(amount * 100)"}
+    retype = ColumnChange(action="retype", relation="raw.orders", column="amount", **to_cents)
+    code = f"select id from {ORDERS} where HERE"
+
+    assert_only_right_fixes_pass(tmp_path, code, conditions, retype, sql=table, kind="tests")
+
+
+def test_two_columns_that_agree_today_may_not_change_places(tmp_path):
+    table = "create table raw.orders as select 1 id, 5 total_cents, 7 billed, 7 paid;"
+    first = "total_cents, billed as due, paid as received"
+    items = {
+        "right": (first, "total as total_cents, billed as due, paid as received"),
+        "swapped": (first, "total as total_cents, paid as due, billed as received"),
+    }
+    code = f"select HERE from {ORDERS}"
+
+    assert_only_right_fixes_pass(tmp_path, code, items, TO_DOLLARS[1], sql=table)
+
+
+def test_a_neighbour_that_is_zero_or_null_today_may_not_be_converted(tmp_path):
+    table = "create table raw.orders as select 1 id, 1250 total_cents, 0 fee, null::int tip;"
+    with_tip = "total_cents - coalesce(tip, 0)"
+    items = {
+        "right": ("total_cents - fee", "(total_cents * 100 - fee)::int"),
+        "zero": ("total_cents - fee", "((total_cents - fee) * 100)::int"),
+        "empty": (with_tip, f"(({with_tip}) * 100)::int"),
+    }
+
+    assert_only_right_fixes_pass(tmp_path, f"select HERE as net from {ORDERS}", items, sql=table)
+
+
+def test_a_bound_on_a_sum_or_a_difference_may_not_move(tmp_path):
+    spread = "max(total_cents) - min(total_cents)"
+    conditions = {
+        "right": ("sum(total_cents) > 100001", "sum(total_cents) > 1000.01"),
+        "inclusive": ("sum(total_cents) > 100001", "sum(total_cents) >= 1000.01"),
+        "spread": (f"{spread} > 5000", f"{spread} > 600"),
+    }
+
+    assert_only_right_fixes_pass(tmp_path, f"select HERE as is_large from {ORDERS}", conditions)
+
+
+def test_the_bounds_of_an_incremental_branch_are_converted_too(tmp_path):
+    def model(value, bound):
+        condition = f"and total_cents > {bound}" if bound else ""
+        return (
+            "{{ config(materialized='incremental', unique_key='id') }}"
+            f"select id, {value} as cents from {ORDERS} {{% if is_incremental() %}} "
+            f"where id > (select max(id) from {{{{ this }}}}) {condition} {{% endif %}}"
+        )
+
+    bounds = {"right": (500, 5), "right_unbounded": (0, 0), "left": (500, 500), "low": (500, 0.5)}
+    models = {
+        name: (model("total_cents", old), model("(total_cents * 100)::int", new))
+        for name, (old, new) in bounds.items()
+    }
+
+    assert_only_right_fixes_pass(tmp_path, "HERE", models)
+
+
+def test_a_fix_for_a_split_is_tried_on_nulls_capitals_and_spaces(tmp_path):
+    joined = "part || ' ' || rest"
+    fixes = {
+        "right": "concat(part, ' ') || rest",
+        "no_null": "concat_ws(' ', part, rest)",
+        "filled": f"coalesce({joined}, 'none')",
+        "lowered": f"lower({joined})",
+        "trimmed": f"trim({joined})",
+    }
+    split = changes_in(f"""
+drop: raw.orders.coupon
+replace_with: {joined}
+add: ["part text = split_part(coupon, ' ', 1)", "rest text = split_part(coupon, ' ', 2)"]
+""")
+    table = "create table raw.orders as select 1 id, 'a b' coupon;"
+    items = {name: ("coupon", fix) for name, fix in fixes.items()}
+    code = f"select HERE as coupon from {ORDERS}"
+
+    assert_only_right_fixes_pass(tmp_path, code, items, *split, sql=table)
+
+
+def test_a_fix_may_not_read_a_backup_or_alter_how_its_model_is_stored(tmp_path):
+    def contract(*constraints):
+        columns = [{"name": "total_cents", "data_type": "int", "constraints": list(constraints)}]
+        config = {"materialized": "table", "contract": {"enforced": True}}
+        return json.dumps({"models": [{"name": "unchecked", "config": config, "columns": columns}]})
+
+    names = ("backup", "stored", "unchecked", "through_staging", "staging")
+    files = {f"models/{name}.sql": f"select total_cents from {ORDERS}" for name in names}
+    files |= {"models/sources.yml": SHOP["models/sources.yml"]}
+    files |= {"models/contract.yml": contract({"type": "not_null"})}
+    table = f"{TABLE} create table raw.copy as from raw.orders;"
+    estate, change = opened(tmp_path, BARE | files, TO_DOLLARS[1], sql=table)
+    change.plan()
+    fixed = f"select total as total_cents from {ORDERS}"
+    fixes = {
+        "models/backup.sql": "select total_cents from raw.copy",
+        "models/stored.sql": "{{ config(materialized='table') }}" + fixed,
+        "models/unchecked.sql": fixed,
+        "models/contract.yml": contract(),
+        "models/staging.sql": fixed,
+        "models/through_staging.sql": "select total_cents from {{ ref('staging') }}",
+    }
+    commit(estate.folder, fixes)
+
+    held = {name for name, why in reasons(change.plan()).items() if why == "differs_from_reference"}
+
+    assert held == {"backup", "stored", "unchecked"}
