@@ -1,6 +1,5 @@
 """A column gets another type."""
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -10,9 +9,7 @@ from remediation_defs.operations.operation import Operation
 from remediation_defs.operations.replacements import Checked, ensure_expression, with_way_back
 from remediation_defs.operations.tables import ListedTable, Progress, Undo
 from resources.engines.clone import Clone
-from resources.engines.ddl.casts import is_widening
-
-_SYNONYMS = {"NUMERIC": "DECIMAL", "INT": "INTEGER", "REAL": "FLOAT", "TEXT": "VARCHAR"}
+from resources.engines.ddl.casts import base_type, is_widening
 
 
 class RetypeColumn(Operation):
@@ -81,9 +78,4 @@ class RetypeColumn(Operation):
 
     def playbook_pattern(self, old_type: Callable[[], str]) -> str:
         old = self.change.old_type or old_type() or "an unknown type"
-        return f"retype {_base_type(old)} to {_base_type(self.change.to)}"
-
-
-def _base_type(text: str) -> str:
-    name = " ".join(re.sub(r"\(.*\)", " ", text).upper().split())
-    return _SYNONYMS.get(name, name)
+        return f"retype {base_type(old)} to {base_type(self.change.to)}"

@@ -51,6 +51,12 @@ def read_status(
         diff, more = operation_for(change).on_rows(clone, diff, undo)
         notes += more
     gone += [name for name in undo.retyped if name not in undo.using]
+    notes += [
+        f"The conversion of {name} is taken as done, so no script makes it: the column is recorded "
+        f"as {change.old_type}. If it has yet to run, correct its `data_type` and plan again."
+        for name, change in undo.converted.items()
+        if change.old_type and not (detected or planned_before)
+    ]
     return ChangeStatus(diff, progress, (*gone, *undo.converted), tuple(notes))
 
 

@@ -39,11 +39,12 @@ from resources.engines.sql_text import is_blank, tokens
 DIVIDES_A_SUM = re.compile(r"(?=.*\bsum\s*\()(?=.*(?<!\*)/(?!\*))", re.IGNORECASE | re.DOTALL)
 # `to_hex(-5)` has twice as many digits for a bigint, and a shift loses other bits.
 USES_INTEGER_WIDTH = re.compile(
-    r"\b(?:(?:to_)?(?:hex|bin|oct)|bit_count|shift_?(?:left|right)\w*|pg_column_size)\s*\("
+    r"\b(?:(?:to_)?(?:hex|bin|oct)|hash\w*|bit_count|shift_?(?:left|right)\w*|pg_column_size)\s*\("
     r"(?!\s*(?:md5|sha\d*)\b)"  # Some adapters print each surrogate key's hash this way.
     r"|< ?<(?! ?=)|(?:: ?:|\bas\s)\s*bit\b",
     re.IGNORECASE,
 )
+_HASHES = re.compile(r"(?i)\bhash\w*\s*\(")  # Unlike md5, these take the bits and not the text.
 _READS_A_KEY = re.compile(r'"?\s*(?:->|#>|[.\[])')
 _CALCULATES = re.compile(r"(?i)[-+%]|(?<!select )(?<![(,.] )\*|\b(?:sum|avg|mod)\s*\(")
 _ROUNDS = re.compile(
@@ -200,6 +201,8 @@ def acts_alike(sql: str, old: str, new: str) -> bool:
     """
     if widens_integer(old, new):
         return not USES_INTEGER_WIDTH.search(_code_in(sql))
+    if is_number(old) and _HASHES.search(_code_in(sql)):
+        return False
     # In binary fractions `price + 0.1 = 0.3` may be false, and a sum depends on the order of rows.
     if is_exact(old) and is_number(new) and not is_exact(new) and _CALCULATES.search(_code_in(sql)):
         return False

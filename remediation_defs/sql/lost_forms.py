@@ -93,6 +93,8 @@ def lost_in(code: str, form: LostForm) -> str:
 def _step(value: exp.Expr, around: exp.Expr, form: LostForm) -> bool | None:
     if isinstance(around, _PASSES_ON):
         return None
+    if isinstance(around, exp.Pivot) and value.arg_key == "expressions":
+        return True  # Its values become the names of columns.
     computes = isinstance(around, exp.Func | exp.Binary | exp.Predicate | exp.Bracket)
     if not computes or isinstance(around, exp.Is | exp.Count):
         return False

@@ -25,6 +25,8 @@ _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 
 def failure_on_null(binding: Binding, schemas: Schemas) -> str:
     """A sentence about the first place that cannot take a NULL, or ""."""
+    if name := _conflict_key(binding, schemas):
+        return f"{name} may now be NULL, on which its ON CONFLICT never matches."
     fields = (*binding.outputs, *(use.field for use in binding.uses))
     if not (names := sorted(each.name for each in fields if may_be_null(each, schemas))):
         return ""
@@ -59,6 +61,18 @@ def null_in_result(binding: Binding, schemas: Schemas) -> str:
         if name := next((each.name for each in tested if names.fullmatch(each.name)), ""):
             return name
     return next(iter(nullable_outputs(binding, schemas)), "")
+
+
+def _conflict_key(binding: Binding, schemas: Schemas) -> str:
+    """A nullable column by which an upsert finds its row. One that lists none may use any."""
+    targets = (schemas.diffs.get(read.key) for read in binding.reads if read.target)
+    nullable = sorted(name for diff in targets if diff for name in diff.nullable)
+    for tree in parse_sql(binding.text, schemas.language) if nullable and binding.form else ():
+        for clause in tree.find_all(exp.OnConflict):
+            keys = " ".join(each.sql() for each in clause.args.get("conflict_keys") or ())
+            if found := word_pattern(nullable).search(keys or nullable[0]):
+                return found[0]
+    return ""
 
 
 def _effect_in_a_call(column: exp.Column, dialect: str) -> str:

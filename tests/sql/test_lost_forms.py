@@ -38,3 +38,9 @@ def test_a_use(types, sql, depends):
 )
 def test_a_snapshot_needs_the_time_of_day_of_its_updated_at(types, config, depends):
     assert bool(setting_problem(config, {"modified_at"}, lost_form(*types))) is depends
+
+
+def test_a_pivot_names_its_columns_after_the_text():
+    sql = "pivot t on a using sum(v) group by id"
+
+    assert "leading zeros" in follow(sql, ["a"], lost_form("varchar", "integer"), "duckdb")[0]

@@ -58,6 +58,8 @@ MERGE = "merge into {} o using t on o.{key} = t.{key} when "
         ("select array_agg(k) from t", "its array"),
         ("select coalesce(k, 'all'), count(*) from t group by rollup (k)", "the total"),
         ("delete from t where k < 'a'", "never remove"),
+        ("insert into t select * from log on conflict (k) do update set id = 1", "ON CONFLICT"),
+        ("insert into t select * from log on conflict do nothing", "ON CONFLICT"),
         ("select distinct on (k) id from t", "duplicates"),
         ("select row_number() over (partition by k order by id) from t", "duplicates"),
         ("select row_number() over (partition by id order by k desc) from t", "sort first"),
@@ -75,6 +77,7 @@ def test_what_cannot_take_a_null_is_held(sql, cause):
     [
         "insert into t select * from t",
         "update t set k = upper(k)",
+        "insert into t select * from log on conflict (id) do update set k = excluded.k",
         "create table made_here as select id from t where k > 'a'",
         "insert into log select id, coalesce(k, '') from t",
         "insert into log select id, k from t where k is not null",

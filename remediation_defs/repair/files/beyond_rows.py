@@ -14,6 +14,7 @@ from remediation_defs.sql.lost_forms import lost_form, lost_in
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.null_failures import null_in_result
 
+_PSQL_TAKES_A_RESULT = re.compile(r"\\g(?:set|exec)\b")
 _LEAVES_THE_NAME_OPEN = re.compile(
     r"(?i)\bindex\s+(?:concurrently\s+)?on\b|\badd\s+(?:unique|check|foreign|exclude)\b"
 )
@@ -41,8 +42,11 @@ def holds_beyond_rows(
 
 
 def _nulls_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
-    """Python that fetches a NULL may fail on it, and so may a check operator."""
-    for query in consumer.queries if consumer.path.endswith((".py", ".ipynb")) else ():
+    """Python that fetches a NULL may fail on it, and so may a check operator or psql."""
+    takes_results = _PSQL_TAKES_A_RESULT.search(repo.texts.get(consumer.path, ""))
+    for query in (
+        consumer.queries if takes_results or consumer.path.endswith((".py", ".ipynb")) else ()
+    ):
         if name := null_in_result(bind(query.sql.text, repo.schemas), repo.schemas):
             detail = f"{name} may now be NULL, and the code that takes this result was not run."
             yield repo.hold(Reason.NEEDS_NOT_NULL, detail, query.sql.spot())

@@ -151,6 +151,9 @@ def _in_variable(code: str, consumer: FileConsumer, repo: RepoFiles) -> _Found:
     """A psql variable is taken for a value where it is used, but this one may name the column."""
     setting = re.match(r"\\set\s+\w+\s", code)
     column = repo.old_words.search(code, setting.end()) if setting else None
+    if "\\gset" in repo.texts.get(consumer.path, ""):  # Any string of a result may become one.
+        named = (repo.old_words.search(code, *each.span()) for each in strings_in(code))
+        column = column or next(filter(None, named), None)
     if column and any(repo.mentioned(each.sql.text) & repo.changed for each in consumer.queries):
         yield "A variable holds the column's name.", column.start()
     elif VALUE in code and repo.mentioned(code) & repo.changed:

@@ -36,7 +36,14 @@ _HAS_A_TIME = re.compile(r"(?i)\bnow\(|timestamp|interval")
 _MAKES_A_FRACTION = (
     r"(?i)\b(?:random|extract|date_part|avg|sqrt|ln|exp)\(| / |\* \d*\.|\.\d+ \*|[a-z] \* [a-z]"
 )
+_SYNONYMS = {"NUMERIC": "DECIMAL", "INT": "INTEGER", "REAL": "FLOAT", "TEXT": "VARCHAR"}
 _DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "integer": 10, "bigint": 19, "hugeint": 39}
+
+
+def base_type(kind: str) -> str:
+    """Without its size, and in one spelling."""
+    name = " ".join(re.sub(r"\(.*\)", " ", kind).upper().split())
+    return _SYNONYMS.get(name, name)
 
 
 def is_exact(kind: str) -> bool:

@@ -64,6 +64,7 @@ def test_a_view_is_pruned_where_columns_go_by_name(end):
     ("value", "is_alike"),
     [
         ("to_hex(a)", False),
+        ("hash(a) % 100", False),
         ("a::bit(32)", False),
         ("a << 24", False),
         ("to_hex(md5(to_utf8(cast(a as varchar))))", True),

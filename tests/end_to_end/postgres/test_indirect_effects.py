@@ -55,6 +55,8 @@ sources:
     "jobs/load.sql": "insert into raw.orders (id) values (2);",
     "jobs/load_notes.sql": "insert into raw.orders (id, note) values (2, 'b');",
     "jobs/load_file.sql": "copy raw.orders (id) from stdin;",
+    "jobs/chosen.sql": "select 'code' as col \\gset\nselect :col from raw.orders;\n",
+    "jobs/last_code.sql": "select code from raw.orders limit 1 \\gset\nselect :'code';\n",
     "jobs/report.sql": "select id from raw.orders;",
     "jobs/each_table.sql": "select format('select max(code) from %I.%I', schemaname, tablename)\n"
     "from pg_tables where schemaname = 'raw' and tablename like 'ord%' \\gexec\n",
@@ -86,6 +88,13 @@ def test_a_query_that_psql_ends_is_repaired_and_sql_that_it_generates_is_held(pr
     found = reasons_of(plan_of(project, "{rename: raw.orders.code, to: sku}"))
 
     assert (found["newest"], found["each_table"]) == ("edited", "dynamic_code")
+    assert found["chosen"] == "dynamic_code"
+
+
+def test_a_null_that_psql_would_put_in_a_variable_is_held(project):
+    found = reasons_of(plan_of(project, "{nullable: raw.orders.code}"))
+
+    assert (found["last_code"], found["report"]) == ("needs_not_null", "not_used")
 
 
 def test_a_log_of_a_renamed_tables_name_holds_those_who_look_for_the_name(project):
