@@ -19,7 +19,7 @@ from remediation_defs.sql.projections import bind_projections
 from remediation_defs.sql.queries import bind_ctes, bind_query
 from remediation_defs.sql.schemas import Schemas
 from remediation_defs.sql.scope import Result, Scope, Source
-from remediation_defs.sql.sources import bind_joins, bind_source
+from remediation_defs.sql.sources import DESCRIBES, bind_joins, bind_source
 from resources.sql_parsing import fold_identifiers, parse_sql
 
 # sqlglot warns about each statement it does not know; we report those ourselves.
@@ -89,7 +89,7 @@ def _statement(node: exp.Expr, context: Context) -> CanonicalQuery:
     context = bind_ctes(node, None, context)
     if isinstance(node, exp.Insert):
         return _insert(node, Scope(context.schemas.dialect, None), context)
-    if isinstance(node, exp.Create) and isinstance(node.expression, exp.Query):
+    if isinstance(node, exp.Create) and isinstance(node.expression, (exp.Query, *DESCRIBES)):
         return ("create", node.this.sql(), _named_query(node.expression, context))
     if isinstance(node, exp.Copy) and isinstance(node.this, exp.Query):
         return ("copy", _named_query(node.this, context), _copy_options(node))

@@ -25,6 +25,8 @@ from remediation_defs.sql.scope import Entry, Result, Scope, Source
 
 # With TABLESAMPLE, ONLY or time travel, a table gives other rows than by its name alone.
 _PICKS_ROWS = ("sample", "only", "version", "when", "changes")
+# These give a row for each column, with its name as a value.
+DESCRIBES = (exp.Describe, exp.Summarize)
 
 
 def bind_source(
@@ -99,8 +101,13 @@ def _relation(
 ) -> tuple[Result, tuple[str, ...]]:
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
         return _table(node, context, target)
+    if isinstance(node, DESCRIBES):
+        inner = context.query(node.this, scope.outer, context)
+        context.use_implicitly(inner.fields)
+        names = tuple((field.name, field.slot) for field in inner.fields)
+        return Result((node.key, inner.form, names), [], open=True), ()
     if isinstance(node, exp.Subquery | exp.Lateral) and isinstance(
-        node.this, exp.Query | exp.Pivot
+        node.this, (exp.Query, exp.Pivot, *DESCRIBES)
     ):
         lateral = isinstance(node, exp.Lateral) or context.schemas.rules.lateral_subqueries
         visible = scope if lateral else Scope(scope.dialect, scope.outer)

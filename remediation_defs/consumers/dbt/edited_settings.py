@@ -67,6 +67,14 @@ def storage_difference(first: Node, now: Node, diffs: Collection[TableDiff]) -> 
     return ""
 
 
+def hook_timing(node: Node) -> list[tuple[str, bool]]:
+    return [
+        (name, not isinstance(hook, Mapping) or hook.get("transaction", True))
+        for name in ("pre-hook", "post-hook")
+        for hook in node.config.get(name) or ()
+    ]
+
+
 def _constraints(node: Node) -> Iterator[str]:
     """The unique indexes and the constraints with which a build fails on a bad row."""
     for index in node.config.get("indexes") or ():

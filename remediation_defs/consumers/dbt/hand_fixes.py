@@ -12,6 +12,7 @@ from remediation_defs.consumers.dbt.compatibility import SUFFIX
 from remediation_defs.consumers.dbt.edited_settings import (
     check_difference,
     history_difference,
+    hook_timing,
     jinja_difference,
     semantic_difference,
     storage_difference,
@@ -147,6 +148,8 @@ class _EditedNode:
         was, now = _hooks(self._first), _hooks(self._resource)
         if len(was) != len(now):
             return f"It has {len(now)} hooks, and had {len(was)}."
+        if hook_timing(self._first.node) != hook_timing(self._resource.node):
+            return "A hook runs at another point: before or after it, in or out of its transaction."
         diffs, own = dict(self._inputs), self._own or (judged.repair and judged.repair.diff)
         if own and self._resource.relation:
             diffs[self._resource.relation] = own

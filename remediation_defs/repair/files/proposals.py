@@ -178,6 +178,8 @@ def _placed(sql: Traced, best: SqlRepair, ways: _Ways, scan: Scan, repo: RepoFil
     has_liquid = path.endswith("lkml") and "{%" in repo.texts.get(path, "")
     hidden = has_liquid and mention and sql.origins[mention.start()] is None
     detail = "The name is put together, or has another use for which it must stay."
+    if best.reason in (Reason.CAST_ADDED, Reason.EXPRESSION_ADDED):
+        detail = "The column's values change, and no cast or expression can be written here."
     return held(Reason.LIQUID_REFERENCE if hidden else Reason.NO_SAFE_EDIT, detail)
 
 

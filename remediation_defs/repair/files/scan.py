@@ -66,6 +66,7 @@ class FileConsumer:
     surroundings: str = ""  # a digest of its code outside the SQL, which cannot be compared
     # What its scripts do besides giving rows, in order. "" stands for a run of other statements.
     commands: list[str] = field(default_factory=list)
+    parameters: list[str] = field(default_factory=list)  # where each positional one stands
     notes: list[str] = field(default_factory=list)  # what limits its proofs
     elsewhere: bool = False  # it sends SQL with a changed table's name to another database
     drops: set[Relation] = field(default_factory=set)  # changed tables
@@ -159,6 +160,7 @@ class RepoFiles:
             consumer.surroundings = digest_around(consumer.paths, sql, self.texts, scan.code)
             consumer.surroundings += "".join(each.logic for each in consumer.routines)
             consumer.surroundings += ";".join(consumer.commands) if any(consumer.commands) else ""
+            consumer.surroundings += ",".join(consumer.parameters)
         return scan
 
     def with_copies(self) -> tuple["RepoFiles", Scan]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.files.definitions import (
     definition_queries,
     index_holds,
@@ -21,6 +22,7 @@ from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.logic import in_old_names
 from remediation_defs.sql.names import UNNAMED, word_pattern
+from resources.engines.ddl.casts import widens_integer
 
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*"|\$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$"""
@@ -84,6 +86,7 @@ def add_script(
     """Add each statement. `tied` are the relations that a bare table name may mean."""
     given = {k: v for k, v in repo.repository.variables.items() if isinstance(v, str)}
     script = script.sub(_VARIABLE, lambda match: given.get(match[match.lastindex or 0]))
+    consumer.parameters += _places_of_parameters(script.text, repo)
     for statement in _split(with_values(script)):
         code = without_comments(statement.text)
         command = _command(code, repo)
@@ -98,6 +101,20 @@ def add_script(
             add_query(consumer, replace(query, nameless=nameless), repo, tied)
 
 
+def _places_of_parameters(text: str, repo: RepoFiles) -> list[str]:
+    """The words before each positional parameter, which show it if two have changed places.
+
+    A patch may put an expression where a changed column was, so those are left out.
+    """
+    words = re.findall(r"%s\b|\w+|[^\w\s\"]", without_strings(without_comments(text)).lower())
+    places = []
+    for at in (at for at, word in enumerate(words) if word in ("%s", "?") and at > 1):
+        subject, operator = words[at - 2 : at]
+        is_fixed = subject.isidentifier() and not repo.column_words.fullmatch(subject)
+        places.append(f"{subject * is_fixed} {operator}")
+    return places if len(places) > 1 else []
+
+
 def _command(code: str, repo: RepoFiles) -> str:
     """The words of a statement whose effect no rows show, such as a COMMIT or a COPY's options."""
     diffs = repo.schemas.diffs.values()
@@ -107,6 +124,9 @@ def _command(code: str, repo: RepoFiles) -> str:
         query = _copied_query(code)
         copy = None if query else _COPY.match(code)
         code = code[query[1] :] if query else code[copy.start(3) :] if copy else code
+    elif re.match(r"(?i)truncate\b", code):
+        code = re.sub(NAME, lambda name: "changed" if tables.search(name[0]) else name[0], code)
+        code = re.sub(r"(?i)\btable\b", "", code)
     elif not _COMMAND.match(code) or tables.search(code):
         return ""
     return in_old_names(code, diffs)
@@ -295,11 +315,19 @@ def _copy_holds(
     if option := word_pattern(diff.old_names).search(without_strings(without_comments(copy[4]))):
         spot = statement.spot(copy.start(4) + option.start())
         yield repo.hold(Reason.NO_SAFE_EDIT, "An option of its COPY names the column.", spot)
-    elif copied & {*diff.dropped, *diff.retyped}:
+    elif copied & {*diff.dropped, *_printed_otherwise(diff, copy[4])}:
         yield repo.hold(Reason.USED_IN_LOGIC, "The file's layout would change.", statement.spot())
     elif copied & set(diff.renamed) and _has_names(copy[4], repo, exports=exports):
         detail = "The file's header would change." if exports else "It may load columns by name."
         yield repo.hold(Reason.EXPORTED_NAME, detail, statement.spot())
+
+
+def _printed_otherwise(diff: TableDiff, options: str) -> Iterator[str]:
+    """The retyped columns, but for the wider integers in a text file."""
+    is_text = not re.search(r"(?i)binary|parquet|\.(?!csv|tsv|txt)\w+'", options)
+    for name, new in diff.retyped.items():
+        if not is_text or name in diff.using or not widens_integer(diff.type_of(name), new):
+            yield name
 
 
 def _has_names(options: str, repo: RepoFiles, *, exports: bool) -> bool:

@@ -80,7 +80,8 @@ def renamed(project):
 def test_what_reaches_all_columns_by_the_tables_name_is_held(renamed):
     names = ("as_xml", "back_up", "row_type", "cast_row", "catalog", "width")
     stored = dict.fromkeys(("raw.layout", "described on raw.users"), "warehouse_view")
-    assert held(renamed) == dict.fromkeys(names, "dynamic_code") | stored
+    writer = {"once": "upstream_held"}  # It sets the held trigger off.
+    assert held(renamed) == dict.fromkeys(names, "dynamic_code") | stored | writer
 
 
 def test_an_expression_that_is_named_after_its_column_keeps_that_name(project, renamed):
@@ -132,7 +133,8 @@ def test_a_wider_integer_is_cast_back_before_it_reaches_code_that_is_not_run(pro
 @pytest.mark.parametrize(("column", "is_held"), [("code", True), ("seen", False)])
 def test_skipping_duplicates_is_held_if_a_unique_key_goes(project, column, is_held):
     plan = project.plan_all(change(f"drop raw.users.{column}"), sql=("reports",))
-    assert ("once" in held(plan)) == is_held
+    # Otherwise it only waits for the table's held trigger.
+    assert (held(plan)["once"] != "upstream_held") == is_held
 
 
 def test_a_dropped_serials_users_are_held_once_and_its_rollback_runs(project):

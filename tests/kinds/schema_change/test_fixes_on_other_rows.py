@@ -148,3 +148,16 @@ def test_a_fix_may_not_read_a_backup_or_alter_how_its_model_is_stored(tmp_path):
     held = {name for name, why in reasons(change.plan()).items() if why == "differs_from_reference"}
 
     assert held == {"backup", "stored", "unchecked"}
+
+
+def test_a_hook_may_not_move_to_the_other_side_of_its_model(tmp_path):
+    def model(hook, value):
+        return f"{{{{ config({hook}='select 1') }}}} select {value} from {ORDERS}"
+
+    first, fixed = model("pre_hook", "total_cents"), "total as total_cents"
+    models = {
+        "right": (first, model("pre_hook", fixed)),
+        "late": (first, model("post_hook", fixed)),
+    }
+
+    assert_only_right_fixes_pass(tmp_path, "HERE", models, TO_DOLLARS[1])
