@@ -19,6 +19,8 @@ from remediation_defs.sql.schemas import Schemas
 from resources.engines.ddl.casts import has_own_conversion, is_widening, same_family
 
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Min, exp.Max)
+# No conversion is a reason to edit what these say themselves, whatever they hold.
+_SHAPES = (exp.Ordered, exp.SetOperation, exp.When, exp.OnConflict, exp.Limit, exp.Lock)
 
 
 def logic_difference(
@@ -126,7 +128,10 @@ def _parts(trees: Iterable[BoundTree], schemas: Schemas) -> tuple[Parts, Parts]:
         for node in tree.nodes():
             if (parts := tree.parts_of(node)).all:
                 every |= parts
-                fixed |= Parts() if _may_be_converted(node, tree, schemas) else parts
+                is_excused = not isinstance(node, _SHAPES) and _may_be_converted(
+                    node, tree, schemas
+                )
+                fixed |= Parts() if is_excused else parts
     return fixed, every
 
 
@@ -224,17 +229,26 @@ def _converted(schemas: Schemas) -> set[tuple[Relation, str]]:
 
 
 def _reordered(trees: Iterable[BoundTree], schemas: Schemas) -> set[str]:
-    """The columns that are put in order as they are, and that become text or stop being text."""
+    """The columns that are put in order as they are, and whose values get another order."""
     names = set()
     for tree in trees:
         for node in tree.nodes():
             values = node.iter_expressions() if isinstance(node, _ORDERS) else ()
             for value in [key_of(node)] if isinstance(node, exp.Ordered) else values:
-                if (origin := tree.origin(value)) and (old := schemas.old_type(origin)):
-                    new = schemas.diffs[origin[0]].retyped[origin[1]]
-                    if same_family(old, "text") != same_family(new, "text"):
-                        names.add(origin[1])
+                if (origin := tree.origin(value)) and _sorts_otherwise(origin, schemas):
+                    names.add(origin[1])
     return names
+
+
+def _sorts_otherwise(column: tuple[Relation, str], schemas: Schemas) -> bool:
+    """It becomes text, stops being text, or is text that is mapped to other text."""
+    diff, name = schemas.diffs.get(column[0]), column[1]
+    if not (diff and name in diff.retyped):
+        return False
+    was, now = (
+        same_family(kind.lower(), "text") for kind in (diff.type_of(name), diff.retyped[name])
+    )
+    return was != now or (was and has_own_conversion(diff, name, schemas.dialect))
 
 
 def _may_be_converted(node: exp.Expr, tree: BoundTree, schemas: Schemas) -> bool:

@@ -218,12 +218,18 @@ def _value_in(side: exp.Expr) -> str:
 
 def _functions(node: exp.Expr) -> Iterator[str]:
     if isinstance(node, exp.Ordered):
-        yield from ["desc"] if node.args.get("desc") else ()
+        yield from [f"key {(node.index or 0) + 1} desc"] if node.args.get("desc") else ()
         yield "nulls first" if node.args.get("nulls_first") else "nulls last"
     elif isinstance(node, exp.Table) and node.args.get("only"):
         yield "only"
     elif isinstance(node, exp.Limit):
         yield "limit"
+    elif isinstance(node, exp.OnConflict):
+        yield f"on conflict {node.text('action')}".lower()
+    elif isinstance(node, exp.When):
+        then = node.args["then"]
+        action = then.name if isinstance(then, exp.Var) else then.key
+        yield f"when {'not ' * (not node.args['matched'])}matched {action}".lower()
     elif isinstance(node, exp.SetOperation):
         yield node.key + " all" * (not node.args.get("distinct"))
     elif isinstance(node, exp.LimitOptions) and node.args.get("with_ties"):

@@ -66,10 +66,12 @@ def test_a_query_may_be_rearranged_and_follow_a_conversion(first, later):
         (
             "select rank() over (order by a desc) from t",
             "select rank() over (order by z) from t",
-            "`desc`",
+            "`key 1 desc`",
         ),
         ("select a from t order by a, b", "select z from t order by b, z", "out `order by a, b`"),
         ("select code from t order by code", "select code from t order by 1", "still sorts"),
+        ("select a from t order by cents desc", "select z from t order by cents", "1 desc"),
+        ("select cents from t union select 1", "select cents from t union all select 1", "union"),
         ("select max(code) from t", "select max(code)::int from t", "still sorts"),
         ("select a, b from t where a > 30", "select z, b from t where b > 30", "out `a > 30`"),
         ("select a + b from t", "select z - b from t", "takes out `+`"),
@@ -210,3 +212,21 @@ def test_an_added_cast_has_to_keep_every_value(value, is_kept):
     found = difference("select a from t", f"select {value} as a from t")
 
     assert found == "" if is_kept else "adds `as " in found
+
+
+def test_a_write_keeps_what_it_does_about_a_row_that_is_there():
+    insert = "insert into t (b) select 1"
+    merge = "merge into t using (select 1 k) s on t.b = s.k when matched then"
+
+    assert "on conflict do nothing" in difference(f"{insert} on conflict do nothing", insert)
+    assert "when matched delete" in difference(f"{merge} delete", f"{merge} update set b = b")
+
+
+def test_text_that_is_mapped_to_other_text_sorts_in_another_way():
+    columns = (Column("state", "varchar"),)
+    using = {"state": "case state when 'A' then 'open' else 'new' end"}
+    diff = TableDiff(TABLE, columns, retyped={"state": "varchar"}, using=using)
+    schemas = Schemas("duckdb", "db", ("main",), {TABLE: columns}, {TABLE: diff})
+    first, later = ([bind("from t order by state", schemas, after=a)] for a in (False, True))
+
+    assert "still sorts" in logic_difference(first, later, schemas)

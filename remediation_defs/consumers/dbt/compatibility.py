@@ -24,6 +24,7 @@ from remediation_defs.sql.binding import Binding
 from remediation_defs.sql.rewrite import restoring_items
 from resources.dbt.project import Node, Rendering
 from resources.engines.clone import Clone
+from resources.engines.ddl.casts import has_own_conversion
 
 SUFFIX = "__compat"
 _RELABEL = """replace("'" ~ ref('{}') ~ "'", "'" ~ {} ~ "'")"""
@@ -40,7 +41,7 @@ def through_compatibility_model(
     _, *others = texts = project.code.texts(node)
     others.append(str(arguments_of(node).get("model", "")))
     elsewhere = {n.relation for text in others for _, n in project.calls(text) if n.relation}
-    if resource.installed or any(diff.lost or diff.unproved for diff in diffs.values()):
+    if resource.installed or any(_is_lost(diff, graph.dialect) for diff in diffs.values()):
         return None
     if diffs.keys() & {*graph.mentions("\n".join(texts)), *map(graph.key, elsewhere)}:
         return None
@@ -80,7 +81,7 @@ def by_redirecting(
     if (
         resource.installed
         or not resource.built
-        or any(s.lost or s.unproved or s.moved_to for s in diffs.values())
+        or any(_is_lost(diff, graph.dialect) or diff.moved_to for diff in diffs.values())
     ):
         return None
     now = check.render_all(
@@ -114,10 +115,16 @@ def compatibility_model(
     template: Template, target: Node, diff: TableDiff, dialect: str
 ) -> tuple[str, Edit] | None:
     """The name and the file of a model that can stand in for `target`."""
-    if diff.lost or diff.unproved or _differs_by_target(target):
+    if _is_lost(diff, dialect) or _differs_by_target(target):
         return None
     name = _name(template.resource.project, target)
     return name, _model(template.read, name, target, diff, dialect)
+
+
+def _is_lost(diff: TableDiff, dialect: str) -> bool:
+    """Whether no query is known to give today's values back. A cast does not undo a conversion."""
+    converted = (name for name in diff.using if has_own_conversion(diff, name, dialect))
+    return bool(diff.lost or diff.unproved or set(converted).difference(diff.restored))
 
 
 def _texts(template: Template) -> Iterator[tuple[str, _Splicer]]:

@@ -39,12 +39,15 @@ def other_hooks(trace: Trace) -> list[str]:
 
 def needs_the_table_itself(trace: Trace) -> bool:
     """Whether a compatibility model in the table's place could be wrong without a build failing."""
-    variants = [each.variant for each in trace.variants]
+    statements = (
+        each.binding.text for each in trace.variants if each.variant.statement is not None
+    )
     code = "\n".join(trace.template.pieces.values())
     return (
         bool(trace.unread_statements)
         or bool(_NAME_AS_A_VALUE.search(code) and not LISTS_COLUMNS.search(code))
-        or any(each.statement is not None or each.table for each in variants)
+        or not all(map(only_reads, statements))
+        or any(each.variant.table for each in trace.variants)
         or any(map(trace.template.reads_change, other_hooks(trace)))
     )
 

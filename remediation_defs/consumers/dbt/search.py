@@ -260,6 +260,8 @@ class Search:
                 place = self._trace.where(rendered, use.token[0]) if use.token else ()
                 detail = f"Its result depends on {use.field.name}, which goes."
                 return Hold(Reason.USED_IN_LOGIC, detail, *place)
+            if rendered.variant.statement is not None and any(output.gone for output in outputs):
+                return Hold(Reason.USED_IN_LOGIC, "Its Jinja fetches rows that lose a column.")
             if outputs and all(output.gone for output in outputs) and not rendered.binding.open:
                 return Hold(Reason.USED_IN_LOGIC, "No column of it would be left.")
         return None

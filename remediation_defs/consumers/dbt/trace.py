@@ -11,18 +11,21 @@ from remediation_defs.consumers.dbt.source_map import Printed, marked, read_mark
 from remediation_defs.consumers.dbt.template import CODE, Key, Template, Variant
 from remediation_defs.model.edit import Edit
 from remediation_defs.model.relation import Relation
+from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Span
-from remediation_defs.sql.names import word_pattern
+from remediation_defs.sql.names import STAR, word_pattern
 from remediation_defs.sql.removal import tidied
 from remediation_defs.sql.schemas import Schemas
 from resources.dbt.project import Rendered, Rendering, missing_var, only_reads
+from resources.engines.ddl.casts import is_widening
 
 Render = Callable[[Sequence[Rendering]], list[Rendered]]
 
 _SUFFIX = "zqzq"
 _MOST_VARIANTS = 48
 _ALIAS = re.compile(r" as \w+", re.IGNORECASE)
+_ONLY_FOR_COLUMNS = re.compile(r"(?i)\blimit\s+0\b|\bwhere\s+(?:false|[01]\s*=\s*[02]|0\s*=\s*1)\b")
 _CHOOSES = re.compile(r"""\b(?:if|else|or)\s+['"]|['"]\s+if\b""")
 _NAMES_A_SETTING = re.compile(r"""\b(?:var|env_var|log)\s*\(\s*['"]$""")
 # A branch can depend on a column without naming it.
@@ -225,9 +228,21 @@ class Trace:
         self.statements.update(ran)
         for sql, number in ran.items():
             # Where nothing is printed, as in an on-run hook, no SQL shows what a query gave.
-            if not only_reads(sql) or (not result.sql.strip() and self._old.search(sql)):
+            is_unseen = not result.sql.strip() and self._old.search(sql)
+            if not only_reads(sql) or is_unseen or self._fetches_by_star(sql):
                 self._show_statement(replace(variant, statement=number), sql)
         return ""
+
+    def _fetches_by_star(self, sql: str) -> bool:
+        """Jinja may take a value from such a row by name or position, once there is a row."""
+        if not STAR.search(sql) or _ONLY_FOR_COLUMNS.search(sql):
+            return False
+        origins = {each.origin for each in bind(sql, self.schemas).outputs}
+        return any(
+            (key, name) in origins
+            for key, diff in self.schemas.diffs.items()
+            for name in (*diff.outputs, *diff.restored, *diff.using, *_not_widened(diff))
+        )
 
     def _show_statement(self, variant: Variant, sql: str) -> None:
         """What a statement writes shows in no rendering, so it is bound as a hook would be."""
@@ -386,3 +401,7 @@ class Trace:
                 yield Edit(
                     occurrence.piece, *occurrence.span, rewrite.name if plain else rewrite.text
                 )
+
+
+def _not_widened(diff: TableDiff) -> Iterator[str]:
+    return (name for name, new in diff.retyped.items() if not is_widening(diff.type_of(name), new))

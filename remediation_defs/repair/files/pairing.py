@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 from remediation_defs.repair.files.scan import Query, RepoFiles
 from remediation_defs.repair.files.statements import without_comments
@@ -39,6 +40,11 @@ class Version:
         name = word_pattern([write.table[-1]])
         later = zip(self._code[number + 1 :], self.writes[number + 1 :], strict=True)
         return any(name.search(code) and not (w and w.table == write.table) for code, w in later)
+
+    def sees(self, number: int, other: int) -> bool:
+        """Whether a statement names the table that the other one writes."""
+        write = self.writes[other]
+        return bool(write and word_pattern([write.table[-1]]).search(self._code[number]))
 
     @cached_property
     def reached(self) -> set[int]:
@@ -100,6 +106,15 @@ def pair_up(first: Version, later: Version, *, by_position: bool) -> Pairing:
             pairing.added += [number for number in new if number in later.reached]
     pairing.pairs = [(a, b) for a, b in pairing.pairs if a in first.reached or b in later.reached]
     return pairing
+
+
+def is_reordered(first: Version, pairing: Pairing) -> bool:
+    """Today's rows may not show it, as when the write happens to alter nothing."""
+    return any(
+        first.sees(one, other) or first.sees(other, one)
+        for (one, one_now), (other, other_now) in combinations(pairing.pairs, 2)
+        if (one < other) != (one_now < other_now)
+    )
 
 
 def output_names(binding: Binding) -> tuple[str, ...]:

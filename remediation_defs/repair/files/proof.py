@@ -321,7 +321,8 @@ class _Trial:
             for use in (use for use in uses if use.place is Place.LOGIC):
                 if schemas.restoring(use.field.origin):
                     return f"Today's rows do not show that it converts {use.field.name} rightly."
-        if any(diff.retyped or diff.dropped for diff in schemas.diffs.values()):
+        converts = any(diff.retyped or diff.dropped for diff in schemas.diffs.values())
+        if converts and not case.old.exported:
             return ""
         columns = zip(old.columns, new.columns, strict=True)
         return " ".join(

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from remediation_defs.model.values import digest_of
-from remediation_defs.repair.files.pairing import Pairing, Version, pair_up
+from remediation_defs.repair.files.pairing import Pairing, Version, is_reordered, pair_up
 from remediation_defs.repair.files.proof import Evidence, prove_against
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
 from remediation_defs.repair.search import equivalent, repair_sql
@@ -97,6 +97,9 @@ class Reference:
         unsure = any(self._uses_swapped(later.bindings[number]) for number in pairing.added)
         if unsure and not (evidence and evidence.objects):
             difference = "It has a new statement, whose swapped names may be meant either way."
+            return replace(evidence or Evidence(), difference=difference)
+        if is_reordered(first, pairing) and not (evidence and evidence.objects):
+            difference = "A write has changed places with a statement that names its table."
             return replace(evidence or Evidence(), difference=difference)
         if consumer.key in self._edited_around and not (evidence and evidence.objects):
             difference = (

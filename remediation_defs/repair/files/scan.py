@@ -38,6 +38,7 @@ class Query:
     prepares: bool = (
         False  # only run for the table that it makes; other queries stand for its names
     )
+    exported: bool = False  # its rows go to a file, in which a number's type shows
     dialect: str = ""  # that it is written in, if that is not the warehouse's
 
     @property

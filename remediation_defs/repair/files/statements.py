@@ -56,7 +56,11 @@ _STARTS = re.compile(
 _COPY = re.compile(rf"\\?copy\s+({NAME})\s*(?:\(([^)]*)\)\s*)?(from|to)\b(.*)", re.I | re.DOTALL)
 _COMMAND = re.compile(
     r"(?i)\\|(?:begin|start|commit|end|rollback|abort|savepoint|release|set|reset|lock|call|refresh"
-    r"|grant|revoke|notify|drop|alter|pragma)\b"
+    r"|grant|revoke|notify|drop|alter|pragma|truncate|create\s+unique)\b"
+)
+_MAKES_A_TABLE = re.compile(
+    r"(?i)create\s+(?:or\s+replace\s+)?(?:unlogged\s+|materialized\s+)?(?:table|view)\s+"
+    r"(?:if\s+not\s+exists\s)?"
 )
 _MACRO_CALL = re.compile(r"\{(?:\{|%-?\s*(?:call|do))[-\s]*[\w.]+(\(.*?)[}%]\}", re.DOTALL)
 _JINJA_DEFAULT = re.compile(r"""\{\{[^}]*?(?:\.get\([^(),]*,|\bdefault\(|\bor\b)\s*['"](\w+)['"]""")
@@ -118,18 +122,18 @@ def _places_of_parameters(text: str, repo: RepoFiles) -> list[str]:
 def _command(code: str, repo: RepoFiles) -> str:
     """The words of a statement whose effect no rows show, such as a COMMIT or a COPY's options."""
     diffs = repo.schemas.diffs.values()
-    # A patch may edit a command on a changed table, whose bindings are then compared.
-    tables = word_pattern(n for d in diffs for n in (d.relation.name, d.relation_after.name))
     if re.match(r"(?i)\\?copy\b", code):
         query = _copied_query(code)
         copy = None if query else _COPY.match(code)
         code = code[query[1] :] if query else code[copy.start(3) :] if copy else code
-    elif re.match(r"(?i)truncate\b", code):
-        code = re.sub(NAME, lambda name: "changed" if tables.search(name[0]) else name[0], code)
-        code = re.sub(r"(?i)\btable\b", "", code)
-    elif not _COMMAND.match(code) or tables.search(code):
+    elif made := _MAKES_A_TABLE.match(code):
+        code = made[0]
+    elif not _COMMAND.match(code):
         return ""
-    return in_old_names(code, diffs)
+    # A patch may edit a changed table's name, whose binding is then compared.
+    tables = word_pattern(n for d in diffs for n in (d.relation.name, d.relation_after.name))
+    code = re.sub(NAME, lambda name: "changed" if tables.search(name[0]) else name[0], code)
+    return in_old_names(re.sub(r"(?i)(?<=truncate )table\b", "", code), diffs)
 
 
 def _copied_query(text: str) -> tuple[int, int] | None:
@@ -277,7 +281,7 @@ def _queries(
         query = statement.cut(*span)
         if re.search(r"(?i)\bbinary\b", without_strings(text[span[1] :])):
             consumer.holds += _binary_holds(query, repo)
-        return [Query(query)]
+        return [Query(query, exported=True)]
     code = without_comments(text)
     consumer.holds += index_holds(statement, code, repo)
     if upkeep := upkeep_queries(statement, code) or trigger_queries(statement, repo):

@@ -13,6 +13,7 @@ NEXT = "select user_id + 1 as n from raw.orders"
 LOAD = "insert into mart.totals (user_id) select user_id from raw.orders"
 LOADED = "insert into mart.totals (user_id) select customer_id from raw.orders"
 CREATE = "create table mart.buyers as select user_id from raw.orders"
+IDLE = "delete from raw.orders where id < 0"
 STAGE = "create temp table t as select {} from raw.orders; select {} from t"
 
 
@@ -203,6 +204,15 @@ def test_an_edit_with_no_bearing_on_the_change_is_not_held(shop, tmp_path, first
         (f"truncate mart.totals; {LOAD}", f"TRUNCATE TABLE mart.totals; {LOADED}", False),
         (f"truncate mart.totals; {LOAD}", f"{LOADED}; truncate mart.totals", True),
         (f"truncate mart.totals restart identity; {LOAD}", f"truncate mart.totals; {LOADED}", True),
+        (CREATE, f"create view mart.buyers as {FIXED}", True),
+        (CREATE, f"create table if not exists mart.buyers as {FIXED}", True),
+        (
+            f"lock raw.orders in exclusive mode; {BUYERS}",
+            f"lock raw.orders in share mode; {FIXED}",
+            True,
+        ),
+        (f"{IDLE}; {BUYERS}", f"{IDLE}; {FIXED}", False),
+        (f"{IDLE}; {BUYERS}", f"{FIXED}; {IDLE}", True),
         (f"{BUYERS} limit %s offset %s", f"{FIXED} limit %s offset %s", False),
         (f"{BUYERS} limit %s offset %s", f"{FIXED} offset %s limit %s", True),
         (f"begin; {LOAD}; rollback;", f"begin; rollback; {LOADED};", True),
@@ -231,3 +241,11 @@ def test_a_write_whose_condition_was_converted_by_hand_needs_a_decision(shop, tm
     finding = judged(shop, tmp_path, "cents", first, first.replace("amount", "cents"))
 
     assert "converts amount rightly" in finding.detail
+
+
+def test_an_export_keeps_the_scale_of_a_converted_number(shop, tmp_path):
+    export = "copy (select {} as amount from raw.orders) to 'a.csv'"
+
+    finding = judged(shop, tmp_path, "cents", export.format("amount"), export.format("cents / 100"))
+
+    assert "amount is DOUBLE, not DECIMAL(9,2)" in finding.detail
