@@ -57,7 +57,7 @@ def _around_time(text: str) -> Iterator[str]:
 def _awkward_values(kind: str) -> list[str]:
     """A fix that cuts digits, signs, capitals or spaces off passes while no row has them."""
     if is_number(kind):
-        return ["7.89", "1789", "-7.89", "0", "9876543.21", "98765431"]
+        return ["7.89", "0.37", "2.5", "1789", "-7.89", "0", "9876543.21", "98765431"]
     if same_family(kind.lower(), "text"):
         return ["'aB cD'", "' a '", "''", f"'{'a' * 130} {'b' * 130}'"]
     is_time = kind.lower().startswith(("timestamp", "date"))

@@ -20,7 +20,15 @@ from resources.engines.ddl.casts import has_own_conversion, is_widening, same_fa
 
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Min, exp.Max)
 # No conversion is a reason to edit what these say themselves, whatever they hold.
-_SHAPES = (exp.Ordered, exp.SetOperation, exp.When, exp.OnConflict, exp.Limit, exp.Lock)
+_SHAPES = (
+    exp.AggFunc,
+    exp.Ordered,
+    exp.SetOperation,
+    exp.When,
+    exp.OnConflict,
+    exp.Limit,
+    exp.Lock,
+)
 
 
 def logic_difference(

@@ -100,20 +100,28 @@ def _key_problem(key: Dependent, change: TableChange) -> str:
     if lost and (left := ", ".join(sorted(set(key.columns) - lost))):
         return f"It goes with {min(lost)}, and nothing then checks {left}."
     for name in sorted(diff.retyped.keys() & key.columns):
-        old, new = map(_IGNORES_CASE_OR_PADDING.match, (diff.type_of(name), diff.retyped[name]))
-        if old and not (new and new[1] == old[1]):
-            return f"It takes values of {name} for equal that the new type may tell apart."
+        if _compares_otherwise(diff, name):
+            return f"The two types of {name} do not take the same values for equal."
     return ""
+
+
+def _compares_otherwise(diff: TableDiff, name: str) -> bool:
+    old, new = map(_IGNORES_CASE_OR_PADDING.match, (diff.type_of(name), diff.retyped[name]))
+    return (old and old[1]) != (new and new[1])
 
 
 def _condition_problem(condition: Dependent, change: TableChange) -> str:
     """A plain comparison means the same in a new type. A division or a cast may not."""
     if problem := _conversion_problem(condition.text, change):
         return problem
-    is_retyped = change.diff.retyped.keys() & condition.columns
-    if is_retyped and (called := change.schemas.overloaded_call(condition.text)):
+    retyped = change.diff.retyped.keys() & condition.columns
+    if retyped and (called := change.schemas.overloaded_call(condition.text)):
         return f"It calls {called}, which has other overloads for other types."
-    for name in sorted(change.altered.intersection(condition.columns)):
+    for name in sorted(change.altered & retyped):
+        kinds = (change.diff.type_of(name), change.diff.retyped[name])
+        is_text = {same_family(kind.lower(), "text") for kind in kinds}
+        if len(is_text) > 1 or _compares_otherwise(change.diff, name):
+            return f"It compares {name}, which the new type does in another way."
         converts = re.search(rf'(?<!\w){re.escape(name)}"?\)::', condition.text)
         if converts or " / " in condition.text:
             return f"It computes with {name}, and may let other rows in once the type changes."

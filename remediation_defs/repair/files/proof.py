@@ -301,6 +301,11 @@ class _Trial:
         fills_changed_table = bool(result.target) and schemas.find(result.target) in schemas.diffs
         passed_on = not (case.old.fragment or result.refused or fills_changed_table)
         columns = zip(old.columns, new.columns, strict=True) if passed_on else ()
+        # PostgreSQL gives a computed number no scale in its type, but prints that of its inputs.
+        if passed_on and any(each.type == "numeric" for each in old.columns):
+            for key, name in sorted(filter(schemas.old_type, binding.origins)):
+                if not is_widening(schemas.old_type((key, name)), schemas.diffs[key].retyped[name]):
+                    return f"What it computes from {name} may be printed with other digits."
         is_read = bool(result.target) and self._repo.reads_from(result.target[-1])
         return " ".join(
             f"{b.name} is {b.type}, not {a.type}."

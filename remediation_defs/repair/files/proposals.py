@@ -120,7 +120,9 @@ def _migrated(text: str, schemas: Schemas) -> set[Relation]:
     today, after = bind(text, schemas), bind(text, schemas, after=True)
     # A name that means something today would be captured, not migrated.
     bound = {use.token for use in today.uses if use.token}
-    new = {use.token for use in after.uses if use.field.name in schemas.new_names}
+    diffs = (schemas.diffs.get(read.key) for read in after.reads)
+    new_names = {name for diff in diffs if diff for name in diff.new_names}
+    new = {use.token for use in after.uses if use.field.name in new_names}
     if _renamed(today, schemas) or bound & new or _names_a_row(today, schemas):
         return set()
     return _renamed(after, schemas)

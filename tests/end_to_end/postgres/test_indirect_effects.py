@@ -27,6 +27,9 @@ CREATE TABLE raw.ticks (at int CHECK (at > 0), CONSTRAINT recent CHECK (raw.day(
 CREATE UNIQUE INDEX daily ON raw.ticks (raw.day(at));
 INSERT INTO raw.ticks VALUES (1700000000);
 
+CREATE TABLE raw.fees (fee numeric(10,2), kind char(4) CONSTRAINT known CHECK (kind <> 'AB'));
+INSERT INTO raw.fees VALUES (1.5, 'ABCD');
+
 CREATE TABLE raw.events (id int, body json, seen timestamp, loaded timestamp);
 INSERT INTO raw.events VALUES (1, '{"a": 1}', '2024-01-01', '2024-01-01');
 """
@@ -38,6 +41,7 @@ sources:
       - name: orders
       - name: bills
       - name: ticks
+      - name: fees
       - name: events
         config:
           loaded_at_field: "{{ 'loaded' if target.name == 'prod' else 'seen' }}"
@@ -48,6 +52,7 @@ sources:
     "models/late_days.sql": "select case when at < 0 then raw.day(at) end as day from raw.ticks",
     "jobs/late_day.sql": "select case when at < 0 then raw.day(at) else 0 end from raw.ticks;",
     "jobs/origin.sql": "select tableoid::regclass::text as origin from raw.bills;",
+    "apps/total.py": 'print(cur.execute("select sum(fee) from raw.fees").fetchone()[0])',
     "apps/due.py": 'cur.execute("select id, %s + id as due from raw.orders", [day])',
     "apps/by_order.py": 'cur.execute("select body from raw.events")\n'
     "print(*cur.fetchone()[0].values())",
@@ -57,6 +62,7 @@ sources:
     "jobs/load_file.sql": "copy raw.orders (id) from stdin;",
     "jobs/chosen.sql": "select 'code' as col \\gset\nselect :col from raw.orders;\n",
     "jobs/last_code.sql": "select code from raw.orders limit 1 \\gset\nselect :'code';\n",
+    "jobs/charges.sql": "select charge, kind from raw.fees;",
     "jobs/report.sql": "select id from raw.orders;",
     "jobs/each_table.sql": "select format('select max(code) from %I.%I', schemaname, tablename)\n"
     "from pg_tables where schemaname = 'raw' and tablename like 'ord%' \\gexec\n",
@@ -128,3 +134,19 @@ def test_an_integer_that_is_added_to_a_parameter_does_not_become_a_bigint(projec
     found = reasons_of(plan_of(project, "{retype: raw.orders.id, to: bigint}"))
 
     assert found["due"] == "cast_added"
+
+
+def test_a_sum_keeps_its_digits_and_a_check_that_ignores_padding_is_held(project):
+    text = """
+- {retype: raw.fees.fee, to: "numeric(14,4)"}
+- {retype: raw.fees.kind, to: text}
+"""
+    found = reasons_of(plan_of(project, text))
+
+    assert (found["total"], found["known on raw.fees"]) == ("cast_added", "warehouse_view")
+
+
+def test_a_fixed_script_may_use_a_name_that_is_new_in_another_table(project):
+    text = "[{rename: raw.fees.fee, to: charge}, {rename: raw.ticks.at, to: kind}]"
+
+    assert reasons_of(plan_of(project, text))["charges"] == "already_migrated"

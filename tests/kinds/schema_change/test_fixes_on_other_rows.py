@@ -161,3 +161,16 @@ def test_a_hook_may_not_move_to_the_other_side_of_its_model(tmp_path):
     }
 
     assert_only_right_fixes_pass(tmp_path, "HERE", models, TO_DOLLARS[1])
+
+
+def test_a_fix_keeps_its_aggregate_and_the_place_of_its_rounding(tmp_path):
+    table = "create table raw.orders as select id, 10::decimal(9,2) amount from range(2) t(id);"
+    items = {
+        "right": ("sum(round(amount))", "sum(round(amount / 100))"),
+        "outside": ("sum(round(amount))", "round(sum(amount) / 100)"),
+        "other": ("median(amount)", "avg(amount) / 100"),
+    }
+    to_cents = changes_in("{retype: raw.orders.amount, to: bigint, using: round(amount * 100)}")
+    code = f"select (HERE)::double as figure from {ORDERS}"
+
+    assert_only_right_fixes_pass(tmp_path, code, items, *to_cents, sql=table)

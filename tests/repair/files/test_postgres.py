@@ -68,3 +68,15 @@ def test_a_hand_fix_must_keep_the_names_of_its_outputs(shop, tmp_path, item, rea
     case = Case("", {"reports/a.sql": sql.format("user_id")}, "visits")
     (finding,) = shop.repair_later(tmp_path, case, {"reports/a.sql": sql.format(item)}).findings
     assert finding.reason == reason, finding.detail
+
+
+@pytest.mark.parametrize(
+    ("into", "reason"), [("INTO STRICT", "already_migrated"), ("into", "differs_from_reference")]
+)
+def test_a_fixed_routine_still_insists_on_one_row(shop, tmp_path, into, reason):
+    sql = """create function one() returns int language plpgsql as $$ declare n int; begin
+        select hits {} n from raw.visits where {} = 10; return n; end $$;"""
+    case = Case("", {"reports/a.sql": sql.format("into strict", "user_id")}, "visits")
+    later = {"reports/a.sql": sql.format(into, "customer_id")}
+    (finding,) = shop.repair_later(tmp_path, case, later).findings
+    assert finding.reason == reason, finding.detail

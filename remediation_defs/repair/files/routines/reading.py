@@ -14,6 +14,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.repair.files.returning import split_at_returning
 from remediation_defs.repair.files.routines.syntax import (
+    INTO,
     Routine,
     Word,
     as_plain_sql,
@@ -33,6 +34,7 @@ from remediation_defs.repair.files.tables import (
 from remediation_defs.repair.files.traced import VALUE, Spot, Traced, joined
 from remediation_defs.sql.bind import bind
 from remediation_defs.sql.binding import Binding, Place
+from remediation_defs.sql.logic import in_old_names
 from remediation_defs.sql.names import word_pattern
 
 _TRIGGER = re.compile(
@@ -156,6 +158,9 @@ class _Reader:
                 if text.spot(word.start) not in covered:
                     self._check_outside(word, text)
                     logic.append(word.text)
+        # The queries that stand for its statements leave out where their results go.
+        targets = INTO.findall(re.sub(r"(?i)\b(?:insert|merge)\s+into\b", "", self._body.text))
+        logic.append(in_old_names(" ".join(targets), self._repo.schemas.diffs.values()))
         return ReadRoutine(
             self._routine, self._host, statements, names, self._tied, " ".join(logic)
         )

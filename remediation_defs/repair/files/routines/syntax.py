@@ -13,7 +13,7 @@ from resources.engines.sql_text import is_blank, tokens, unquoted
 
 _STATEMENTS = ("select", "with", "insert", "update", "delete", "merge", "perform", "table")
 _UPKEEP = ("create", "alter", "drop", "truncate", "lock", "copy", "analyze", "vacuum", "refresh")
-_INTO = re.compile(rf"(?i)into\s+(?:strict\s+)?{NAME}(?:\s*,\s*{NAME})*")
+INTO = re.compile(rf"(?i)into\s+(?:strict\s+)?{NAME}(?:\s*,\s*{NAME})*")
 _MODES = ("in", "out", "inout", "variadic")
 # In `f(double precision)`, the first word is not a parameter's name.
 _LONG_TYPES = re.compile(
@@ -178,7 +178,7 @@ def as_plain_sql(sql: str, *, procedural: bool) -> list[tuple[int, int, str]]:
         edits.append((0, words[0].end, "select"))
     for before, word in pairwise(words) if procedural else ():
         into = word.text == "into" and before.text not in ("insert", "merge")
-        if into and (targets := _INTO.match(sql, word.start)):
+        if into and (targets := INTO.match(sql, word.start)):
             edits.append((*targets.span(), " "))
     return edits
 
