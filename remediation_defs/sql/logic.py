@@ -52,8 +52,9 @@ def logic_difference(
     old, new = ([BoundTree(each, schemas.language) for each in own] for own in (first, later))
     if after and (names := _reordered(old, schemas) & _reordered(new, schemas)):
         return f"It still sorts or compares {min(names)}, whose values get another order."
-    # On today's tables, no conversion gives a reason to edit anything.
-    excusing = schemas if after else replace(schemas, diffs={})
+    # A conversion is a reason to edit only code that uses the column, on the changed tables.
+    is_converting = after and any(each.origins & _converted(schemas) for each in (*first, *later))
+    excusing = schemas if is_converting else replace(schemas, diffs={})
     (was, all_before), (now, all_after) = _parts(old, excusing), _parts(new, excusing)
     lost = was.all - all_after.all
     # A condition that is named with its column needs no second mention without it.

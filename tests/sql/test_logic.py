@@ -68,6 +68,7 @@ def test_a_query_may_be_rearranged_and_follow_a_conversion(first, later):
             "select rank() over (order by z) from t",
             "`key 1 desc`",
         ),
+        ("select abs(a) a from t order by a", "select abs(z) a from t order by z", "order by"),
         ("select a from t order by a, b", "select z from t order by b, z", "out `order by a, b`"),
         ("select code from t order by code", "select code from t order by 1", "still sorts"),
         ("select a from t order by cents desc", "select z from t order by cents", "1 desc"),

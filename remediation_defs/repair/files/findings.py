@@ -89,6 +89,8 @@ def _finding(consumer: Consumer, repair: Repair, found: Candidates) -> Finding:
     if not repair.hold:
         repair = repair.with_evidence(notes=tuple(dict.fromkeys(code.notes)))
         fields["detail"] = _DETAILS[repair.reason]
+        if repair.reason is Reason.ALREADY_MIGRATED and not repair.compared:
+            fields["detail"] = f"{fields['detail']} It was not compared with an earlier version."
     if first := min(repair.edits, default=None):
         fields["file"], fields["line"] = found.repo.locate((first.path, first.start))
     return finding_of(consumer, repair, **fields)

@@ -31,7 +31,7 @@ from remediation_defs.sql.nulling import needs_its_values
 from remediation_defs.sql.other_rows import on_other_rows
 from remediation_defs.sql.schemas import Schemas
 from resources.engines.clone import Clone
-from resources.engines.ddl.casts import is_widening, widens_integer
+from resources.engines.ddl.casts import is_exact, is_widening, widens_integer
 from resources.engines.interface import Capture
 
 # Against a consumer's first version, these are differences that its owner may have meant.
@@ -326,13 +326,16 @@ class _Trial:
             for use in (use for use in uses if use.place is Place.LOGIC):
                 if schemas.restoring(use.field.origin):
                     return f"Today's rows do not show that it converts {use.field.name} rightly."
+        columns = zip(old.columns, new.columns, strict=True)
+        others = [(a, b) for a, b in columns if a.type != b.type]
         converts = any(diff.retyped or diff.dropped for diff in schemas.diffs.values())
         if converts and not case.old.exported:
-            return ""
-        columns = zip(old.columns, new.columns, strict=True)
-        return " ".join(
-            f"{b.name} is {b.type}, not {a.type}." for a, b in columns if a.type != b.type
-        )
+            # A program cannot mix a float with a Decimal. To other readers they are one value.
+            in_program = any(path.endswith((".py", ".ipynb")) for path, _ in case.new.sql.spots)
+            others = [
+                (a, b) for a, b in others if in_program and is_exact(a.type) != is_exact(b.type)
+            ]
+        return " ".join(f"{b.name} is {b.type}, not {a.type}." for a, b in others)
 
     @cached_property
     def _logic_difference(self) -> str:

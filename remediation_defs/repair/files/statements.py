@@ -58,9 +58,13 @@ _COMMAND = re.compile(
     r"(?i)\\|(?:begin|start|commit|end|rollback|abort|savepoint|release|set|reset|lock|call|refresh"
     r"|grant|revoke|notify|drop|alter|pragma|truncate|create\s+unique)\b"
 )
-_MAKES_A_TABLE = re.compile(
-    r"(?i)create\s+(?:or\s+replace\s+)?(?:unlogged\s+|materialized\s+)?(?:table|view)\s+"
-    r"(?:if\s+not\s+exists\s)?"
+_MAKES_A_TABLE = re.compile(  # up to its query, if it has one
+    r"(?is)create\s+(?:or\s+replace\s+)?(?:(?P<temporary>temp(?:orary)?)\s+|\w+\s+)?(?:table|view)"
+    r"\s+(?:if\s+not\s+exists\s)?(?:.*?\bas(?=\s*\(*\s*(?:select|with|from|values)\b))?"
+)
+# The parser does not know these. They name no column, and are compared as commands.
+_OPTIONS = re.compile(
+    r"(?i)\bon\s+commit\s+(?:drop|\w+\s+rows)\b|\bwith\s+(?:\w+\s+)?check\s+option\s*$"
 )
 _MACRO_CALL = re.compile(r"\{(?:\{|%-?\s*(?:call|do))[-\s]*[\w.]+(\(.*?)[}%]\}", re.DOTALL)
 _JINJA_DEFAULT = re.compile(r"""\{\{[^}]*?(?:\.get\([^(),]*,|\bdefault\(|\bor\b)\s*['"](\w+)['"]""")
@@ -127,7 +131,10 @@ def _command(code: str, repo: RepoFiles) -> str:
         copy = None if query else _COPY.match(code)
         code = code[query[1] :] if query else code[copy.start(3) :] if copy else code
     elif made := _MAKES_A_TABLE.match(code):
-        code = made[0]
+        # A fix may add a temporary table of its own, so only such a table's options count.
+        code = " ".join([made[0] * (not made["temporary"]), *_OPTIONS.findall(code)]).strip()
+        if not code:
+            return ""
     elif not _COMMAND.match(code):
         return ""
     # A patch may edit a changed table's name, whose binding is then compared.
@@ -290,6 +297,8 @@ def _queries(
         return defined
     copy = _COPY.match(text)
     if not copy:
+        if _MAKES_A_TABLE.match(code):
+            statement = statement.sub(_OPTIONS, lambda option: "")
         return [Query(part) for part in split_at_returning(statement, repo)]
     table = statement.cut(*copy.span(1))
     items = re.finditer(r'"[^"]+"|[^\s,]+', copy[2] or "")

@@ -80,3 +80,19 @@ def test_a_fixed_routine_still_insists_on_one_row(shop, tmp_path, into, reason):
     later = {"reports/a.sql": sql.format(into, "customer_id")}
     (finding,) = shop.repair_later(tmp_path, case, later).findings
     assert finding.reason == reason, finding.detail
+
+
+@pytest.mark.parametrize(
+    ("sql", "option"),
+    [
+        ("create temp table t {} as select {} from raw.visits; select * from t", "on commit drop"),
+        ("create view raw.v {} as select {} from raw.visits", "with (security_invoker = true)"),
+        ("create view raw.v as select {1} from raw.visits where id > 0 {0}", "with check option"),
+    ],
+)
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_fix_keeps_the_options_of_what_it_creates(shop, tmp_path, sql, option, is_kept):
+    case = Case("", {"reports/a.sql": sql.format(option, "user_id")}, "visits")
+    later = {"reports/a.sql": sql.format(option * is_kept, "customer_id as user_id")}
+    (finding,) = shop.repair_later(tmp_path, case, later).findings
+    assert finding.reason == ("already_migrated" if is_kept else "differs_from_reference")

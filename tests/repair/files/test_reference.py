@@ -249,3 +249,19 @@ def test_an_export_keeps_the_scale_of_a_converted_number(shop, tmp_path):
     finding = judged(shop, tmp_path, "cents", export.format("amount"), export.format("cents / 100"))
 
     assert "amount is DOUBLE, not DECIMAL(9,2)" in finding.detail
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ("(cents / 100)::decimal(9,2)", "already_migrated"),
+        ("cents / 100", "differs_from_reference"),
+    ],
+)
+def test_a_program_does_not_get_a_float_for_a_decimal(shop, tmp_path, value, reason):
+    path, code = "python/a.py", 'cur.execute("select {} as amount from raw.orders")'
+    case = Case("", {path: code.format("amount")}, "cents")
+
+    (finding,) = shop.repair_later(tmp_path, case, {path: code.format(value)}).findings
+
+    assert finding.reason == reason, finding.detail
