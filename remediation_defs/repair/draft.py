@@ -79,6 +79,7 @@ class DerivedName:
     # For a table or a view with the changed one's rows: what the affected readers have in them.
     pattern: str = ""
     judged: tuple[tuple[str, str], ...] = ()  # the files in which such readers have been sought
+    preceded_by: str = ""  # a pattern for what makes the name a use, if not a FROM or the like
     is_var: bool = False  # it matters only where it is set to a changed column's name
 
 

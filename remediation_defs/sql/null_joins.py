@@ -115,10 +115,7 @@ def _effect(column: exp.Column) -> str:
         keeps = clause.side == "FULL" or (clause.side == "LEFT" and is_left)
         return "" if keeps else loses
     if isinstance(clause, exp.Where):
-        is_join = isinstance(test, exp.EQ) and all(
-            s.find(exp.Column) for s in test.iter_expressions()
-        )
-        if is_join or (isinstance(test, exp.In) and test.args.get("query")):
+        if (test and _matches_rows(test)) or (isinstance(test, exp.In) and test.args.get("query")):
             return loses
         is_watermark = isinstance(test, exp.GT | exp.GTE | exp.LT | exp.LTE) and test.find(exp.Max)
         return "and such a row is never later than the last one loaded." if is_watermark else ""
@@ -126,6 +123,15 @@ def _effect(column: exp.Column) -> str:
     if within and within.args.get("query") and test is clause and not _only_lets_rows_in(within):
         return "and a single NULL makes its NOT IN match no row."
     return ""
+
+
+def _matches_rows(test: exp.Expr) -> bool:
+    """Whether a condition in WHERE does the work of a join's ON, as in a lateral subquery."""
+    if sum(bool(side.find(exp.Column)) for side in test.iter_expressions()) < 2:
+        return False
+    has_joins = test.parent_select and test.parent_select.args.get("joins")
+    is_between_tables = has_joins or test.find_ancestor(exp.Lateral, exp.Exists)
+    return isinstance(test, exp.EQ) or (isinstance(test, exp.Predicate) and bool(is_between_tables))
 
 
 def _only_lets_rows_in(condition: exp.Expr) -> bool:

@@ -60,6 +60,8 @@ MERGE = "merge into {} o using t on o.{key} = t.{key} when "
         ("delete from t where k < 'a'", "never remove"),
         ("insert into t select * from log on conflict (k) do update set id = 1", "ON CONFLICT"),
         ("insert into t select * from log on conflict do nothing", "ON CONFLICT"),
+        ("select 1 from t, lateral (select 1 from other o where o.k <= t.k) x", "its join"),
+        ("select 1 from t, other o where t.k between o.k and 'z'", "its join"),
         ("select distinct on (k) id from t", "duplicates"),
         ("select row_number() over (partition by k order by id) from t", "duplicates"),
         ("select row_number() over (partition by id order by k desc) from t", "sort first"),

@@ -13,6 +13,13 @@ from resources.engines.dependents import (
 )
 from resources.engines.stored_code import CALLED, is_function
 
+# A grant, a catalog query or a dump of all the tables in a schema.
+_WHOLE_SCHEMA = (
+    r"(?i)(?:\btables\s+in\s+schema|\b(?:schemaname|table_schema|nspname)\s*(?:=|in\s*\()"
+    r"""|\bpg_dump\b.*(?:\s-n|--schema=?))\s*["']?$"""
+)
+_NAMES_NO_TABLE = r"(?is)\A(?!.*\b(?:table_?name|relname)\s*=)"
+
 
 def names_tied_to_tables(
     dependents: Dependents, roots: Mapping[Relation, TableDiff]
@@ -22,6 +29,9 @@ def names_tied_to_tables(
             yield DerivedName(
                 key, "tableoid", f"which gives a parent's readers the name {key.name}"
             )
+        if diff.moved_schema:
+            what = f"a schema that it takes as a whole, and that {key.name} leaves"
+            yield DerivedName(key, key.schema, what, _NAMES_NO_TABLE, preceded_by=_WHOLE_SCHEMA)
         above, below = dependents.family(key) if diff.removed else ((), ())
         for table in sorted(above):
             yield DerivedName(key, table.name, f"which loses the rows of {key.name}")

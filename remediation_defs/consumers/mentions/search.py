@@ -195,7 +195,8 @@ def _use_of(derived: DerivedName, file: TextFile, table: ChangedTable) -> int | 
     if (file.repository, file.path) in derived.judged or not re.search(derived.pattern, file.code):
         return None
     starts = (match.start() for match in matches)
-    return next((at for at in starts if _READS.search(file.code[max(at - 200, 0) : at])), None)
+    before = re.compile(derived.preceded_by) if derived.preceded_by else _READS
+    return next((at for at in starts if before.search(file.code[max(at - 200, 0) : at])), None)
 
 
 def _direct(file: TextFile, table: ChangedTable, with_schema: bool) -> tuple[int, str] | None:

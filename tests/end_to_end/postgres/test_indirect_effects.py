@@ -63,6 +63,9 @@ sources:
     "jobs/chosen.sql": "select 'code' as col \\gset\nselect :col from raw.orders;\n",
     "jobs/last_code.sql": "select code from raw.orders limit 1 \\gset\nselect :'code';\n",
     "jobs/charges.sql": "select charge, kind from raw.fees;",
+    "jobs/grants.sql": "grant select on all tables in schema raw to public;",
+    "jobs/one_table.sql": "select 1 from pg_tables where schemaname = 'raw' and tablename = 'x';",
+    "jobs/dump.sh": "pg_dump -n raw shop",
     "jobs/report.sql": "select id from raw.orders;",
     "jobs/each_table.sql": "select format('select max(code) from %I.%I', schemaname, tablename)\n"
     "from pg_tables where schemaname = 'raw' and tablename like 'ord%' \\gexec\n",
@@ -150,3 +153,10 @@ def test_a_fixed_script_may_use_a_name_that_is_new_in_another_table(project):
     text = "[{rename: raw.fees.fee, to: charge}, {rename: raw.ticks.at, to: kind}]"
 
     assert reasons_of(plan_of(project, text))["charges"] == "already_migrated"
+
+
+def test_what_takes_a_whole_schema_is_held_when_a_table_leaves_it(project):
+    found = reasons_of(plan_of(project, "{move_table: raw.ticks, to: other.ticks}"))
+
+    mentions = {name for name, reason in found.items() if reason == "unread_mention"}
+    assert mentions == {"jobs/grants.sql", "jobs/dump.sh", "jobs/each_table.sql"}
