@@ -49,6 +49,12 @@ ORDERS = Relation("shop", "raw", "orders")
 CHANGES = {
     "rename": {"renamed": {"user_id": "customer_id"}},
     "name": {"renamed": {"status": "name"}},
+    "keyword": {"renamed": {"user_id": "order"}},
+    "percent": {
+        "dropped": frozenset({"status"}),
+        "added": (NewColumn(name="label", type="VARCHAR", using="status"),),
+        "restored": {"status": "case when label like 'p%' then 'paid' else label end"},
+    },
     "time": {"renamed": {"created_at": "placed_at"}},
     "empty": {"renamed": {"note": "remark"}},
     "swap": {"renamed": {"id": "user_id", "user_id": "id"}},

@@ -1,12 +1,12 @@
 """The tables that a request changes, as the sandbox finds them."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from remediation_defs.consumers.dbt.clones import Clones
-from remediation_defs.consumers.dbt.graph import DbtProject, DbtResource, Graph
+from remediation_defs.consumers.dbt.earlier_types import remembered_type
+from remediation_defs.consumers.dbt.graph import DbtProject, Graph
 from remediation_defs.model.change import Change, SchemaChange
 from remediation_defs.model.errors import BadInput
 from remediation_defs.model.relation import Relation, quote
@@ -18,11 +18,11 @@ from remediation_defs.operations.registry import operation_for
 from remediation_defs.operations.relations import relation_of
 from remediation_defs.operations.status import ChangeStatus, Progress, read_status
 from remediation_defs.repair.reasons import NEXT_STEPS, Reason
-from remediation_defs.sql.names import fold_relation, word_pattern
+from remediation_defs.sql.names import fold_relation
 from resources.dbt.project import missing_var
 from resources.engines.clone import Clone
 from resources.engines.ddl import Conversion, conversion
-from resources.engines.ddl.casts import base_type, is_widening
+from resources.engines.ddl.casts import is_widening
 from resources.engines.dependents import GENERATED, Dependents
 from resources.engines.interface import Warehouse
 
@@ -118,7 +118,7 @@ def read_changed_tables(
         def remembered(column: str, key: Relation = key) -> str | None:
             # A partition's columns have the types of its parent's.
             related = [key, *changes] if key in inherited else [key]
-            types = [_remembered(each, column, downstream, graph, clones) for each in related]
+            types = [remembered_type(each, column, downstream, graph, clones) for each in related]
             return next(filter(None, types), types[0])
 
         status = read_status(
@@ -203,52 +203,6 @@ def _stand_in(relation: Relation, clones: Clones) -> Relation:
     clones.before.add_schema(relation)
     clones.before.replace_table(relation, f"select 1 as {GONE} limit 0")
     return relation
-
-
-def _remembered(
-    key: Relation, column: str, downstream: Mapping[str, int], graph: Graph, clones: Clones
-) -> str | None:
-    """A column's type as documented or as stored downstream, or "" if code only names it."""
-    resources = [graph.resources[each] for each in downstream]
-    current = {c.type.lower() for c in clones.tables.get(key, ()) if c.name == column}
-    types = [
-        str(entry.get("data_type") or "")
-        for resource in resources
-        for name, entry in resource.node.columns.items()
-        if name.lower() == column.lower() and resource.relation == key
-    ]
-    types += [
-        stored.type
-        for resource in resources
-        if resource.relation and _may_store_a_copy(resource, key, column, graph, clones)
-        for stored in clones.warehouse.get(resource.relation, ())
-        if stored.name.lower() == column.lower()
-    ]
-    named = word_pattern([column])
-    texts = (text for each in resources for text in each.project.code.texts(each.node))
-    if types or any(named.search(text) for text in texts):
-        return next((kind for kind in types if kind and not _describes(kind, current)), "")
-    return None
-
-
-def _may_store_a_copy(
-    resource: DbtResource, key: Relation, column: str, graph: Graph, clones: Clones
-) -> bool:
-    """Its column of that name may also be another table's, or computed, as by `sum(a) as a`."""
-    if resource.relation == key:
-        return True
-    first = clones.reference.first_version(resource) or resource  # It has no cast back yet.
-    reads, code = graph.reads[resource.key], "\n".join(first.project.code.texts(first.node))
-    others = (each.name.lower() for table in reads - {key} for each in clones.tables.get(table, ()))
-    name = re.escape(column)
-    is_computed = re.search(rf'(?i)(?:\bas\s|\))\s*"?{name}\b|\b{name}"?\s*::', code)
-    return key in reads and not is_computed and column.lower() not in others
-
-
-def _describes(kind: str, current: Collection[str]) -> bool:
-    """YAML often leaves out a type's size, as with `numeric` for `numeric(10,2)`."""
-    is_loose = "(" not in kind and any(base_type(kind) == base_type(each) for each in current)
-    return is_loose or kind.lower() in current
 
 
 def _all_null(clone: Clone, diff: TableDiff) -> frozenset[str]:

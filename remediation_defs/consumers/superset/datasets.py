@@ -12,12 +12,7 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.jinja import render
 from remediation_defs.repair.files.python.data_files import load_data
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Slot, Unreadable
-from remediation_defs.repair.files.statements import (
-    add_query,
-    add_template,
-    selecting,
-    with_values,
-)
+from remediation_defs.repair.files.statements import add_query, add_template, selecting, with_values
 from remediation_defs.repair.files.tables import column_query
 from remediation_defs.repair.files.traced import Mode, Traced, made_up, unescaped, written_at
 from remediation_defs.repair.files.values import Pairs, Value, elements, named_in

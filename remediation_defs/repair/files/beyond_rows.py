@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.python.error_checks import line_checking_an_error
 from remediation_defs.repair.files.scan import FileConsumer, RepoFiles, Scan, offset_of_line
-from remediation_defs.repair.files.statements import without_comments
+from remediation_defs.repair.files.script_text import without_comments
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.repair.time_zones import shifted_column
 from remediation_defs.sql.bind import bind

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan
-from remediation_defs.repair.files.statements import without_comments, without_strings
+from remediation_defs.repair.files.script_text import without_comments, without_strings
 from remediation_defs.repair.files.tables import is_cte, name_parts, table_meant, table_spans
 from remediation_defs.repair.files.traced import HOLE, Spot, Traced
 from remediation_defs.repair.reasons import Hold, Reason

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations
 
 from remediation_defs.repair.files.scan import Query, RepoFiles
-from remediation_defs.repair.files.statements import without_comments
+from remediation_defs.repair.files.script_text import without_comments
 from remediation_defs.repair.files.traced import HOLE
 from remediation_defs.repair.files.trial import Write, full_text, sets_up, write_in
 from remediation_defs.sql.bind import bind

@@ -10,6 +10,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from remediation_defs.model.edit import Edit, apply_edits
 from remediation_defs.repair.files.scan import RepoFiles, Scan, Slot
+from remediation_defs.repair.files.script_text import PERCENT_PARAMETER
 from remediation_defs.repair.files.traced import Mode, Origin, Traced
 from remediation_defs.sql.schemas import Schemas
 
@@ -23,6 +24,8 @@ def place(sql: Traced, rewrites: Iterable[Edit], scan: Scan, repo: RepoFiles) ->
             return None
         if origin.mode is Mode.BORROWED:
             continue
+        if "%" in rewrite.text and PERCENT_PARAMETER.search(repo.texts.get(origin.path, "")):
+            return None  # The driver would take it for a parameter.
         places = [origin]
         for mirror in scan.mirrors.get((origin.path, origin.start), []) if rewrite.name else []:
             copy = _origin(mirror, Edit.in_text(0, len(mirror.text), "", rewrite.name), scan)

@@ -15,7 +15,7 @@ from remediation_defs.repair.files.definitions import DEFINITION
 from remediation_defs.repair.files.placing import place
 from remediation_defs.repair.files.returning import returning_list
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles, Scan
-from remediation_defs.repair.files.statements import without_comments
+from remediation_defs.repair.files.script_text import without_comments
 from remediation_defs.repair.files.tables import is_cte, name_parts, parsed, table_spans
 from remediation_defs.repair.files.traced import HOLE, Mode, Traced
 from remediation_defs.repair.files.unbound import is_cleared_routine, unbound_mentions

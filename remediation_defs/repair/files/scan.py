@@ -67,7 +67,7 @@ class FileConsumer:
     surroundings: str = ""  # a digest of its code outside the SQL, which cannot be compared
     # What its scripts do besides giving rows, in order. "" stands for a run of other statements.
     commands: list[str] = field(default_factory=list)
-    parameters: list[str] = field(default_factory=list)  # where each positional one stands
+    parameters: list[str] = field(default_factory=list)  # how each run-time value is put in
     notes: list[str] = field(default_factory=list)  # what limits its proofs
     elsewhere: bool = False  # it sends SQL with a changed table's name to another database
     drops: set[Relation] = field(default_factory=set)  # changed tables

@@ -6,6 +6,15 @@ from dataclasses import replace
 
 from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
+from remediation_defs.repair.files.commands import (
+    COPY,
+    MAKES_A_TABLE,
+    OPTIONS,
+    command_of,
+    copied_query,
+    how_values_are_filled_in,
+    places_of_parameters,
+)
 from remediation_defs.repair.files.definitions import (
     definition_queries,
     index_holds,
@@ -15,28 +24,22 @@ from remediation_defs.repair.files.jinja import render, template_names
 from remediation_defs.repair.files.returning import split_at_returning
 from remediation_defs.repair.files.routines.reading import Unfollowed, read_routine, trigger_queries
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
-from remediation_defs.repair.files.tables import NAME, column_query, qualified, table_meant
+from remediation_defs.repair.files.script_text import (
+    COMMENT,
+    STRUCTURE,
+    TOKEN,
+    without_comments,
+    without_strings,
+)
+from remediation_defs.repair.files.tables import column_query, qualified, table_meant
 from remediation_defs.repair.files.traced import HOLE, VALUE, Spot, Traced, joined
 from remediation_defs.repair.files.values import Value
 from remediation_defs.repair.reasons import Hold, Reason
 from remediation_defs.sql.bind import bind
-from remediation_defs.sql.logic import in_old_names
 from remediation_defs.sql.names import UNNAMED, word_pattern
 from resources.engines.ddl.casts import widens_integer
 
-_COMMENT = r"--[^\n]*|/\*.*?\*/"
-_QUOTED = r"""'(?:[^']|'')*'|"[^"]*"|\$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$"""
-_TOKEN = re.compile(
-    rf"(?P<comment>{_COMMENT})|(?P<quoted>{_QUOTED})|(?P<hole>{HOLE}+)|(?P<maybe>\?)"
-    r'|(?P<name>(?<=[\s(,=<>.]):"\w+")'
-    rf"|(?P<value>{VALUE}|%\(\w+\)s|%s\b|(?<![\w$])\$\w+|(?<=[\s(,=<>]):'?[A-Za-z_]\w*'?)",
-    re.DOTALL,
-)
-_STRUCTURE = re.compile(
-    rf"{_COMMENT}|{_QUOTED}|[;()]|^[ \t\ufeff]*\\[^\n]*|\\g(?:exec|set|x)?\b[^\n]*",
-    re.DOTALL | re.MULTILINE,
-)
-_LEADING = re.compile(rf"(?:[\s\ufeff]|{_COMMENT})*", re.DOTALL)
+_LEADING = re.compile(rf"(?:[\s\ufeff]|{COMMENT})*", re.DOTALL)
 _BEFORE_VALUE = re.compile(
     r"(?:[=<>]|\s[-+/]|\b(?:limit|offset|between|interval|i?like)|\bin\s*\(?"
     r"|\bbetween\s+\S+\s+and|\bvalues\s*(?:\((?:[^()]*,)?)?)\s*$",
@@ -52,19 +55,6 @@ _STARTS = re.compile(
     r"|(?:analyze|vacuum(?:\s+analyze)?)\s+[\w.\"]+\s*(?:;|$)|grant\s+select\b"
     r"|lock\s+table\s|refresh\s+materialized\s)",
     re.IGNORECASE,
-)
-_COPY = re.compile(rf"\\?copy\s+({NAME})\s*(?:\(([^)]*)\)\s*)?(from|to)\b(.*)", re.I | re.DOTALL)
-_COMMAND = re.compile(
-    r"(?i)\\|(?:begin|start|commit|end|rollback|abort|savepoint|release|set|reset|lock|call|refresh"
-    r"|grant|revoke|notify|drop|alter|pragma|truncate|create\s+unique)\b"
-)
-_MAKES_A_TABLE = re.compile(  # up to its query, if it has one
-    r"(?is)create\s+(?:or\s+replace\s+)?(?:(?P<temporary>temp(?:orary)?)\s+|\w+\s+)?(?:table|view)"
-    r"\s+(?:if\s+not\s+exists\s)?(?:.*?\bas(?=\s*\(*\s*(?:select|with|from|values)\b))?"
-)
-# The parser does not know these. They name no column, and are compared as commands.
-_OPTIONS = re.compile(
-    r"(?i)\bon\s+commit\s+(?:drop|\w+\s+rows)\b|\bwith\s+(?:\w+\s+)?check\s+option\s*$"
 )
 _MACRO_CALL = re.compile(r"\{(?:\{|%-?\s*(?:call|do))[-\s]*[\w.]+(\(.*?)[}%]\}", re.DOTALL)
 _JINJA_DEFAULT = re.compile(r"""\{\{[^}]*?(?:\.get\([^(),]*,|\bdefault\(|\bor\b)\s*['"](\w+)['"]""")
@@ -94,10 +84,11 @@ def add_script(
     """Add each statement. `tied` are the relations that a bare table name may mean."""
     given = {k: v for k, v in repo.repository.variables.items() if isinstance(v, str)}
     script = script.sub(_VARIABLE, lambda match: given.get(match[match.lastindex or 0]))
-    consumer.parameters += _places_of_parameters(script.text, repo)
+    consumer.parameters += places_of_parameters(script.text, repo)
+    consumer.parameters += how_values_are_filled_in(script.text)
     for statement in _split(with_values(script)):
         code = without_comments(statement.text)
-        command = _command(code, repo)
+        command = command_of(code, repo)
         if command or consumer.commands[-1:] != [""]:
             consumer.commands.append(command)
         if setting := _SEARCH_PATH.match(code):
@@ -107,50 +98,6 @@ def add_script(
             continue
         for query in _queries(statement, consumer, repo, tied):
             add_query(consumer, replace(query, nameless=nameless), repo, tied)
-
-
-def _places_of_parameters(text: str, repo: RepoFiles) -> list[str]:
-    """The words before each positional parameter, which show it if two have changed places.
-
-    A patch may put an expression where a changed column was, so those are left out.
-    """
-    words = re.findall(r"%s\b|\w+|[^\w\s\"]", without_strings(without_comments(text)).lower())
-    places = []
-    for at in (at for at, word in enumerate(words) if word in ("%s", "?") and at > 1):
-        subject, operator = words[at - 2 : at]
-        is_fixed = subject.isidentifier() and not repo.column_words.fullmatch(subject)
-        places.append(f"{subject * is_fixed} {operator}")
-    return places if len(places) > 1 else []
-
-
-def _command(code: str, repo: RepoFiles) -> str:
-    """The words of a statement whose effect no rows show, such as a COMMIT or a COPY's options."""
-    diffs = repo.schemas.diffs.values()
-    if re.match(r"(?i)\\?copy\b", code):
-        query = _copied_query(code)
-        copy = None if query else _COPY.match(code)
-        code = code[query[1] :] if query else code[copy.start(3) :] if copy else code
-    elif made := _MAKES_A_TABLE.match(code):
-        # A fix may add a temporary table of its own, so only such a table's options count.
-        code = " ".join([made[0] * (not made["temporary"]), *_OPTIONS.findall(code)]).strip()
-        if not code:
-            return ""
-    elif not _COMMAND.match(code):
-        return ""
-    # A patch may edit a changed table's name, whose binding is then compared.
-    tables = word_pattern(n for d in diffs for n in (d.relation.name, d.relation_after.name))
-    code = re.sub(NAME, lambda name: "changed" if tables.search(name[0]) else name[0], code)
-    return in_old_names(re.sub(r"(?i)(?<=truncate )table\b", "", code), diffs)
-
-
-def _copied_query(text: str) -> tuple[int, int] | None:
-    """Where the query of a `COPY (...)` starts and ends."""
-    opening, depth = re.match(r"(?i)\\?copy\s*\(", text), 1
-    for match in _STRUCTURE.finditer(text, opening.end()) if opening else ():
-        depth += {"(": 1, ")": -1}.get(match[0], 0)
-        if opening and not depth:
-            return opening.end(), match.start()
-    return None
 
 
 def _add_routine(
@@ -243,22 +190,7 @@ def with_values(script: Traced) -> Traced:
             return HOLE
         return f"('{VALUE}')" if re.search(r"(?i)\b(?:in|values)\s*$", before) else f"'{VALUE}'"
 
-    return script.sub(_TOKEN, literal)
-
-
-def without_comments(text: str) -> str:
-    return _TOKEN.sub(lambda m: " " * len(m[0]) if m.lastgroup == "comment" else m[0], text)
-
-
-def without_strings(text: str) -> str:
-    """Without what is in single quotes. Dollar signs more often enclose code."""
-    return _TOKEN.sub(lambda m: " " * len(m[0]) if m[0][0] == "'" else m[0], text)
-
-
-def strings_in(text: str) -> list[re.Match[str]]:
-    """The string literals, in single quotes or between dollar signs."""
-    tokens = _TOKEN.finditer(text)
-    return [match for match in tokens if match.lastgroup == "quoted" and match[0][0] != '"']
+    return script.sub(TOKEN, literal)
 
 
 def _code_start(text: str) -> int:
@@ -268,7 +200,7 @@ def _code_start(text: str) -> int:
 
 def _split(script: Traced) -> Iterator[Traced]:
     cuts = [0]
-    for match in _STRUCTURE.finditer(script.text):
+    for match in STRUCTURE.finditer(script.text):
         if match[0] == ";":
             cuts += match.span()
         elif match[0].lstrip(" \t\ufeff").startswith("\\"):  # psql's commands end with their line
@@ -284,7 +216,7 @@ def _queries(
 ) -> list[Query]:
     """COPY and upkeep cannot run in a sandbox, so their queries and names stand for them."""
     text = statement.text
-    if span := _copied_query(text):
+    if span := copied_query(text):
         query = statement.cut(*span)
         if re.search(r"(?i)\bbinary\b", without_strings(text[span[1] :])):
             consumer.holds += _binary_holds(query, repo)
@@ -295,10 +227,10 @@ def _queries(
         return upkeep
     if (defined := definition_queries(statement, code, consumer, repo, tied)) is not None:
         return defined
-    copy = _COPY.match(text)
+    copy = COPY.match(text)
     if not copy:
-        if _MAKES_A_TABLE.match(code):
-            statement = statement.sub(_OPTIONS, lambda option: "")
+        if MAKES_A_TABLE.match(code):
+            statement = statement.sub(OPTIONS, lambda option: "")
         return [Query(part) for part in split_at_returning(statement, repo)]
     table = statement.cut(*copy.span(1))
     items = re.finditer(r'"[^"]+"|[^\s,]+', copy[2] or "")

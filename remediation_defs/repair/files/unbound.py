@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.routines.reading import trigger_tables
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
-from remediation_defs.repair.files.statements import strings_in, without_comments
+from remediation_defs.repair.files.script_text import strings_in, without_comments
 from remediation_defs.repair.files.tables import NAME, name_parts
 from remediation_defs.repair.files.traced import HOLE, VALUE
 from remediation_defs.repair.reasons import Hold, Reason

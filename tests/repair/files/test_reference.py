@@ -265,3 +265,24 @@ def test_a_program_does_not_get_a_float_for_a_decimal(shop, tmp_path, value, rea
     (finding,) = shop.repair_later(tmp_path, case, {path: code.format(value)}).findings
 
     assert finding.reason == reason, finding.detail
+
+
+UPDATE = 'SQLExecuteQueryOperator(sql="update raw.orders set note = {} where {} > 0")'
+FETCH = 'hook.get_records("select {} from raw.orders where id > %s{}", parameters=[1])'
+CHECK = 'Check(table="raw.orders", columns=["id"], partition_clause="{} > 0{}")'
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (UPDATE.format("'{{ ds }}'", "user_id"), UPDATE.format("{{ ds }}", "customer_id")),
+        (FETCH.format("user_id", ""), FETCH.format("customer_id as user_id", " -- 100% alike")),
+        (CHECK.format("user_id", ""), CHECK.format("customer_id", " -- renamed")),
+    ],
+)
+def test_a_fix_may_not_spoil_how_its_text_is_filled_in(shop, tmp_path, first, later):
+    case = Case("", {"dags/a.py": first}, "rename")
+
+    (finding,) = shop.repair_later(tmp_path, case, {"dags/a.py": later}).findings
+
+    assert finding.reason == "differs_from_reference", finding.detail

@@ -6,11 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from remediation_defs.model.relation import Relation
 from remediation_defs.repair.files.python.mappings import Names, collections_in, names_in
 from remediation_defs.repair.files.scan import FileConsumer, Query, RepoFiles
-from remediation_defs.repair.files.statements import (
-    add_query,
-    selecting,
-    with_values,
-)
+from remediation_defs.repair.files.script_text import without_strings
+from remediation_defs.repair.files.statements import add_query, selecting, with_values
 from remediation_defs.repair.files.tables import column_query, name_parts
 from remediation_defs.repair.files.traced import HOLE, VALUE, Mode, Spot, Traced, made_up
 from remediation_defs.repair.files.values import (
@@ -23,6 +20,7 @@ from remediation_defs.repair.files.values import (
     texts_in,
 )
 from remediation_defs.repair.reasons import Reason
+from remediation_defs.sql.names import written
 
 TABLE_KEY = re.compile(r"(?i).*table(?:_?name)?_*|relation|source|(?:source_)?dataset|model")
 HEADER_KEY = re.compile(r"(?i).*(?:header|fieldnames|labels).*")
@@ -175,6 +173,8 @@ class Tables:
         found = [(k, v) for each in holders for k, v in each.items() if _CONDITION_KEY.fullmatch(k)]
         for condition in (text for _, value in found for text in texts_in(value)):
             plain = condition.sub(re.compile(r"\{\{.*?\}\}"), lambda match: VALUE)
+            if "--" in without_strings(plain.text).rpartition("\n")[2]:
+                self._consumer.parameters.append("a comment that hides what the operator appends")
             sql = selecting(plain, table.marked(Mode.NAME))
             self._add_use(condition, Query(with_values(sql), fragment=True), key)
         return any(label == "check_statement" for label, _ in found)
@@ -185,6 +185,10 @@ class Tables:
             return
         if diff.column(name.text) in diff.dropped:
             self._hold(Reason.USED_IN_LOGIC, f"It lists {name.text}, which goes.", name.spot())
+        new, dialect = diff.renamed.get(diff.column(name.text) or ""), self._repo.schemas.dialect
+        if new and written(new, dialect) != new and written(name.text, dialect) == name.text:
+            detail = f"The name {new} needs quotes, and what takes this list may not add them."
+            self._hold(Reason.NO_SAFE_EDIT, detail, name.spot())
         exact = diff.column(name.text) == name.text or not name.text.isupper()
         item = '"' + name + '"' if exact else name
         self._add_use(name, column_query(table, item), key)
