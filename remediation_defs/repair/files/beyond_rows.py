@@ -44,9 +44,7 @@ def holds_beyond_rows(
 def _nulls_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
     """Python that fetches a NULL may fail on it, and so may a check operator or psql."""
     takes_results = _PSQL_TAKES_A_RESULT.search(repo.texts.get(consumer.path, ""))
-    for query in (
-        consumer.queries if takes_results or consumer.path.endswith((".py", ".ipynb")) else ()
-    ):
+    for query in consumer.queries if takes_results or consumer.is_python else ():
         if name := null_in_result(bind(query.sql.text, repo.schemas), repo.schemas):
             detail = f"{name} may now be NULL, and the code that takes this result was not run."
             yield repo.hold(Reason.NEEDS_NOT_NULL, detail, query.sql.spot())
@@ -55,7 +53,7 @@ def _nulls_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Ho
 def _lost_for_a_program(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Hold]:
     """A driver makes a dict of a JSON value, with its keys in their stored order."""
     schemas, code = repo.schemas, repo.texts.get(consumer.path, "")
-    for query in consumer.queries if consumer.path.endswith((".py", ".ipynb")) else ():
+    for query in consumer.queries if consumer.is_python else ():
         origins = (each.origin for each in bind(query.sql.text, schemas).outputs if each.origin)
         for key, name in filter(schemas.old_type, origins):
             form = lost_form(schemas.old_type((key, name)), schemas.diffs[key].retyped[name])

@@ -10,7 +10,7 @@ from remediation_defs.model.relation import Relation, quote
 from remediation_defs.repair.evidence import Baseline, RowEvidence, acting_differently
 from remediation_defs.repair.files.pairing import Pairing, Version
 from remediation_defs.repair.files.proposals import Proposal
-from remediation_defs.repair.files.scan import Query, RepoFiles
+from remediation_defs.repair.files.scan import PYTHON_ENDINGS, Query, RepoFiles
 from remediation_defs.repair.files.traced import VALUE, made_up
 from remediation_defs.repair.files.trial import (
     Result,
@@ -331,7 +331,7 @@ class _Trial:
         converts = any(diff.retyped or diff.dropped for diff in schemas.diffs.values())
         if converts and not case.old.exported:
             # A program cannot mix a float with a Decimal. To other readers they are one value.
-            in_program = any(path.endswith((".py", ".ipynb")) for path, _ in case.new.sql.spots)
+            in_program = any(path.endswith(PYTHON_ENDINGS) for path, _ in case.new.sql.spots)
             others = [
                 (a, b) for a, b in others if in_program and is_exact(a.type) != is_exact(b.type)
             ]

@@ -25,6 +25,8 @@ from resources.engines.stored_code import CALLED
 if TYPE_CHECKING:
     from remediation_defs.repair.files.routines.reading import ReadRoutine
 
+PYTHON_ENDINGS = (".py", ".ipynb")
+
 
 @dataclass(frozen=True)
 class Query:
@@ -80,6 +82,10 @@ class FileConsumer:
     @property
     def key(self) -> str:
         return f"{self.path}#{self.name}" + (f"#{self.number}" if self.number > 1 else "")
+
+    @property
+    def is_python(self) -> bool:
+        return self.path.endswith(PYTHON_ENDINGS)
 
     def held_on_error(self) -> AbstractContextManager[None]:
         """For a scanner to read this consumer in."""

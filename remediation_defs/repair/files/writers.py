@@ -17,7 +17,7 @@ def set_off_by(consumer: FileConsumer, repo: RepoFiles, earlier: Sequence[Findin
 
 def _written(consumer: FileConsumer, repo: RepoFiles) -> Iterator[Relation]:
     """A COPY, an ORM class or a list of columns has only fragments, and any of them may write."""
-    is_program = consumer.path.endswith((".py", ".ipynb", ".sql"))
+    is_program = consumer.is_python or consumer.path.endswith(".sql")
     for query in consumer.queries:
         for after in (False, True):
             reads = bind(query.sql.text, repo.schemas, after=after).reads

@@ -24,6 +24,7 @@ from remediation_defs.repair.files.routines.syntax import (
     words_of,
 )
 from remediation_defs.repair.files.scan import Query, RepoFiles
+from remediation_defs.repair.files.script_text import without_comments
 from remediation_defs.repair.files.tables import (
     NAME,
     column_query,
@@ -159,7 +160,8 @@ class _Reader:
                     self._check_outside(word, text)
                     logic.append(word.text)
         # The queries that stand for its statements leave out where their results go.
-        targets = INTO.findall(re.sub(r"(?i)\b(?:insert|merge)\s+into\b", "", self._body.text))
+        code = re.sub(r"(?i)\b(?:insert|merge)\s+into\b", "", without_comments(self._body.text))
+        targets = INTO.findall(code)
         logic.append(in_old_names(" ".join(targets), self._repo.schemas.diffs.values()))
         return ReadRoutine(
             self._routine, self._host, statements, names, self._tied, " ".join(logic)
