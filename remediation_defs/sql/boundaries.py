@@ -9,7 +9,7 @@ from itertools import combinations
 
 from sqlglot import exp
 
-from resources.engines.ddl.casts import is_number, same_family
+from resources.engines.ddl.casts import is_number, is_text
 
 _MOST = 96  # for one column, since each takes two queries
 
@@ -58,7 +58,7 @@ def _awkward_values(kind: str) -> list[str]:
     """A fix that cuts digits, signs, capitals or spaces off passes while no row has them."""
     if is_number(kind):
         return ["7.89", "0.37", "2.5", "1789", "-7.89", "0", "9876543.21", "98765431"]
-    if same_family(kind.lower(), "text"):
+    if is_text(kind):
         return ["'aB cD'", "' a '", "''", f"'{'a' * 130} {'b' * 130}'"]
     is_time = kind.lower().startswith(("timestamp", "date"))
     return ["'2024-03-09 17:43:21'", "'2023-12-31 23:59:59'"] if is_time else []

@@ -14,9 +14,9 @@ from remediation_defs.model.relation import Relation
 from remediation_defs.model.table_diff import TableDiff
 from remediation_defs.sql.binding import Binding, Place
 from remediation_defs.sql.nesting import rearranged, terms
-from remediation_defs.sql.query_parts import BoundTree, Parts, is_join_key, key_of
+from remediation_defs.sql.query_parts import BoundTree, Parts, conditions_of, is_join_key, key_of
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import has_own_conversion, is_widening, same_family
+from resources.engines.ddl.casts import has_own_conversion, is_text, is_widening
 
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Min, exp.Max)
 # No conversion is a reason to edit what these say themselves, whatever they hold.
@@ -107,10 +107,8 @@ def with_converted_conditions_only(binding: Binding, schemas: Schemas) -> str:
     if binding.form is None:
         return ""
     tree = BoundTree(binding, schemas.language)
-    filters = [node.this.unnest() for node in tree.nodes() if isinstance(node, exp.Where)]
-    parts = [
-        p for each in filters for p in (each.flatten() if isinstance(each, exp.And) else [each])
-    ]
+    filters = [node for node in tree.nodes() if isinstance(node, exp.Where)]
+    parts = [part for where in filters for part in conditions_of(where)]
     others = [p for p in parts if not (_may_be_converted(p, tree, schemas) or is_join_key(p))]
     for part in others:
         part.replace(exp.true())
@@ -178,7 +176,7 @@ def _keeps_every_value(cast: exp.Cast, tree: BoundTree, schemas: Schemas) -> boo
         return True
     if not (origin := tree.origin(cast.this.unnest())):
         return False
-    kind = next((each.type for each in schemas.columns(origin[0]) if each.name == origin[1]), "")
+    kind = schemas.type_of(origin)
     old = exp.DataType.build(kind or "unknown", dialect=schemas.dialect, udt=True)
     return old == cast.to or is_widening(kind, cast.to.sql(schemas.dialect))
 
@@ -254,9 +252,7 @@ def _sorts_otherwise(column: tuple[Relation, str], schemas: Schemas) -> bool:
     diff, name = schemas.diffs.get(column[0]), column[1]
     if not (diff and name in diff.retyped):
         return False
-    was, now = (
-        same_family(kind.lower(), "text") for kind in (diff.type_of(name), diff.retyped[name])
-    )
+    was, now = is_text(diff.type_of(name)), is_text(diff.retyped[name])
     return was != now or (was and has_own_conversion(diff, name, schemas.dialect))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from remediation_defs.sql.query_parts import BoundTree, constant, is_join_key
+from remediation_defs.sql.query_parts import BoundTree, constant, is_join_key, parent_beyond
 
 _IN_ANY_ORDER = ("and", "or", "add", "mul", "eq", "neq", "greatest", "least", "nullsafeeq")
 _CHAINED = ("and", "or", "add", "mul")
@@ -77,9 +77,7 @@ def _all_found(wanted: Iterable[Term], among: Sequence[Term]) -> bool:
 
 def _is_a_link(node: exp.Expr) -> bool:
     """Whether it has no meaning apart from its parent, as a CASE's branch or `a + b` in a sum."""
-    parent = node.parent
-    while isinstance(parent, exp.Paren):
-        parent = parent.parent
+    parent = parent_beyond(node)
     if isinstance(node, exp.Paren | exp.Cast) or isinstance(parent, exp.Not):
         return True
     if node.arg_key == "ifs":
@@ -90,9 +88,7 @@ def _is_a_link(node: exp.Expr) -> bool:
 
 def _place_of(node: exp.Expr) -> str:
     """For a whole condition of a clause, other than a join's key."""
-    holder = node.parent
-    while isinstance(holder, exp.Paren | exp.And):
-        holder = holder.parent
+    holder = parent_beyond(node, exp.And)
     if (
         is_join_key(node)
         or isinstance(node, exp.And)

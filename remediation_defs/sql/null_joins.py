@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from remediation_defs.sql.binding import Binding, Field, Place, span_of
-from remediation_defs.sql.query_parts import is_negated
+from remediation_defs.sql.query_parts import conditions_of, is_negated, parent_beyond
 from remediation_defs.sql.schemas import Schemas
 from resources.sql_parsing import parse_sql
 
@@ -65,8 +65,7 @@ def _never_null(tree: exp.Expr) -> Iterator[exp.Column]:
     if not (is_chain and {*ctes} <= {*names}) or tree.find(exp.Join, exp.SetOperation, exp.Group):
         return
     for where in (select.args.get("where") for select in selects):
-        whole = where.this.unnest() if where else None
-        for test in whole.flatten() if isinstance(whole, exp.And) else [whole]:
+        for test in conditions_of(where) if where else ():
             inner = test.this.unnest() if isinstance(test, exp.Not) else test
             if (
                 isinstance(inner, exp.Is)
@@ -136,7 +135,5 @@ def _matches_rows(test: exp.Expr) -> bool:
 
 def _only_lets_rows_in(condition: exp.Expr) -> bool:
     """Whether it stands where NULL and false come to the same."""
-    holder = condition.parent
-    while isinstance(holder, exp.Paren | exp.Connector):
-        holder = holder.parent
+    holder = parent_beyond(condition, exp.Connector)
     return isinstance(holder, exp.Where | exp.Join | exp.Having | exp.Qualify | exp.If)

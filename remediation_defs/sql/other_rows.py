@@ -16,7 +16,7 @@ from remediation_defs.sql.nulling import (
     with_values,
 )
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import added_value, is_number, new_value, same_family
+from resources.engines.ddl.casts import added_value, is_number, is_text, new_value
 
 _Values = Mapping[str, str]  # an expression for each of some columns
 _MIXES_ROWS = re.compile(r"(?i)\b(?:sum|min|max|over)\s*\(|\bjoin\b")
@@ -52,7 +52,7 @@ def on_other_rows(
     yield from at_boundaries(first, later, schemas, after=after)
     # A fee that is 0 in every row hides that it was converted along with the price.
     for key, name in others if any(diff.retyped or diff.restored for _, diff in diffs) else ():
-        kind = next((each.type for each in schemas.columns(key) if each.name == name), "")
+        kind = schemas.type_of((key, name))
         if key in shared and is_number(kind):
             value = {name: f"cast(37 as {kind})"}
             old = with_values(first, key, value, schemas, after=False)
@@ -104,17 +104,18 @@ def _fillings(
 ) -> Iterator[tuple[str, _Values, _Values]]:
     """Each value in every row. A sum or a difference reaches it only if the other rows have 0."""
     changed = {*diff.renamed, *diff.retyped, *diff.dropped}
-    sortable = (c for c in diff.columns if is_number(c.type) or same_family(c.type.lower(), "text"))
+    sortable = (c for c in diff.columns if is_number(c.type) or is_text(c.type))
     keys = ", ".join(written(each.name, dialect) for each in sortable if each.name not in changed)
     mixes_rows = keys and is_number(diff.type_of(name)) and _MIXES_ROWS.search(binding.text)
     in_one_row = f"case when row_number() over (order by {keys}) = 2 then"
+    zeros = _converted(diff, name, "0", dialect)
     for value in values:
         sides = _converted(diff, name, value, dialect)
         yield value, *sides
         if mixes_rows:
             old, new = (
                 {each: f"{in_one_row} {sql} else {zero[each]} end" for each, sql in own.items()}
-                for own, zero in zip(sides, _converted(diff, name, "0", dialect), strict=True)
+                for own, zero in zip(sides, zeros, strict=True)
             )
             yield f"{value} in one row and 0 in the others", old, new
 

@@ -141,6 +141,20 @@ def key_of(key: exp.Expr) -> exp.Expr:
     return value
 
 
+def conditions_of(where: exp.Expr) -> list[exp.Expr]:
+    """Those that AND joins in a WHERE clause, without their parentheses."""
+    whole = where.this.unnest()
+    return list(whole.flatten()) if isinstance(whole, exp.And) else [whole]
+
+
+def parent_beyond(node: exp.Expr, *passed: type[exp.Expr]) -> exp.Expr | None:
+    """The nearest node around it that is no parenthesis, and none of these kinds."""
+    parent = node.parent
+    while parent and isinstance(parent, (exp.Paren, *passed)):
+        parent = parent.parent
+    return parent
+
+
 def is_join_key(node: exp.Expr) -> bool:
     sides = list(node.iter_expressions()) if isinstance(node, exp.EQ) else []
     return bool(sides) and all(each.find(exp.Column) and not each.find(exp.Query) for each in sides)

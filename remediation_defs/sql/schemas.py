@@ -43,6 +43,10 @@ class Schemas:
     def columns(self, key: Relation) -> tuple[Column, ...]:
         return self.diffs[key].columns if key in self.diffs else self.tables[key]
 
+    def type_of(self, column: tuple[Relation, str]) -> str:
+        """Today's type of a table's column, or "" for one that the change adds."""
+        return next((each.type for each in self.columns(column[0]) if each.name == column[1]), "")
+
     def old_type(self, column: tuple[Relation, str] | None) -> str:
         """Today's type of a table's column, if it is retyped and only a cast could undo that."""
         diff = self.diffs.get(column[0]) if column else None

@@ -21,6 +21,12 @@ _VAR = re.compile(r"""\bvar\s*\(\s*\\?["']([^"'\\]+)""")
 _COMPUTED_VAR = re.compile(r"""\bvar\s*\((?!\s*\\?["'][^"']+["']\s*[,)])""")
 
 
+def constraints_of(node: Node) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each with the name of its column, or with "" if it is declared on the model."""
+    for name, holder in (("", node.details), *node.columns.items()):
+        yield from ((name, each) for each in holder.get("constraints") or ())
+
+
 def hooks_of(node: Node) -> list[str]:
     """The statements that run around the node's own."""
     hooks = (*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ()))

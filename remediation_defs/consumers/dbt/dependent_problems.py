@@ -12,7 +12,7 @@ from remediation_defs.sql.bind import bind
 from remediation_defs.sql.names import word_pattern
 from remediation_defs.sql.null_failures import failure_on_null
 from remediation_defs.sql.schemas import Schemas
-from resources.engines.ddl.casts import cuts_on_write, same_family
+from resources.engines.ddl.casts import cuts_on_write, is_text, same_family
 from resources.engines.dependents import (
     COLLATION,
     COLUMN_GRANT,
@@ -118,9 +118,8 @@ def _condition_problem(condition: Dependent, change: TableChange) -> str:
     if retyped and (called := change.schemas.overloaded_call(condition.text)):
         return f"It calls {called}, which has other overloads for other types."
     for name in sorted(change.altered & retyped):
-        kinds = (change.diff.type_of(name), change.diff.retyped[name])
-        is_text = {same_family(kind.lower(), "text") for kind in kinds}
-        if len(is_text) > 1 or _compares_otherwise(change.diff, name):
+        old, new = change.diff.type_of(name), change.diff.retyped[name]
+        if is_text(old) != is_text(new) or _compares_otherwise(change.diff, name):
             return f"It compares {name}, which the new type does in another way."
         converts = re.search(rf'(?<!\w){re.escape(name)}"?\)::', condition.text)
         if converts or " / " in condition.text:

@@ -25,9 +25,10 @@ def remembered_type(
     types += [
         stored.type
         for resource in resources
-        if resource.relation and _may_store_a_copy(resource, key, column, graph, clones)
+        if resource.relation
         for stored in clones.warehouse.get(resource.relation, ())
         if stored.name.lower() == column.lower()
+        if _may_store_a_copy(resource, key, column, graph, clones)
     ]
     named = word_pattern([column])
     texts = (text for each in resources for text in each.project.code.texts(each.node))

@@ -4,7 +4,12 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from remediation_defs.consumers.dbt.code import arguments_of, queries_in_config, vars_in
+from remediation_defs.consumers.dbt.code import (
+    arguments_of,
+    constraints_of,
+    queries_in_config,
+    vars_in,
+)
 from remediation_defs.consumers.dbt.jinja import scan, without_comments
 from remediation_defs.consumers.dbt.mentions import CALL
 from remediation_defs.consumers.dbt.reference import DESCRIPTIVE
@@ -82,11 +87,9 @@ def _constraints(node: Node) -> Iterator[str]:
             yield f"a unique index on {', '.join(map(str, index.get('columns') or ()))}"
     if (node.config.get("contract") or {}).get("enforced"):
         yield "an enforced contract"
-        by_column = {name: each.get("constraints") for name, each in node.columns.items()}
-        for name, own in (by_column | {"": node.details.get("constraints")}).items():
-            for each in own or ():
-                parts = (each.get("type"), name, *(each.get("columns") or ()))
-                yield f"the constraint {' '.join(map(str, filter(None, parts)))}"
+        for name, each in constraints_of(node):
+            parts = (each.get("type"), name, *(each.get("columns") or ()))
+            yield f"the constraint {' '.join(map(str, filter(None, parts)))}"
 
 
 def check_difference(first: Node, now: Node, diffs: Collection[TableDiff]) -> str:

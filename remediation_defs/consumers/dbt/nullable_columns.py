@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from remediation_defs.consumers.dbt.check_candidate import CandidateCheck
 from remediation_defs.consumers.dbt.clones import Clones
-from remediation_defs.consumers.dbt.code import hooks_of
+from remediation_defs.consumers.dbt.code import constraints_of, hooks_of
 from remediation_defs.consumers.dbt.graph import DbtResource
 from remediation_defs.consumers.dbt.jinja import without_comments
 from remediation_defs.model.relation import Relation, quote
@@ -165,9 +165,8 @@ def _rules(node: Node) -> Iterator[tuple[str, str]]:
         yield "`updated_at`, which dates each version", str(node.config.get("updated_at") or "")
     for hook in filter(REQUIRES_A_VALUE.search, hooks_of(node)):
         yield "hook, which adds a constraint", hook
-    for name, holder in (("", node.details), *node.columns.items()):
-        for constraint in holder.get("constraints") or ():
-            if constraint.get("type") in _REJECT_NULL:
-                yield f"{constraint['type']} constraint", name or " ".join(constraint["columns"])
-            elif "null" in (expression := str(constraint.get("expression"))).lower():
-                yield f"{constraint['type']} constraint", expression
+    for name, constraint in constraints_of(node):
+        if constraint.get("type") in _REJECT_NULL:
+            yield f"{constraint['type']} constraint", name or " ".join(constraint["columns"])
+        elif "null" in (expression := str(constraint.get("expression"))).lower():
+            yield f"{constraint['type']} constraint", expression

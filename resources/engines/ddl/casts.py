@@ -65,6 +65,10 @@ def same_family(old: str, new: str) -> bool:
     return family(old) == family(new)
 
 
+def is_text(kind: str) -> bool:
+    return same_family(kind.lower(), "text")
+
+
 def reads_alike(old: str, new: str) -> bool:
     """Whether a value compares and prints the same way in both.
 
