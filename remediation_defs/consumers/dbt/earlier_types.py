@@ -16,13 +16,13 @@ def remembered_type(
     """A column's type as documented or as stored downstream, or "" if code only names it."""
     resources = [graph.resources[each] for each in downstream]
     current = {c.type.lower() for c in clones.tables.get(key, ()) if c.name == column}
-    types = [
+    documented = [
         str(entry.get("data_type") or "")
         for resource in resources
         for name, entry in resource.node.columns.items()
         if name.lower() == column.lower() and resource.relation == key
     ]
-    types += [
+    copies = [
         stored.type
         for resource in resources
         if resource.relation
@@ -32,8 +32,9 @@ def remembered_type(
     ]
     named = word_pattern([column])
     texts = (text for each in resources for text in each.project.code.texts(each.node))
-    if types or any(named.search(text) for text in texts):
-        return next((kind for kind in types if kind and not _describes(kind, current)), "")
+    if documented or copies or any(named.search(text) for text in texts):
+        types = [*(kind for kind in documented if not _lacks_only_a_size(kind, current)), *copies]
+        return next((kind for kind in types if kind and kind.lower() not in current), "")
     return None
 
 
@@ -51,7 +52,6 @@ def _may_store_a_copy(
     return key in reads and not is_computed and column.lower() not in others
 
 
-def _describes(kind: str, current: Collection[str]) -> bool:
+def _lacks_only_a_size(kind: str, current: Collection[str]) -> bool:
     """YAML often leaves out a type's size, as with `numeric` for `numeric(10,2)`."""
-    is_loose = "(" not in kind and any(base_type(kind) == base_type(each) for each in current)
-    return is_loose or kind.lower() in current
+    return "(" not in kind and any(base_type(kind) == base_type(each) for each in current)

@@ -160,3 +160,17 @@ def test_what_takes_a_whole_schema_is_held_when_a_table_leaves_it(project):
 
     mentions = {name for name, reason in found.items() if reason == "unread_mention"}
     assert mentions == {"jobs/grants.sql", "jobs/dump.sh", "jobs/each_table.sql"}
+
+
+def test_a_stored_copy_without_a_size_shows_that_a_retype_has_run(postgres_source, tmp_path):
+    tables = """CREATE SCHEMA raw; CREATE TABLE raw.rates AS SELECT 1.5::numeric(12,2) AS rate;
+        CREATE SCHEMA analytics; CREATE TABLE analytics.copied AS SELECT 1.5::numeric AS rate;"""
+    files = {
+        "models/sources.yml": "sources: [{name: raw, tables: [{name: rates}]}]",
+        "models/copied.sql": "select rate from raw.rates",
+    }
+    project = PostgresProject.create(postgres_source, tmp_path, files, tables)
+
+    plan = project.plan_all(*changes_in('{retype: raw.rates.rate, to: "numeric(12,2)"}'))
+
+    assert plan.rollout == "already_applied"
